@@ -1,0 +1,38 @@
+// Package testenv finds what tests need from outside the repository.
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// Shared returns the path of rel in ../shared/data, beside the repository, and
+// skips the test if it is not there. Those files have licences of their own,
+// which keep them out of the repository.
+func Shared(t testing.TB, rel string) string {
+	t.Helper()
+	path := filepath.Join(moduleRoot(t), "..", "shared", "data", filepath.FromSlash(rel))
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("this test needs the sample data at %s: %v", path, err)
+	}
+	return path
+}
+
+func moduleRoot(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+		parent := filepath.Dir(dir)
+		if parent == dir {
+			t.Fatal("no go.mod in or above the working directory")
+		}
+		dir = parent
+	}
+}
