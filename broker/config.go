@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config describes a node. Its zero value is what `weir node` runs with no
+// flags. An address is HOST:PORT, where port 0 picks a free one.
+type Config struct {
+	// Name is unique in the mesh: letters, digits, - and _, 63 at most. By
+	// default it is the one in Store, or else the host's with a random suffix.
+	Name string
+	// Listen is the address for NATS clients, 127.0.0.1:4222 by default.
+	Listen string
+	// LinkListen is the address that other nodes dial. By default there is none.
+	LinkListen string
+	// Peers are the link addresses of the nodes that this one dials.
+	Peers []string
+	// HTTP is the address of /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
+	HTTP string
+	// Store is a directory that keeps the node's identity across restarts.
+	Store string
+	// Groups and Labels describe the node.
+	Groups []string
+	Labels map[string]string
+	// Insecure allows listeners beyond loopback, though nothing protects them.
+	Insecure bool
+	// NoCompression sends event data over links as it is.
+	NoCompression bool
+	// Topics give QoS to events that set none. The most specific subject wins.
+	Topics []Topic
+	// Limits bound what the node holds.
+	Limits Limits
+	// Logger takes the node's log. By default it is slog's.
+	Logger *slog.Logger
+}
+
+// Topic is the QoS of the events on a subject, unless their own attributes
+// say otherwise. See [github.com/weir-mesh/weir/qos.Offer] for the meanings.
+type Topic struct {
+	// Subject may hold wildcards.
+	Subject string
+	// Priority is 0 to 9. Nil is 4.
+	Priority   *int
+	MaxLatency time.Duration
+	Validity   time.Duration
+	Supersede  bool
+	// Trace is the share, from 0 to 1, to sample of the events that bring no
+	// trace context. Nil leaves it to OTEL_TRACES_SAMPLER.
+	Trace *float64
+	// TimeField names the member of the JSON data that holds the time of an
+	// event with no time attribute: RFC 3339, or seconds or milliseconds since 1970.
+	TimeField string
+}
+
+// Limits bound what a node holds. Zero is the default.
+type Limits struct {
+	// LinkQueueBytes is what may wait for each link: 16 MiB by default, 2 MiB at least.
+	LinkQueueBytes int
+}
