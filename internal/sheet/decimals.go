@@ -86,6 +86,14 @@ func (d *Decimals) Open(column int, cell string) bool {
 	return !ok && twoWays(readings(cell))
 }
 
+// Assumes reports whether the column's mark is a guess that a user should hear
+// of. A point between commas is too usual to count as one.
+func (d *Decimals) Assumes(column int) bool {
+	_, inTable := d.Shown()
+	_, inColumn := d.columns[column].shown()
+	return !inTable && !inColumn && (d.delimiter != ',' || d.table.openComma)
+}
+
 // Number returns cell as a JSON number, or "" if it is none. The error is an
 // *Error for a number that reads two ways, with nothing to choose by.
 func (d *Decimals) Number(line, column int, cell string) (string, error) {

@@ -1,0 +1,156 @@
+package sensorlog
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/sensorlog/stamp"
+	"github.com/weir-mesh/weir/internal/sheet"
+)
+
+var eachOrder = [...]stamp.Order{stamp.DMY, stamp.MDY, stamp.YMD}
+
+// witness is a date in the file that shows something about their order.
+type witness struct {
+	line int
+	text string
+}
+
+// dateOrder learns which of a date's numbers is the day.
+type dateOrder struct {
+	chosen   stamp.Order // once it is set, nothing more is learned
+	assumed  bool        // it was chosen by custom, not proved
+	possible stamp.Order
+
+	separator string
+	narrowed  witness // the last date that ruled an order out
+	conflict  witness // the first that fits none of those left
+	twoWays   witness // the first whose readings differ
+
+	// For each order: the last date, and the days from each date to the next.
+	last   [len(eachOrder)]time.Time
+	travel [len(eachOrder)]float64
+}
+
+func newDateOrder(given stamp.Order) dateOrder {
+	return dateOrder{chosen: given, possible: stamp.AnyOrder}
+}
+
+func (d *dateOrder) observe(s stamp.Stamp, w witness) {
+	if s.Fixed || d.chosen != 0 {
+		return
+	}
+	d.separator = s.Separator
+	switch left := d.possible & s.Orders; {
+	case left == 0:
+		if d.conflict.line == 0 {
+			d.conflict = w
+		}
+		return
+	case left != d.possible:
+		d.possible, d.narrowed = left, w
+	}
+	if d.twoWays.line == 0 && d.needs(s) {
+		d.twoWays = w
+	}
+	for i, order := range eachOrder {
+		if wall, ok := s.Wall(order); ok {
+			if !d.last[i].IsZero() {
+				d.travel[i] += math.Abs(wall.Sub(d.last[i]).Hours() / 24)
+			}
+			d.last[i] = wall
+		}
+	}
+}
+
+// open reports whether some date has more than one reading left.
+func (d *dateOrder) open() bool {
+	return d.chosen == 0 && d.twoWays.line != 0 && d.conflict.line == 0 && bits.OnesCount8(uint8(d.possible)) > 1
+}
+
+// needs reports whether s cannot be read before an order is chosen.
+func (d *dateOrder) needs(s stamp.Stamp) bool {
+	if s.Fixed || d.chosen != 0 {
+		return false
+	}
+	var seen time.Time
+	for _, order := range eachOrder {
+		if wall, ok := s.Wall(order & d.possible); ok {
+			if !seen.IsZero() && !wall.Equal(seen) {
+				return true
+			}
+			seen = wall
+		}
+	}
+	return false
+}
+
+// settle chooses from the dates so far. If each of them reads only one way, as
+// 03/03/2024 does, it may leave the choice for later.
+func (d *dateOrder) settle() error {
+	if d.chosen != 0 {
+		return nil
+	}
+	if d.conflict.line != 0 {
+		return refuse(d.conflict.line,
+			fmt.Sprintf("the date %s is not in the same order as %s on line %d", sheet.Quote(d.conflict.text), sheet.Quote(d.narrowed.text), d.narrowed.line),
+			"correct it, or pass --date-order dmy, mdy or ymd")
+	}
+	if bits.OnesCount8(uint8(d.possible)) == 1 {
+		d.chosen = d.possible
+		return nil
+	}
+	if d.twoWays.line == 0 {
+		return nil
+	}
+	if d.chosen, d.assumed = d.likeliest(), true; d.chosen != 0 {
+		return nil
+	}
+	remedy := "pass --date-order dmy or --date-order mdy"
+	if d.possible&stamp.YMD != 0 {
+		remedy = "pass --date-order dmy, mdy or ymd"
+	}
+	return refuse(d.twoWays.line,
+		"the date "+sheet.Quote(d.twoWays.text)+" is ambiguous: no row shows which number is the day", remedy)
+}
+
+// likeliest returns 0 if day first and month first both remain. A two-digit
+// year is told from the day by how the dates move: the wrong reading leaps a
+// year each night.
+func (d *dateOrder) likeliest() stamp.Order {
+	left := d.possible
+	if left&stamp.YMD != 0 {
+		yearLast := math.Inf(1)
+		for i, order := range eachOrder[:2] {
+			if left&order != 0 {
+				yearLast = min(yearLast, d.travel[i])
+			}
+		}
+		const leap = 300 // days
+		switch yearFirst := d.travel[2]; {
+		case yearFirst+leap < yearLast:
+			return stamp.YMD
+		case yearFirst < yearLast+leap && d.separator == "-":
+			return 0 // 24-01-31 is as common as 31-01-24
+		}
+		left &^= stamp.YMD
+	}
+	if left == stamp.DMY|stamp.MDY {
+		if d.separator == "." { // no locale writes the month first with dots
+			return stamp.DMY
+		}
+		return 0
+	}
+	return left
+}
+
+// wall reads s in the chosen order, or before there is one in any that is left.
+func (d *dateOrder) wall(s stamp.Stamp) (time.Time, bool) {
+	if d.chosen != 0 || s.Fixed {
+		return s.Wall(d.chosen)
+	}
+	left := d.possible & s.Orders
+	return s.Wall(left & -left)
+}
