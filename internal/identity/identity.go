@@ -1,0 +1,92 @@
+// Package identity gives a node its name and id, and keeps them across restarts.
+package identity
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const idBytes = 16
+
+// ErrOtherNode is wrapped by the error for a store that holds another name.
+var ErrOtherNode = errors.New("the store belongs to another node")
+
+// Identity tells a node, and one run of it, from all others.
+type Identity struct {
+	// Name is what users call the node. ID is random, and tells apart two
+	// nodes that claim one name.
+	Name, ID string
+	// Generation rises with every start. Without a store it relies on the clock.
+	Generation uint64
+
+	lock *flock.Flock
+}
+
+// Open reads or creates the identity in dir, stores its next generation, and
+// locks dir until Close. With no dir it keeps nothing. With no name it takes
+// the stored one, or else makes one from the host's.
+func Open(dir, name string) (*Identity, error) {
+	if name != "" {
+		if err := CheckName(name); err != nil {
+			return nil, err
+		}
+	}
+	if dir == "" {
+		return newRecord(name).next(time.Now()).identity(nil), nil
+	}
+	lock, err := lockStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	r, err := advance(filepath.Join(dir, recordFile), name)
+	if err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return r.identity(lock), nil
+}
+
+// Close releases the store.
+func (i *Identity) Close() error {
+	if i.lock == nil {
+		return nil
+	}
+	return i.lock.Unlock()
+}
+
+func lockStore(dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the store: %w; give --store a directory that this user may write to", err)
+	}
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the store: %w; give --store a local directory that this user may write to", err)
+	case !locked:
+		return nil, fmt.Errorf("the store %s is in use by a running node; stop that one, or give each node its own --store", dir)
+	}
+	return lock, nil
+}
+
+func advance(path, name string) (record, error) {
+	r, err := readRecord(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		r = newRecord(name)
+	case err != nil:
+		return record{}, err
+	case name != "" && name != r.Name:
+		return record{}, fmt.Errorf("%w: %s names it %q, not %q; use --name %s, or another --store",
+			ErrOtherNode, path, r.Name, name, r.Name)
+	}
+	r = r.next(time.Now())
+	if err := r.write(path); err != nil {
+		return record{}, fmt.Errorf("cannot write to the store: %w; check its permissions and free space", err)
+	}
+	return r, nil
+}

@@ -1,0 +1,126 @@
+package identity
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	recordFile     = "identity.json"
+	lockFile       = "lock"
+	format         = 1
+	maxRecordBytes = 64 << 10
+)
+
+// record is the content of recordFile. Every later release must read it.
+type record struct {
+	Format     int    `json:"format"`
+	Name       string `json:"name"`
+	ID         string `json:"id"`
+	Generation uint64 `json:"generation"`
+}
+
+func newRecord(name string) record {
+	if name == "" {
+		name = defaultName()
+	}
+	return record{Format: format, Name: name, ID: randomHex(idBytes)}
+}
+
+// next uses the clock so that a node that lost its store still outranks its
+// past, and the count so that one whose clock went back does.
+func (r record) next(now time.Time) record {
+	r.Generation = max(r.Generation+1, uint64(max(now.UnixMilli(), 0)))
+	return r
+}
+
+func (r record) identity(lock *flock.Flock) *Identity {
+	return &Identity{Name: r.Name, ID: r.ID, Generation: r.Generation, lock: lock}
+}
+
+func readRecord(path string) (record, error) {
+	var data []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, maxRecordBytes))
+	}
+	if err != nil {
+		return record{}, fmt.Errorf("cannot read the store: %w; run the node as the user who owns it", err)
+	}
+	return parseRecord(path, data)
+}
+
+func parseRecord(path string, data []byte) (record, error) {
+	damaged := func(cause error) (record, error) {
+		return record{}, fmt.Errorf("%s is damaged: %w; restore it from a backup, or remove it to start as a new node", path, cause)
+	}
+	// The format is read alone, since another one may change the other members' types.
+	var head struct {
+		Format *int `json:"format"`
+	}
+	switch err := json.Unmarshal(data, &head); {
+	case err != nil:
+		return damaged(err)
+	case head.Format == nil:
+		return damaged(errors.New("it has no format"))
+	case *head.Format != format:
+		return record{}, fmt.Errorf("%s has format %d, and this release reads format %d; run the release that wrote it, or give another --store",
+			path, *head.Format, format)
+	}
+	var r record
+	switch err := json.Unmarshal(data, &r); {
+	case err != nil:
+		return damaged(err)
+	case CheckName(r.Name) != nil:
+		return damaged(fmt.Errorf("its name is %.80q", r.Name))
+	case len(r.ID) != 2*idBytes:
+		return damaged(fmt.Errorf("its id is %.80q", r.ID))
+	case r.Generation == 0 || r.Generation > math.MaxInt64:
+		return damaged(fmt.Errorf("its generation is %d", r.Generation))
+	}
+	return r, nil
+}
+
+// write leaves either the old record or the new one, whenever the power fails.
+// The store's lock makes a fixed temporary name safe.
+func (r record) write(path string) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	temporary := path + ".new"
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary)
+	_, err = file.Write(append(data, '\n'))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temporary, path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" { // cannot sync a directory
+		return nil
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
