@@ -1,0 +1,114 @@
+package telemetry
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// The attributes of metrics. Their names are short, for they are typed in queries.
+const (
+	labelPeer      = attribute.Key("peer")
+	labelPriority  = attribute.Key("priority")
+	labelReason    = attribute.Key("reason")
+	labelDirection = attribute.Key("direction")
+	labelScope     = attribute.Key("scope")
+)
+
+// producer derives every metric from the node's status when it is collected,
+// so that metrics cost an event nothing and always agree with `weir status`.
+type producer struct {
+	status  func() api.Status
+	started time.Time
+}
+
+func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
+	status := p.status()
+	c := collection{started: p.started, now: time.Now()}
+	c.addNode(status)
+	c.addEvents(status.Events, status.Dropped)
+	for _, link := range status.Links {
+		c.addLink(link)
+		c.addQueues(link)
+	}
+	c.addLatency(status.Latency)
+	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: scopeName}, Metrics: c.metrics}}, nil
+}
+
+func (c *collection) addNode(s api.Status) {
+	c.gauge(metric{"weir.uptime", "s", "Time since the node started."}, s.UptimeSeconds)
+	c.gauge(metric{"weir.routes", "{node}", "Other nodes that there is a route to."}, float64(len(s.Routes)))
+	c.gauge(metric{"weir.problems", "{problem}", "Causes that keep links from coming up."}, float64(len(s.Problems)))
+	subscriptions := metric{"weir.subscriptions", "{subscription}", "Subscriptions that the node knows of."}
+	c.gauge(subscriptions, float64(s.Subscriptions.Local), labelScope.String("local"))
+	c.gauge(subscriptions, float64(s.Subscriptions.Remote), labelScope.String("remote"))
+	c.count(metric{"weir.clients.slow", "{client}", "Clients that were disconnected for not reading."}, uint64(s.SlowClients))
+}
+
+func (c *collection) addEvents(e api.Events, dropped map[string]uint64) {
+	c.count(metric{"weir.events.taken", "{event}", "Events taken from the node's own publishers."}, e.Taken)
+	c.count(metric{"weir.events.unwanted", "{event}", "Events taken that nobody had subscribed to."}, e.Unwanted)
+	c.count(metric{"weir.events.relayed", "{event}", "Events passed from one link to another."}, e.Relayed)
+	c.count(metric{"weir.events.delivered", "{event}", "Events handed to the node's own subscribers."}, e.Delivered)
+	c.count(metric{"weir.events.late", "{event}", "Events delivered after their maxlatency."}, e.Late)
+	c.gauge(metric{"weir.events.missing", "{event}", "Events numbered for this node that have not arrived."}, float64(e.Missing))
+	for _, reason := range slices.Sorted(maps.Keys(dropped)) {
+		c.count(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, dropped[reason], labelReason.String(reason))
+	}
+}
+
+func (c *collection) addLink(l api.Link) {
+	peer, sent, received := labelPeer.String(l.Peer), labelDirection.String("sent"), labelDirection.String("received")
+	up := 0.0
+	if l.Up {
+		up = 1
+	}
+	c.gauge(metric{"weir.link.up", "", "1 while the link is up, else 0."}, up, peer)
+	c.gauge(metric{"weir.link.delay", "s", "One-way delay, without queueing."}, l.DelayMS/1000, peer)
+	c.gauge(metric{"weir.link.bandwidth", "By/s", "The rate that the link has been seen to carry."}, float64(l.BitsPerSecond)/8, peer)
+	c.gauge(metric{"weir.link.window", "By", "The most that may be in flight."}, float64(l.WindowBytes), peer)
+	c.gauge(metric{"weir.link.in_flight", "By", "Sent but not yet acknowledged."}, float64(l.InFlightBytes), peer)
+	bytes := metric{"weir.link.io", "By", "Bytes that crossed the link."}
+	c.count(bytes, l.SentBytes, peer, sent)
+	c.count(bytes, l.RecvBytes, peer, received)
+	events := metric{"weir.link.events", "{event}", "Events that crossed the link."}
+	c.count(events, l.SentEvents, peer, sent)
+	c.count(events, l.RecvEvents, peer, received)
+}
+
+// addQueues reports empty queues too: a back end shows a series that stops as
+// its last value.
+func (c *collection) addQueues(l api.Link) {
+	for priority := qos.MinPriority; priority <= qos.MaxPriority; priority++ {
+		var q api.Queue
+		if i := slices.IndexFunc(l.Queues, func(q api.Queue) bool { return q.Priority == priority }); i >= 0 {
+			q = l.Queues[i]
+		}
+		labels := []attribute.KeyValue{labelPeer.String(l.Peer), labelPriority.Int(priority)}
+		c.gauge(metric{"weir.queue.events", "{event}", "Events that wait for the link."}, float64(q.Events), labels...)
+		c.gauge(metric{"weir.queue.size", "By", "Bytes that wait for the link."}, float64(q.Bytes), labels...)
+		c.gauge(metric{"weir.queue.age", "s", "How long the oldest event has waited."}, q.OldestMS/1000, labels...)
+	}
+}
+
+func (c *collection) addLatency(latencies []api.Latency) {
+	bounds := make([]float64, len(api.LatencyBoundsMS))
+	for i, ms := range api.LatencyBoundsMS {
+		bounds[i] = ms / 1000
+	}
+	for _, l := range latencies {
+		c.histogram(metric{"weir.delivery.latency", "s", "Time from the publisher's node to delivery at this one."},
+			metricdata.HistogramDataPoint[float64]{
+				Attributes: attribute.NewSet(labelPriority.Int(l.Priority)),
+				Count:      l.Count, Sum: l.SumMS / 1000, Bounds: bounds, BucketCounts: l.Buckets[:],
+			})
+	}
+}
