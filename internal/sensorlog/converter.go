@@ -25,10 +25,7 @@ type converter struct {
 	fields   []field
 	decimals *sheet.Decimals
 	timeline *timeline // nil if the log has no time
-
-	twoWays     sheet.Record // the first row with a number such as 1,234
-	twoWaysCell int
-	remarks     []string
+	remarks  []string
 }
 
 func newConverter(table *sheet.Reader, s settings) (*converter, error) {
@@ -37,7 +34,9 @@ func newConverter(table *sheet.Reader, s settings) (*converter, error) {
 		return nil, err
 	}
 	c := &converter{decimals: sheet.NewDecimals(table, s.decimal), timeline: timeline}
-	if timeline == nil && s.timeColumn == "" && len(table.Sample()) > 0 {
+	if len(table.Sample()) == 0 {
+		c.remarks = append(c.remarks, fmt.Sprintf("no rows follow the header on line %d", table.HeaderLine()))
+	} else if timeline == nil && s.timeColumn == "" {
 		c.remarks = append(c.remarks, "no column holds a date, so the rows have no time of their own (--time-column names one)")
 	}
 	names := columnNames(table.Columns())
@@ -64,31 +63,24 @@ type doubts struct{ date, number bool }
 
 // observe learns from a record, and says what in it is still ambiguous.
 func (c *converter) observe(record sheet.Record) doubts {
-	c.observeNumbers(record)
-	d := doubts{date: c.timeline != nil && c.timeline.observe(record)}
-	for _, f := range c.fields {
-		if d.number = c.decimals.Open(f.column, record.Cells[f.column]); d.number {
-			if c.twoWays.Line == 0 {
-				c.twoWays, c.twoWaysCell = record, f.column
-			}
-			break
-		}
-	}
-	return d
+	return doubts{date: c.timeline != nil && c.timeline.observe(record), number: c.observeNumbers(record)}
 }
 
-func (c *converter) observeNumbers(record sheet.Record) {
+func (c *converter) observeNumbers(record sheet.Record) (open bool) {
 	for _, f := range c.fields {
-		c.decimals.Observe(f.column, record.Cells[f.column])
+		open = c.decimals.Observe(record.Line, f.column, record.Cells[f.column]) || open
 	}
+	return open
 }
 
 // doubts says what further records could still settle.
 func (c *converter) doubts() doubts {
-	return doubts{
-		date:   c.timeline != nil && c.timeline.order.open(),
-		number: c.twoWays.Line != 0 && c.decimals.Open(c.twoWaysCell, c.twoWays.Cells[c.twoWaysCell]),
-	}
+	return doubts{date: c.timeline != nil && c.timeline.order.open(), number: c.decimals.Open()}
+}
+
+// sure reports whether the rest of a file has nothing to add.
+func (c *converter) sure() bool {
+	return c.decimals.Known() && !c.decimals.Open() && (c.timeline == nil || !c.timeline.order.undecided())
 }
 
 // settle ends a look ahead. It refuses the log if a doubt remains that no
@@ -99,11 +91,7 @@ func (c *converter) settle() error {
 			return err
 		}
 	}
-	if !c.doubts().number {
-		return nil
-	}
-	_, err := c.decimals.Number(c.twoWays.Line, c.twoWaysCell, c.twoWays.Cells[c.twoWaysCell])
-	return forWholeFile(err)
+	return c.decimals.Check()
 }
 
 func (c *converter) row(record sheet.Record, ordinal uint64) (Row, error) {
@@ -150,14 +138,11 @@ func (c *converter) notes() []string {
 	if c.timeline != nil {
 		notes = append(notes, c.timeline.note())
 	}
-	if mark, ok := c.decimals.Shown(); ok && mark == sheet.Comma {
+	if c.decimals.HasCommas() {
 		notes = append(notes, "numbers have decimal commas")
 	}
-	if c.twoWays.Line != 0 && c.decimals.Assumes(c.twoWaysCell) {
-		cell := c.twoWays.Cells[c.twoWaysCell]
-		if number, err := c.decimals.Number(c.twoWays.Line, c.twoWaysCell, cell); err == nil {
-			notes = append(notes, fmt.Sprintf("%s on line %d is taken to be %s (--decimal changes that)", sheet.Quote(cell), c.twoWays.Line, number))
-		}
+	if assumed := c.decimals.Assumed(); assumed != "" {
+		notes = append(notes, assumed+" (--decimal changes that)")
 	}
 	for _, f := range c.fields {
 		if f.firstText.line != 0 && (f.hasNumbers || sheet.IsQuantity(f.firstText.text)) {

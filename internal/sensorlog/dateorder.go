@@ -24,14 +24,32 @@ type dateOrder struct {
 	assumed  bool        // it was chosen by custom, not proved
 	possible stamp.Order
 
+	seen      bool // a date that depends on the order
 	separator string
 	narrowed  witness // the last date that ruled an order out
 	conflict  witness // the first that fits none of those left
 	twoWays   witness // the first whose readings differ
 
-	// For each order: the last date, and the days from each date to the next.
-	last   [len(eachOrder)]time.Time
-	travel [len(eachOrder)]float64
+	courses [len(eachOrder)]course
+}
+
+// course is how the dates move when they are read in one order.
+type course struct {
+	last       time.Time
+	travelDays float64 // from each date to the next, in all
+	// overnight says that two rows close in time lie either side of midnight.
+	// Under a wrong order they are a month or a year apart.
+	overnight bool
+}
+
+func (c *course) step(to time.Time) {
+	const closeInTime = 6 * time.Hour
+	if !c.last.IsZero() {
+		gap := to.Sub(c.last).Abs()
+		c.travelDays += gap.Hours() / 24
+		c.overnight = c.overnight || gap <= closeInTime && to.Day() != c.last.Day()
+	}
+	c.last = to
 }
 
 func newDateOrder(given stamp.Order) dateOrder {
@@ -42,7 +60,7 @@ func (d *dateOrder) observe(s stamp.Stamp, w witness) {
 	if s.Fixed || d.chosen != 0 {
 		return
 	}
-	d.separator = s.Separator
+	d.seen, d.separator = true, s.Separator
 	switch left := d.possible & s.Orders; {
 	case left == 0:
 		if d.conflict.line == 0 {
@@ -57,18 +75,20 @@ func (d *dateOrder) observe(s stamp.Stamp, w witness) {
 	}
 	for i, order := range eachOrder {
 		if wall, ok := s.Wall(order); ok {
-			if !d.last[i].IsZero() {
-				d.travel[i] += math.Abs(wall.Sub(d.last[i]).Hours() / 24)
-			}
-			d.last[i] = wall
+			d.courses[i].step(wall)
 		}
 	}
 }
 
-// open reports whether some date has more than one reading left.
-func (d *dateOrder) open() bool {
-	return d.chosen == 0 && d.twoWays.line != 0 && d.conflict.line == 0 && bits.OnesCount8(uint8(d.possible)) > 1
+// undecided reports whether further dates could still rule an order out.
+func (d *dateOrder) undecided() bool {
+	return d.seen && d.chosen == 0 && d.conflict.line == 0 && !isOne(d.possible)
 }
+
+// open reports whether some date has more than one reading left.
+func (d *dateOrder) open() bool { return d.undecided() && d.twoWays.line != 0 }
+
+func isOne(orders stamp.Order) bool { return bits.OnesCount8(uint8(orders)) == 1 }
 
 // needs reports whether s cannot be read before an order is chosen.
 func (d *dateOrder) needs(s stamp.Stamp) bool {
@@ -98,7 +118,7 @@ func (d *dateOrder) settle() error {
 			fmt.Sprintf("the date %s is not in the same order as %s on line %d", sheet.Quote(d.conflict.text), sheet.Quote(d.narrowed.text), d.narrowed.line),
 			"correct it, or pass --date-order dmy, mdy or ymd")
 	}
-	if bits.OnesCount8(uint8(d.possible)) == 1 {
+	if isOne(d.possible) {
 		d.chosen = d.possible
 		return nil
 	}
@@ -116,20 +136,29 @@ func (d *dateOrder) settle() error {
 		"the date "+sheet.Quote(d.twoWays.text)+" is ambiguous: no row shows which number is the day", remedy)
 }
 
-// likeliest returns 0 if day first and month first both remain. A two-digit
+// likeliest returns 0 if nothing tells day first from month first. A two-digit
 // year is told from the day by how the dates move: the wrong reading leaps a
 // year each night.
 func (d *dateOrder) likeliest() stamp.Order {
+	var overnight stamp.Order
+	for i, order := range eachOrder {
+		if d.courses[i].overnight {
+			overnight |= order & d.possible
+		}
+	}
+	if isOne(overnight) {
+		return overnight
+	}
 	left := d.possible
 	if left&stamp.YMD != 0 {
 		yearLast := math.Inf(1)
 		for i, order := range eachOrder[:2] {
 			if left&order != 0 {
-				yearLast = min(yearLast, d.travel[i])
+				yearLast = min(yearLast, d.courses[i].travelDays)
 			}
 		}
 		const leap = 300 // days
-		switch yearFirst := d.travel[2]; {
+		switch yearFirst := d.courses[2].travelDays; {
 		case yearFirst+leap < yearLast:
 			return stamp.YMD
 		case yearFirst < yearLast+leap && d.separator == "-":

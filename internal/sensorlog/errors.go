@@ -54,11 +54,3 @@ func isOneRow(err error) bool {
 	fault, ok := errors.AsType[*sheet.Error](err)
 	return ok && fault.OneRow
 }
-
-// forWholeFile makes a sheet's error for one row end the reading.
-func forWholeFile(err error) error {
-	if fault, ok := errors.AsType[*sheet.Error](err); ok {
-		fault.OneRow = false
-	}
-	return err
-}

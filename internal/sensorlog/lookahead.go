@@ -42,12 +42,6 @@ func (r *Reader) survey(text io.Reader) error {
 	return r.converter.settle()
 }
 
-// sure reports whether the rest of a file has nothing to add.
-func (c *converter) sure() bool {
-	_, markShown := c.decimals.Shown()
-	return markShown && !c.doubts().date
-}
-
 // entry is one result of reading the table.
 type entry struct {
 	record sheet.Record
@@ -78,10 +72,16 @@ func (r *Reader) nextRecord() (sheet.Record, error) {
 
 // lookAhead holds rows until they settle the doubts, or no more are to be had.
 func (r *Reader) lookAhead(d doubts) {
-	if r.source.allow(shortWait); d.date {
-		r.source.allow(dateWait)
+	wait := shortWait
+	if d.date {
+		wait = dateWait
 	}
-	for size := 0; size < aheadBytes && r.converter.doubts() != (doubts{}) && r.table.Available(); {
+	r.source.allow(wait)
+	inDoubt := func() bool {
+		now := r.converter.doubts()
+		return now.date || d.number && now.number
+	}
+	for size := 0; size < aheadBytes && inDoubt() && r.table.Available(); {
 		record, err := r.table.Next()
 		r.ahead = append(r.ahead, entry{record, err})
 		if err == nil {

@@ -5,6 +5,7 @@ package sensorlog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weir-mesh/weir/internal/sheet"
@@ -122,6 +123,9 @@ func (r *Reader) Progress() (readBytes, totalBytes int64) { return r.source.prog
 // Reading adds to them, so a caller should look again at the end.
 func (r *Reader) Notes() []string {
 	notes := append(r.table.Notes(), r.converter.notes()...)
+	if line := r.table.FirstWindows1252Line(); line > 0 {
+		notes = append(notes, fmt.Sprintf("line %d is not UTF-8, so such lines are read as Windows-1252 (--encoding changes that)", line))
+	}
 	if r.replaced {
 		notes = append(notes, errReplaced.Error()+", and is read again from its start")
 	}

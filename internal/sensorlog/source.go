@@ -59,7 +59,7 @@ func openStdin(ctx context.Context, follow bool) (source, error) {
 }
 
 func openPath(path string) (*os.File, error) {
-	handle, err := os.Open(path) //nolint:gosec // the user names the file
+	handle, err := os.Open(path)
 	if err != nil {
 		return nil, cannotOpen(path, err)
 	}

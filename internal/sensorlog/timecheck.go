@@ -17,7 +17,7 @@ func (f timeFinder) withClock(date timeColumns) (timeColumns, error) {
 			continue
 		}
 		clock, promised := timeColumns{at: []int{column}}, isOnlyTimeName(f.name(column))
-		if !promised && !f.mostly(clock, isPlainClock) {
+		if !promised && (!f.mayPair(date.at[0], column) || !f.mostly(clock, isPlainClock)) {
 			continue
 		}
 		if both, ok := f.try(clock.at, false); ok {
@@ -32,6 +32,14 @@ func (f timeFinder) withClock(date timeColumns) (timeColumns, error) {
 		}
 	}
 	return date, nil
+}
+
+// mayPair keeps a daily log's "Sunrise" out of its time. A date under a name in
+// an unknown language is likely to have its time under another.
+func (f timeFinder) mayPair(date, clock int) bool {
+	name := f.name(clock)
+	beside := clock == date+1 || clock == date-1
+	return beside && (name == "" || isTimeName(name) || hasWord(name, "hour", "clock", "hh", "utc", "gmt") || !isTimeName(f.name(date)))
 }
 
 // isPlainClock tells 10:15 and 10.15.00 from the number 10.15.

@@ -87,7 +87,8 @@ func spellingsFor(at []int, column sheet.Column, chosen bool) []timeColumns {
 // could as well be a serial number or a version, such as 20240131 or 1.2.10.
 func parseWritten(text string) (stamp.Stamp, bool) {
 	s, ok := stamp.Parse(text)
-	return s, ok && !isPlainNumber(text) && (s.HasClock || s.Separator == "" || s.Separator == "/" || len(text) == len("31.01.2024"))
+	fullYear := s.Fixed || len(text)-strings.LastIndex(text, s.Separator) > len("2024")
+	return s, ok && !isPlainNumber(text) && (s.HasClock || fullYear || s.Separator == "" || s.Separator == "/")
 }
 
 // epochParser takes the unit from each value's size. Where the name gives a

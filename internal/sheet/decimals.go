@@ -2,11 +2,12 @@ package sheet
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // Decimals learns a table's decimal mark from its numbers. Most numbers speak
-// for themselves; 1,234 and 1.234 do not, and follow the others in their
+// for themselves. 1,234 and 1.234 read two ways, and follow the others in their
 // column, else those in the table, else what the delimiter suggests.
 type Decimals struct {
 	given     Mark
@@ -17,10 +18,15 @@ type Decimals struct {
 
 // marks is what a set of cells has shown.
 type marks struct {
-	point, comma bool // a number that only this mark explains
-	// A number such as 1.234 or 1,234, and a whole one from 100 to 999, which
-	// beside 1.234 suggests a count that passed a thousand.
-	openPoint, openComma, hundreds bool
+	point, comma         bool // a number that only this mark explains
+	openPoint, openComma bool // a number such as 1.234, or 1,234
+	// A whole number from 100 to 999, which beside 1,234 suggests a count that
+	// passed a thousand. Beside 1,230 it nearly proves one, as a writer that
+	// keeps the last zero would have given 999 decimals too.
+	hundreds, zeroKept bool
+
+	openLine int // of the first number that reads two ways
+	openCell string
 }
 
 // NewDecimals returns one for r's columns. A mark that is given is the only
@@ -32,6 +38,9 @@ func NewDecimals(r *Reader, given Mark) *Decimals {
 // readings parses cell under each mark. One that fails is empty.
 func readings(cell string) (asPoint, asComma string) {
 	asPoint, _ = ParseNumber(cell, Point)
+	if !strings.ContainsAny(cell, ".,．，") {
+		return asPoint, asPoint
+	}
 	asComma, _ = ParseNumber(cell, Comma)
 	return asPoint, asComma
 }
@@ -40,58 +49,89 @@ func twoWays(asPoint, asComma string) bool {
 	return asPoint != "" && asComma != "" && asPoint != asComma
 }
 
-// Observe learns from one cell.
-func (d *Decimals) Observe(column int, cell string) {
+// Observe learns from one cell. It reports whether the cell reads two ways,
+// and nothing has shown which.
+func (d *Decimals) Observe(line, column int, cell string) (open bool) {
 	if d.given != 0 {
-		return
-	}
-	asPoint, asComma := readings(cell)
-	for _, m := range []*marks{&d.table, &d.columns[column]} {
-		switch {
-		case asPoint == asComma:
-			m.hundreds = m.hundreds || len(asPoint) == 3 && isDigits(asPoint)
-		case asComma == "":
-			m.point = true
-		case asPoint == "":
-			m.comma = true
-		case strings.Contains(asPoint, "."):
-			m.openPoint = true
-		default:
-			m.openComma = true
-		}
-	}
-}
-
-// Shown returns the mark if it was given, or the cells so far agree on one.
-func (d *Decimals) Shown() (Mark, bool) {
-	if d.given != 0 {
-		return d.given, true
-	}
-	return d.table.shown()
-}
-
-func (m marks) shown() (Mark, bool) {
-	if m.comma {
-		return Comma, !m.point
-	}
-	return Point, m.point
-}
-
-// Open reports whether cell reads two ways, and nothing has shown which.
-func (d *Decimals) Open(column int, cell string) bool {
-	if _, ok := d.Shown(); ok {
 		return false
 	}
-	_, ok := d.columns[column].shown()
-	return !ok && twoWays(readings(cell))
+	asPoint, asComma := readings(cell)
+	own := &d.columns[column]
+	d.table.observe(asPoint, asComma)
+	own.observe(asPoint, asComma)
+	if !twoWays(asPoint, asComma) {
+		return false
+	}
+	if own.openLine == 0 {
+		own.openLine, own.openCell = line, cell
+	}
+	return d.isOpen(*own)
 }
 
-// Assumes reports whether the column's mark is a guess that a user should hear
-// of. A point between commas is too usual to count as one.
-func (d *Decimals) Assumes(column int) bool {
-	_, inTable := d.Shown()
-	_, inColumn := d.columns[column].shown()
-	return !inTable && !inColumn && (d.delimiter != ',' || d.table.openComma)
+func (m *marks) observe(asPoint, asComma string) {
+	switch {
+	case asPoint == asComma:
+		m.hundreds = m.hundreds || len(asPoint) == 3 && isDigits(asPoint)
+	case asComma == "":
+		m.point = true
+	case asPoint == "":
+		m.comma = true
+	case strings.Contains(asPoint, "."):
+		m.openPoint = true
+	default:
+		m.openComma = true
+		m.zeroKept = m.zeroKept || strings.HasSuffix(asPoint, "0")
+	}
+}
+
+// shown returns the mark that the cells agree on, or zero.
+func (m marks) shown() Mark {
+	switch {
+	case m.point == m.comma:
+		return 0
+	case m.point:
+		return Point
+	}
+	return Comma
+}
+
+// Known reports whether the mark was given, or the cells so far agree on one.
+func (d *Decimals) Known() bool { return d.given != 0 || d.table.shown() != 0 }
+
+// shownFor returns the mark that other numbers prove for a column, or zero.
+func (d *Decimals) shownFor(own marks) Mark {
+	if mark := own.shown(); mark != 0 {
+		return mark
+	}
+	if mark := d.table.shown(); mark != Comma || !own.hundreds || !own.zeroKept {
+		return mark
+	}
+	return 0
+}
+
+func (d *Decimals) isOpen(own marks) bool { return own.openLine != 0 && d.shownFor(own) == 0 }
+
+// Open reports whether further cells could still settle a number that was seen.
+func (d *Decimals) Open() bool { return slices.ContainsFunc(d.columns, d.isOpen) }
+
+// markFor returns zero if the column's mark can be neither proved nor assumed.
+func (d *Decimals) markFor(own marks) Mark {
+	if mark := d.shownFor(own); mark != 0 {
+		return mark
+	}
+	switch {
+	case d.table.point || d.table.comma: // the table contradicts itself
+		return 0
+	case d.delimiter == ',' && d.table.openPoint:
+		return Point
+	case own.hundreds || d.table.openPoint && d.table.openComma:
+		return 0
+	case d.table.openPoint:
+		return Point
+	case d.delimiter == ';': // what spreadsheets write where the mark is a comma
+		return Comma
+	}
+	return 0
 }
 
 // Number returns cell as a JSON number, or "" if it is none. The error is an
@@ -105,41 +145,48 @@ func (d *Decimals) Number(line, column int, cell string) (string, error) {
 	if !twoWays(asPoint, asComma) {
 		return max(asPoint, asComma), nil
 	}
-	switch d.markOf(column) {
+	switch d.markFor(d.columns[column]) {
 	case Point:
 		return asPoint, nil
 	case Comma:
 		return asComma, nil
 	}
-	return "", &Error{
+	fault := ambiguous(line, cell)
+	fault.OneRow = true
+	return "", fault
+}
+
+// Check returns an *Error if Number would refuse any cell that was observed.
+func (d *Decimals) Check() error {
+	for _, own := range d.columns {
+		if own.openLine != 0 && d.markFor(own) == 0 {
+			return ambiguous(own.openLine, own.openCell)
+		}
+	}
+	return nil
+}
+
+func ambiguous(line int, cell string) *Error {
+	asPoint, asComma := readings(cell)
+	return &Error{
 		Line:    line,
 		Cause:   fmt.Sprintf("%s may be %s or %s, and the other numbers do not settle the decimal mark", Quote(cell), asPoint, asComma),
 		Remedy:  "write the numbers with a decimal point and no thousands separator",
 		Setting: SetDecimal,
-		OneRow:  true,
 	}
 }
 
-// markOf returns zero if the column's mark cannot be told.
-func (d *Decimals) markOf(column int) Mark {
-	own := d.columns[column]
-	if mark, ok := own.shown(); ok {
-		return mark
+// Assumed describes the first number whose reading rests on custom alone, or
+// is empty. A point between commas is too usual to count.
+func (d *Decimals) Assumed() string {
+	for _, own := range d.columns {
+		if mark := d.markFor(own); d.isOpen(own) && mark != 0 && (d.delimiter != ',' || own.openComma) {
+			number, _ := ParseNumber(own.openCell, mark)
+			return fmt.Sprintf("%s on line %d is taken to be %s", Quote(own.openCell), own.openLine, number)
+		}
 	}
-	if mark, ok := d.table.shown(); ok {
-		return mark
-	}
-	switch {
-	case d.table.point: // and a comma too
-		return 0
-	case d.delimiter == ',' && d.table.openPoint:
-		return Point
-	case own.hundreds || d.table.openPoint && d.table.openComma:
-		return 0
-	case d.table.openPoint:
-		return Point
-	case d.delimiter == ';': // what spreadsheets write where the mark is a comma
-		return Comma
-	}
-	return 0
+	return ""
 }
+
+// HasCommas reports whether some number has shown a decimal comma.
+func (d *Decimals) HasCommas() bool { return d.table.comma }

@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,8 +83,7 @@ func (g guess) numbersRows(data []row) bool {
 		if len(r.cells) != len(g.body.columns) || !r.hasValue() {
 			continue
 		}
-		_, err := strconv.ParseUint(r.cells[0], 10, 32)
-		if whole := err == nil && r.kinds[0] == kindNumber; !whole && !isQuotedText(r) {
+		if !isWhole(r.cells[0]) && (!r.quoted || r.kinds[0] != kindText) {
 			return false
 		}
 		if seen[r.cells[0]] {
@@ -94,7 +94,14 @@ func (g guess) numbersRows(data []row) bool {
 	return len(seen) > 0
 }
 
-func isQuotedText(r row) bool { return r.quoted && r.kinds[0] == kindText }
+// isWhole takes 12, 12.0 and 1,200, but nothing as large as a count of seconds.
+func isWhole(cell string) bool {
+	asPoint, asComma := readings(cell)
+	return slices.ContainsFunc([]string{asPoint, asComma}, func(number string) bool {
+		n, err := strconv.ParseFloat(number, 64)
+		return err == nil && n >= 0 && n < 1e8 && n == math.Trunc(n)
+	})
+}
 
 // namesAreShifted reports whether each name belongs to the column on its right.
 // Where the times lie says more than the count of cells, which a trailing

@@ -5,7 +5,6 @@ package sheet
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -196,11 +195,9 @@ func (r *Reader) Delimiter() byte { return r.layout.delimiter }
 // Sample returns the first well-formed rows. Next returns them too.
 func (r *Reader) Sample() []Record { return r.sample }
 
-// Notes says what was skipped or assumed in the text so far.
-func (r *Reader) Notes() []string {
-	notes := slices.Clone(r.layout.notes)
-	if n := r.lines.legacyLine; n > 0 {
-		notes = append(notes, fmt.Sprintf("line %d is not UTF-8, so such lines are read as Windows-1252", n))
-	}
-	return notes
-}
+// Notes says what was skipped on the way to the data.
+func (r *Reader) Notes() []string { return slices.Clone(r.layout.notes) }
+
+// FirstWindows1252Line returns the first line so far that was read as
+// Windows-1252 because it is not UTF-8, or 0.
+func (r *Reader) FirstWindows1252Line() int { return r.lines.legacyLine }

@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"testing"
@@ -34,5 +35,13 @@ func moduleRoot(t testing.TB) string {
 			t.Fatal("no go.mod in or above the working directory")
 		}
 		dir = parent
+	}
+}
+
+// SeedProperties, called from TestMain, makes rapid draw the same cases on each
+// run. RAPID_SEED or -rapid.seed picks others.
+func SeedProperties() {
+	if seed := flag.Lookup("rapid.seed"); seed != nil && os.Getenv("RAPID_SEED") == "" {
+		_ = seed.Value.Set("1") // a valid number
 	}
 }

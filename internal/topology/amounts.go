@@ -46,9 +46,9 @@ type amounts struct {
 func newAmounts(table *sheet.Reader, at columns, records []sheet.Record) amounts {
 	decimals := sheet.NewDecimals(table, 0)
 	for _, record := range records {
-		decimals.Observe(at.delay, delayMs.bare(record.Cells[at.delay]))
+		decimals.Observe(record.Line, at.delay, delayMs.bare(record.Cells[at.delay]))
 		if at.mbit >= 0 {
-			decimals.Observe(at.mbit, mbit.bare(record.Cells[at.mbit]))
+			decimals.Observe(record.Line, at.mbit, mbit.bare(record.Cells[at.mbit]))
 		}
 	}
 	return amounts{at, table.Columns(), decimals}

@@ -21,9 +21,10 @@ func isVague(word string) bool {
 }
 
 var (
-	endsInOffset = regexp.MustCompile(`:\d\d.*(Z|[+-]\d\d:?\d\d) ?$`)
-	offsetInText = regexp.MustCompile(`(?i)(utc|gmt) ?[+\-−] ?\d{1,4}(:\d\d)?|[+\-−]\d\d:\d\d`)
-	regionInText = regexp.MustCompile(`[A-Za-z]+/[A-Za-z_/-]+`)
+	endsInOffset   = regexp.MustCompile(`:\d\d.*(Z|[+-]\d\d:?\d\d) ?$`)
+	offsetInText   = regexp.MustCompile(`(?i)(utc|gmt) ?[+\-−] ?\d{1,4}(:\d\d)?|[+\-−]\d\d:\d\d`)
+	unsignedInText = regexp.MustCompile(`(?i)(utc|gmt)[ _]?\d\d?([:_ ]?\d\d)?`)
+	regionInText   = regexp.MustCompile(`[A-Za-z]+/[A-Za-z_/-]+`)
 )
 
 func fixedZone(seconds int) *time.Location {
@@ -98,7 +99,7 @@ func titleCase(name string) string {
 }
 
 // FindZone looks for a zone in a label such as "Date Time, GMT-08:00". vague is
-// an abbreviation in it that has several meanings.
+// one that has several meanings: IST, or an offset with no sign.
 func FindZone(label string) (zone *time.Location, vague string) {
 	for _, pattern := range []*regexp.Regexp{offsetInText, regionInText} {
 		for _, match := range pattern.FindAllString(label, -1) {
@@ -106,6 +107,9 @@ func FindZone(label string) (zone *time.Location, vague string) {
 				return zone, ""
 			}
 		}
+	}
+	if match := unsignedInText.FindString(label); match != "" {
+		return nil, match
 	}
 	for _, t := range tokenize(label) {
 		if isVague(t.text) {
