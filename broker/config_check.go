@@ -1,0 +1,228 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// ErrConfig is wrapped by every error that a bad configuration causes.
+var ErrConfig = errors.New("bad configuration")
+
+const (
+	defaultListen         = "127.0.0.1:4222"
+	defaultHTTP           = "127.0.0.1:8422"
+	httpOff               = "off"
+	defaultLinkQueueBytes = 16 << 20
+	minLinkQueueBytes     = 2 << 20 // holds the largest event, and others beside it
+
+	// These keep a node's description small enough for a thin link.
+	maxGroups          = 64
+	maxLabels          = 64
+	maxLabelValueBytes = 256
+)
+
+var (
+	hostNameSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*\.?$`)
+	labelKeySyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_./-]{0,127}$`)
+)
+
+// checked returns a valid copy with every default filled in but Name, which
+// the store may hold.
+func (c Config) checked() (Config, error) {
+	c.Listen = cmp.Or(c.Listen, defaultListen)
+	c.HTTP = cmp.Or(c.HTTP, defaultHTTP)
+	if strings.EqualFold(c.HTTP, httpOff) {
+		c.HTTP = httpOff
+	}
+	c.Limits.LinkQueueBytes = cmp.Or(c.Limits.LinkQueueBytes, defaultLinkQueueBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Peers, c.Groups, c.Labels, c.Topics = slices.Clone(c.Peers), slices.Clone(c.Groups), maps.Clone(c.Labels), slices.Clone(c.Topics)
+
+	err := cmp.Or(
+		checkNodeName(c.Name),
+		c.checkListeners(),
+		checkEach(c.Peers, checkPeer),
+		checkEach(c.Groups, checkGroup),
+		checkLabels(c.Labels),
+		checkEach(c.Topics, checkTopic),
+		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),
+	)
+	if err != nil {
+		return Config{}, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return c, nil
+}
+
+// checkEach checks each item, given those before it.
+func checkEach[T any](items []T, check func(item T, earlier []T) error) error {
+	for i, item := range items {
+		if err := check(item, items[:i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkNodeName(name string) error {
+	if err := identity.CheckName(name); name != "" && err != nil {
+		return fmt.Errorf("name: %w", err)
+	}
+	return nil
+}
+
+func (c Config) checkListeners() error {
+	takenBy := map[string]string{}
+	for _, l := range []struct{ key, address string }{{"listen", c.Listen}, {"link-listen", c.LinkListen}, {"http", c.HTTP}} {
+		if l.address == "" || l.key == "http" && l.address == httpOff {
+			continue
+		}
+		host, port, err := splitAddress(l.key, l.address)
+		switch {
+		case err != nil:
+			return err
+		case !c.Insecure && !isLoopbackHost(host):
+			return fmt.Errorf("%s %s is open beyond this machine, and nothing authenticates or encrypts it; use 127.0.0.1:%d, or add --insecure on a network that you trust",
+				l.key, l.address, port)
+		case port != 0 && takenBy[l.address] != "":
+			return fmt.Errorf("%s and %s are both %s; give each its own port", takenBy[l.address], l.key, l.address)
+		case slices.Contains(c.Peers, l.address) && port != 0 && l.key == "link-listen":
+			return fmt.Errorf("peer %s is this node's own link-listen; name another node's", l.address)
+		}
+		takenBy[l.address] = l.key
+	}
+	return nil
+}
+
+func isLoopbackHost(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func splitAddress(key, address string) (host string, port uint16, err error) {
+	refuse := func(fault string) (string, uint16, error) {
+		return "", 0, fmt.Errorf("%s %.80q %s", key, address, fault)
+	}
+	if scheme, rest, isURL := strings.Cut(address, "://"); isURL {
+		rest = rest[strings.LastIndex(rest, "@")+1:]
+		address = scheme + "://" + rest // keeps a password out of the log
+		return refuse(fmt.Sprintf("is a URL; leave out %.20s:// and give HOST:PORT", scheme))
+	}
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return refuse("is not HOST:PORT; give both, such as 127.0.0.1:7422 or [::1]:7422")
+	}
+	number, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return refuse("has a bad port; give a number up to 65535")
+	}
+	if _, err := netip.ParseAddr(host); err != nil && host != "" && (!hostNameSyntax.MatchString(host) || strings.Trim(host, "0123456789.") == "") {
+		return refuse("has a bad host; give an IP address or a host name")
+	}
+	return host, uint16(number), nil
+}
+
+func checkPeer(address string, earlier []string) error {
+	host, port, err := splitAddress("peer", address)
+	ip, _ := netip.ParseAddr(host)
+	switch {
+	case err != nil:
+		return err
+	case host == "" || ip.IsUnspecified() || port == 0:
+		return fmt.Errorf("peer %q cannot be dialled; give the other node's host, and the port of its link-listen", address)
+	case slices.ContainsFunc(earlier, func(other string) bool { return strings.EqualFold(other, address) }):
+		return fmt.Errorf("peer %s is given twice; remove one", address)
+	}
+	return nil
+}
+
+func checkGroup(group string, earlier []string) error {
+	switch err := identity.CheckName(group); {
+	case err != nil:
+		return fmt.Errorf("group: %w", err)
+	case slices.Contains(earlier, group):
+		return fmt.Errorf("group %s is given twice; remove one", group)
+	case len(earlier) >= maxGroups:
+		return fmt.Errorf("the node has more than %d groups; give fewer", maxGroups)
+	}
+	return nil
+}
+
+func checkLabels(labels map[string]string) error {
+	for i, key := range slices.Sorted(maps.Keys(labels)) {
+		if err := checkLabel(key, labels[key], i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkLabel(key, value string, earlier int) error {
+	switch {
+	case !labelKeySyntax.MatchString(key):
+		return fmt.Errorf("the label %.80q has a bad key; use 1 to 128 letters, digits and _ . / -, starting with a letter or digit", key)
+	case len(value) > maxLabelValueBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return fmt.Errorf("the label %s is %.80q; give one line of UTF-8, of %d bytes at most", key, value, maxLabelValueBytes)
+	case earlier >= maxLabels:
+		return fmt.Errorf("the node has more than %d labels; give fewer", maxLabels)
+	}
+	return nil
+}
+
+func checkTopic(t Topic, earlier []Topic) error {
+	if err := subject.CheckPattern(t.Subject); err != nil {
+		return fmt.Errorf("topics: %w", err)
+	}
+	if slices.ContainsFunc(earlier, func(other Topic) bool { return other.Subject == t.Subject }) {
+		return fmt.Errorf("the topic %q is given twice; merge the two", t.Subject)
+	}
+	var offer qos.Offer
+	var err error
+	if t.Priority != nil {
+		err = offer.Set("priority", strconv.Itoa(*t.Priority))
+	}
+	if t.MaxLatency != 0 {
+		err = cmp.Or(err, offer.Set("maxlatency", t.MaxLatency.String()))
+	}
+	if t.Validity != 0 {
+		err = cmp.Or(err, offer.Set("validity", t.Validity.String()))
+	}
+	if t.Trace != nil {
+		err = cmp.Or(err, checkTraceShare(*t.Trace))
+	}
+	if err != nil {
+		return fmt.Errorf("the topic %q: %w", t.Subject, err)
+	}
+	return nil
+}
+
+func checkTraceShare(share float64) error {
+	if share >= 0 && share <= 1 {
+		return nil
+	}
+	return fmt.Errorf("trace is %v; give the share of events to sample, from 0 to 1", share)
+}
+
+func checkLinkQueue(bytes int64) error {
+	switch {
+	case bytes < minLinkQueueBytes:
+		return fmt.Errorf("link-queue is %d bytes, too few for the largest event; give 2MiB or more", bytes)
+	case int64(int(bytes)) != bytes:
+		return fmt.Errorf("link-queue is %d bytes, more than this machine can address; give less than 2GiB", bytes)
+	}
+	return nil
+}
