@@ -1,0 +1,124 @@
+package broker
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/yamldoc"
+)
+
+func loadConfigText(t *testing.T, text string) (Config, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "weir.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return LoadConfig(path)
+}
+
+func TestLoadConfigReadsEveryKey(t *testing.T) {
+	want := Config{
+		Name: "field-7", Listen: "127.0.0.1:4300", LinkListen: "[::1]:7422", HTTP: "off", Store: "/var/lib/weir",
+		Peers:  []string{"relay-1.example:7422", "relay-2.example:7422"},
+		Groups: []string{"safety"}, Labels: map[string]string{"site": "Köln", "rack": "007"},
+		Insecure: true, NoCompression: true,
+		Topics: []Topic{
+			{Subject: "plant.*.alarm", Priority: new(9), MaxLatency: 50 * time.Millisecond, Trace: new(0.25)},
+			{Subject: "plant.*.vibration", Priority: new(0), Validity: 2 * time.Second, Supersede: true, TimeField: "ts"},
+		},
+		Limits: Limits{LinkQueueBytes: 4 << 20},
+	}
+	if got, err := LoadConfig("testdata/config.yaml"); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
+	}
+}
+
+func TestLoadConfigTakesOtherSpellings(t *testing.T) {
+	for text, want := range map[string]Config{
+		"":                                {},
+		"topics:\npeers:\nlimits:":        {},
+		"name: 12\ncompress: on":          {Name: "12"},
+		"http: false\ncompress: false":    {HTTP: "off", NoCompression: true},
+		"peer: a:1\npeers: [b:2]":         {Peers: []string{"a:1", "b:2"}},
+		"label: [a=1, b=x=y]":             {Labels: map[string]string{"a": "1", "b": "x=y"}},
+		"label: a=1\ninsecure: Yes":       {Labels: map[string]string{"a": "1"}, Insecure: true},
+		"\uFEFFgroups:\r\n- a\r\n- b\r\n": {Groups: []string{"a", "b"}},
+		`{"topics": [{"subject": "a", "priority": "7"}]}`: {Topics: []Topic{{Subject: "a", Priority: new(7)}}},
+	} {
+		if got, err := loadConfigText(t, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+}
+
+func TestLoadConfigNamesLineCauseAndRemedy(t *testing.T) {
+	const topic = "topics:\n  - subject: a\n    "
+	for text, want := range map[string]string{
+		"name: a\nlisen: x":                `:2: unknown key "lisen"; did you mean "listen"?`,
+		"LINK_LISTEN: x":                   `:1: unknown key "LINK_LISTEN"; did you mean "link-listen"?`,
+		"colour: red":                      `:1: unknown key "colour"; the keys here are compress, group,`,
+		"- a":                              `:1: the file is a list; give lines of key: value`,
+		"\n\nusers: []":                    `:3: users is not supported by this release`,
+		"name: a b":                        `:1: name is "a b"; give a name of 1 to 63`,
+		"name:":                            `:1: name is empty; give`,
+		"listen: 4222":                     `:1: listen is "4222"; give HOST:PORT`,
+		"http: true":                       `:1: http is "true"; give HOST:PORT, such as 127.0.0.1:8422, or off`,
+		"insecure: maybe":                  `:1: insecure is "maybe"; give true or false`,
+		"peers:\n- a:1\n- nats://b:2":      `:3: peer "nats://b:2" is a URL; leave out nats://`,
+		"peers:\n- a:1\n- a:1":             `:3: peer a:1 is given twice`,
+		"peers:\n- a: 1":                   `:2: item 1 of peers is a map; give HOST:PORT`,
+		"label: north":                     `:1: the label "north" has no value; give KEY=VALUE`,
+		"labels:\n  a: [1]":                `:2: a is a list; give the label's value`,
+		"topics:\n  - priority: 1":         `:2: item 1 of topics has no subject`,
+		"topics:\n  - subjct: a":           `:2: unknown key "subjct"; did you mean "subject"?`,
+		"topics:\n  - subject: a..b":       `:2: topics: the subject "a..b" has an empty token`,
+		topic + "priority: 10":             `:3: priority is "10"; give a whole number from 0 to 9`,
+		topic + "priority: high":           `:3: malformed QoS: priority is "high"`,
+		topic + "validity: 2":              `:3: validity is "2"; give a duration with its unit`,
+		topic + "validity: 0s":             `:3: malformed QoS: validity is "0s"`,
+		topic + "max-latency: 1s":          `:3: unknown key "max-latency"; did you mean "maxlatency"?`,
+		topic + "trace: .nan":              `:3: trace is ".nan"`,
+		topic + "delivery: at-least-once":  `:3: unsupported QoS: this release does not enforce delivery`,
+		topic + "confidentiality: safety":  `:3: unsupported QoS: this release does not enforce confidentiality`,
+		topic + "paths: 1\n  - subject: a": `:4: the topic "a" is given twice`,
+		"limits:\n  link-queue: 1MiB":      `:2: link-queue is 1048576 bytes, too few`,
+		"limits:\n  link-queue: a lot":     `:2: link-queue: "a lot" is not a size`,
+	} {
+		if _, err := loadConfigText(t, text); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), "weir.yaml"+want) {
+			t.Errorf("%q gave %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestLoadConfigRefusesWhatIsNoFile(t *testing.T) {
+	for _, path := range []string{t.TempDir(), filepath.Join(t.TempDir(), "absent.yaml")} {
+		if _, err := LoadConfig(path); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), path) {
+			t.Errorf("%s gave %v", path, err)
+		}
+	}
+}
+
+func FuzzReadConfig(f *testing.F) {
+	sample, _ := os.ReadFile("testdata/config.yaml")
+	f.Add(string(sample))
+	f.Add("label: [a=1]\ntopics: [{subject: a, trace: 1e-3}]")
+	f.Fuzz(func(t *testing.T, text string) {
+		c, err := readConfig(strings.NewReader(text))
+		if err != nil {
+			if !errors.As(err, new(*yamldoc.Error)) {
+				t.Errorf("the error has no line: %v", err)
+			}
+			return
+		}
+		// Listeners are checked later, together with the flags.
+		c.Listen, c.LinkListen, c.HTTP = "", "", ""
+		if _, err := c.checked(); err != nil {
+			t.Errorf("a fault was not found by its line: %v", err)
+		}
+	})
+}

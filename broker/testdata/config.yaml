@@ -1,0 +1,25 @@
+# A field node at the Köln site.
+name: field-7
+listen: 127.0.0.1:4300
+link-listen: "[::1]:7422"
+peer:
+  - relay-1.example:7422
+  - relay-2.example:7422
+http: off
+store: /var/lib/weir
+group: safety
+labels:
+  site: Köln
+  rack: 007
+insecure: true
+compress: off
+topics:
+  - subject: "plant.*.alarm"
+    priority: 9
+    maxlatency: 50ms
+    delivery: at-most-once
+    paths: 1
+    trace: 0.25
+  - {subject: "plant.*.vibration", priority: 0, validity: 2s, supersede: true, time-field: ts}
+limits:
+  link-queue: 4MiB
