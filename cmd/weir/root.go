@@ -18,7 +18,12 @@ const (
 
 // commands lists the subcommands, one a line.
 func commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		newPubCommand(),
+		newSubCommand(),
+		newStatusCommand(),
+		newTraceCommand(),
+	}
 }
 
 func newRootCommand() *cobra.Command {
@@ -58,7 +63,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitOK
 	}
-	fmt.Fprintf(root.ErrOrStderr(), "weir: %s\n", strings.TrimSpace(err.Error()))
+	for line := range strings.SplitSeq("weir: "+strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(root.ErrOrStderr(), printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
 	switch {
 	case !started:
 		fmt.Fprintf(root.ErrOrStderr(), "Run '%s --help' for usage.\n", cmd.CommandPath())

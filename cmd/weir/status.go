@@ -1,0 +1,162 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/units"
+)
+
+func newStatusCommand() *cobra.Command {
+	var (
+		flags  connectFlags
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show a node's links, routes and drop counts",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asJSON {
+				// Raw, so that a newer node's members are not lost.
+				status, err := ask[json.RawMessage](cmd, &flags, api.SubjectStatus, nil, answerTimeout)
+				if err != nil {
+					return err
+				}
+				return printJSONLine(cmd.OutOrStdout(), status)
+			}
+			status, err := ask[api.Status](cmd, &flags, api.SubjectStatus, nil, answerTimeout)
+			if err == nil {
+				printStatus(cmd.OutOrStdout(), status)
+			}
+			return err
+		},
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	flags.register(cmd)
+	return cmd
+}
+
+func printStatus(w io.Writer, s api.Status) {
+	printTable(w, "", statusSummary(s))
+	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), statusLatency(s.Latency)} {
+		if len(table) > 1 {
+			fmt.Fprintln(w)
+			printTable(w, "", table)
+		}
+	}
+}
+
+func statusSummary(s api.Status) [][]string {
+	rows := [][]string{{"node", fmt.Sprintf("%s, up for %v", s.Node, time.Duration(s.UptimeSeconds)*time.Second)}}
+	add := func(name string, values ...string) {
+		if len(values) > 0 {
+			rows = append(rows, []string{name, strings.Join(values, ", ")})
+		}
+	}
+	var labels, drops []string
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		labels = append(labels, key+"="+s.Labels[key])
+	}
+	for _, reason := range slices.Sorted(maps.Keys(s.Dropped)) {
+		if n := s.Dropped[reason]; n > 0 {
+			drops = append(drops, fmt.Sprint(n, " ", reason))
+		}
+	}
+	if drops == nil {
+		drops = []string{"none"}
+	}
+	add("groups", s.Groups...)
+	add("labels", labels...)
+	if len(s.Links) == 0 {
+		add("links", "none")
+	}
+	add("subscriptions", fmt.Sprintf("%d local, %d remote", s.Subscriptions.Local, s.Subscriptions.Remote))
+	e := s.Events
+	add("events", fmt.Sprintf("%d taken, %d unwanted, %d relayed, %d delivered, %d late, %d missing",
+		e.Taken, e.Unwanted, e.Relayed, e.Delivered, e.Late, e.Missing))
+	add("dropped", drops...)
+	if s.SlowClients > 0 {
+		add("slow clients", fmt.Sprint(s.SlowClients, " disconnected"))
+	}
+	for _, problem := range s.Problems {
+		add("problem", problem)
+	}
+	return rows
+}
+
+func statusLinks(links []api.Link) [][]string {
+	rows := [][]string{{"LINK", "STATE", "DELAY", "BANDWIDTH", "QUEUED", "SENT", "RECEIVED", "ADDRESS"}}
+	for _, l := range links {
+		delay, bandwidth := "-", "-"
+		if l.State != api.LinkDown {
+			delay = printableMS(l.DelayMS)
+		}
+		if l.BitsPerSecond > 0 {
+			bandwidth = units.FormatRate(float64(l.BitsPerSecond))
+		}
+		rows = append(rows, []string{
+			l.Peer, l.State, delay, bandwidth, eventsAndBytes(l.QueuedEvents, l.QueuedBytes),
+			eventsAndBytes(l.SentEvents, l.SentBytes), eventsAndBytes(l.RecvEvents, l.RecvBytes), l.Address,
+		})
+	}
+	return rows
+}
+
+func statusQueues(links []api.Link) [][]string {
+	rows := [][]string{{"QUEUE FOR", "PRIORITY", "QUEUED", "OLDEST"}}
+	for _, l := range links {
+		for _, q := range l.Queues {
+			rows = append(rows, []string{l.Peer, fmt.Sprint(q.Priority), eventsAndBytes(q.Events, q.Bytes), printableMS(q.OldestMS)})
+		}
+	}
+	return rows
+}
+
+func statusRoutes(routes []api.Route) [][]string {
+	rows := [][]string{{"ROUTE TO", "DELAY", "PATH"}}
+	for _, r := range routes {
+		path := strings.Join(r.Path, " > ")
+		if r.Degraded {
+			path += " (degraded)"
+		}
+		rows = append(rows, []string{r.To, printableMS(r.DelayMS), path})
+	}
+	return rows
+}
+
+func statusLatency(histograms []api.Latency) [][]string {
+	rows := [][]string{{"PRIORITY", "DELIVERED", "MEAN LATENCY", "P99"}}
+	for _, h := range histograms {
+		if h.Count > 0 {
+			rows = append(rows, []string{fmt.Sprint(h.Priority), fmt.Sprint(h.Count), printableMS(h.SumMS / float64(h.Count)), p99Bound(h)})
+		}
+	}
+	return rows
+}
+
+// p99Bound names the bucket that holds the 99th percentile.
+func p99Bound(h api.Latency) string {
+	rank := uint64(math.Ceil(0.99 * float64(h.Count)))
+	var below uint64
+	for i, bound := range api.LatencyBoundsMS {
+		if below += h.Buckets[i]; below >= rank {
+			return "<= " + printableMS(bound)
+		}
+	}
+	return "> " + printableMS(api.LatencyBoundsMS[len(api.LatencyBoundsMS)-1])
+}
+
+func eventsAndBytes[N int | uint64](events, bytes N) string {
+	return fmt.Sprintf("%d (%s)", events, units.FormatSize(int64(bytes)))
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weir-mesh/weir/client"
+	"github.com/weir-mesh/weir/internal/natsevent"
+	"github.com/weir-mesh/weir/internal/subject"
+)
+
+type subFlags struct {
+	connect connectFlags
+	asJSON  bool
+	count   int
+	timeout time.Duration
+}
+
+func newSubCommand() *cobra.Command {
+	var flags subFlags
+	cmd := &cobra.Command{
+		Use:   "sub SUBJECT",
+		Short: "Print the events on a subject",
+		Long: `Print the events on SUBJECT, which may hold the wildcards * and >, one a line.
+A line that starts with "ready" appears on stderr once every reachable node knows the subscription.`,
+		Example: `  weir sub 'plant.>'
+  weir sub plant.tank1.alarm --json --count 1 --timeout 30s`,
+		Args: subjectArgument,
+		RunE: func(cmd *cobra.Command, args []string) error { return runSub(cmd, &flags, args[0]) },
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.BoolVar(&flags.asJSON, "json", false, "print each event in the CloudEvents JSON format")
+	f.IntVar(&flags.count, "count", 0, "exit after `N` events")
+	f.DurationVar(&flags.timeout, "timeout", 0, "exit after this `DURATION`; before --count is reached, that is a failure")
+	flags.connect.register(cmd)
+	return cmd
+}
+
+func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
+	switch err := subject.CheckPattern(pattern); {
+	case err != nil:
+		return usageError(err)
+	case flags.count < 0:
+		return usageError(fmt.Errorf("--count is %d; give 1 or more", flags.count))
+	case flags.timeout < 0:
+		return usageError(fmt.Errorf("--timeout is %v; give a positive duration", flags.timeout))
+	}
+	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
+	if flags.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, flags.timeout)
+		defer cancel()
+	}
+	tracer, stopTracer, err := connectTracer(cmd)
+	if err != nil {
+		return err
+	}
+	defer stopTracer()
+	c, err := connect(cmd, &flags.connect, client.Connect, nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+		if err != nil {
+			printWarning(stderr, "the connection to the node was lost; events are missed until it returns")
+		}
+	}))
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	sub, err := subscribe(ctx, c, pattern, stderr)
+	if err != nil {
+		return err
+	}
+	defer watchDrops(sub, stderr)()
+
+	printer := newEventPrinter(cmd.OutOrStdout(), flags.asJSON)
+	for n := 0; flags.count == 0 || n < flags.count; n++ {
+		msg, err := sub.Next(ctx)
+		if err != nil {
+			return printer.flush(subResult(flags, n, err))
+		}
+		if msg.Malformed != nil {
+			printWarning(stderr, fmt.Sprintf("on %s: %v; its whole body is shown as data", msg.Subject, msg.Malformed))
+		}
+		if err := printTraced(ctx, tracer, printer, msg); err != nil {
+			return err
+		}
+	}
+	return printer.flush(nil)
+}
+
+func subscribe(ctx context.Context, c *client.Client, pattern string, stderr io.Writer) (*client.Subscription, error) {
+	slow := time.AfterFunc(answerTimeout, func() {
+		printWarning(stderr, "still waiting for every node to learn of the subscription; `weir status` shows the links")
+	})
+	defer slow.Stop()
+	sub, err := c.Subscribe(ctx, pattern, client.WithResubscribed(func() {
+		fmt.Fprintln(stderr, "ready again:", printable(pattern))
+	}))
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, errors.New("timed out before every node knew the subscription; raise --timeout, or check the links with `weir status`")
+	case errors.Is(err, context.Canceled):
+		return nil, errors.New("interrupted before every node knew the subscription")
+	case err != nil:
+		return nil, err
+	}
+	fmt.Fprintln(stderr, "ready:", printable(pattern))
+	return sub, nil
+}
+
+// printTraced prints an event, within a consumer's span if it is sampled.
+func printTraced(ctx context.Context, tracer trace.Tracer, printer *eventPrinter, msg *client.Message) error {
+	if tracer != nil {
+		if ctx := natsevent.ExtractTrace(ctx, msg.Event, nil); trace.SpanContextFromContext(ctx).IsSampled() {
+			_, span := natsevent.StartProcess(ctx, tracer, msg.Subject, msg.Event)
+			defer span.End()
+		}
+	}
+	return printer.print(msg.Subject, msg.Event)
+}
+
+// subResult gives its exit code to a subscription that ended after n events.
+func subResult(flags *subFlags, n int, err error) error {
+	timedOut := errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case !timedOut && !errors.Is(err, context.Canceled):
+		return err
+	case flags.count == 0:
+		return nil
+	case timedOut:
+		return fmt.Errorf("timed out after %v with %d of %d events", flags.timeout, n, flags.count)
+	default:
+		return fmt.Errorf("interrupted with %d of %d events", n, flags.count)
+	}
+}
+
+// watchDrops reports new drops once a second, even while stdout is blocked, and at stop.
+func watchDrops(sub *client.Subscription, stderr io.Writer) (stop func()) {
+	var reported uint64
+	return printEvery(time.Second, func(bool) {
+		if dropped := sub.Dropped(); dropped > reported {
+			reported = dropped
+			printWarning(stderr, fmt.Sprintf("%d events dropped so far, as stdout is read too slowly; read it faster, or subscribe to less", dropped))
+		}
+	})
+}

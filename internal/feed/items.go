@@ -1,0 +1,132 @@
+// Package feed turns arguments, lines and sensor logs into events, and
+// publishes them at the pace that the user or the mesh sets.
+package feed
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/nats-io/nuid"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/natsevent"
+	"github.com/weir-mesh/weir/internal/sensorlog"
+)
+
+// Item is what differs from one event of a feed to the next.
+type Item struct {
+	Subject, ID string
+	Time        time.Time // zero leaves it to the node
+	Data        []byte
+	ContentType string // unless the Template has one
+	Line        int    // where it stands in the input; 0 for an argument
+}
+
+// Items is a feed's input. It may go on after a *sensorlog.RowError, and ends
+// with any other error.
+type Items = iter.Seq2[Item, error]
+
+// Repeat yields the same data count times. See nthID for id.
+func Repeat(subject, id string, data []byte, count int) Items {
+	return func(yield func(Item, error) bool) {
+		item := bodyItem(subject, data)
+		for n := 1; n <= count; n++ {
+			if item.ID = nthID(id, n); !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Lines yields each line of r, without its line ending. See nthID for id.
+func Lines(subject, id string, r io.Reader) Items {
+	return func(yield func(Item, error) bool) {
+		lines := bufio.NewReaderSize(r, api.MaxEventBytes)
+		for n := 1; ; n++ {
+			line, err := lines.ReadSlice('\n')
+			tooLong := errors.Is(err, bufio.ErrBufferFull)
+			for errors.Is(err, bufio.ErrBufferFull) {
+				_, err = lines.ReadSlice('\n')
+			}
+			more := err == nil
+			switch {
+			case !more && !errors.Is(err, io.EOF):
+				yield(Item{}, fmt.Errorf("read line %d: %w", n, err))
+			case tooLong:
+				cause := fmt.Sprintf("it is too large: the limit is %d bytes with the event's headers", api.MaxEventBytes)
+				more = yield(Item{}, &sensorlog.RowError{Line: n, Cause: cause, Remedy: "send at most 1 MiB on one line"}) && more
+			case len(line) > 0:
+				line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+				item := bodyItem(subject, bytes.Clone(line))
+				item.ID, item.Line = nthID(id, n), n
+				more = yield(item, nil) && more
+			}
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+func bodyItem(subject string, data []byte) Item {
+	item := Item{Subject: subject, Data: data}
+	if len(data) > 0 {
+		item.ContentType = natsevent.ContentType(data)
+	}
+	return item
+}
+
+// nthID keeps ids distinct: id, id-2, id-3 and so on, or a new one if id is empty.
+func nthID(id string, n int) string {
+	switch {
+	case id == "":
+		return nuid.Next()
+	case n == 1:
+		return id
+	default:
+		return id + "-" + strconv.Itoa(n)
+	}
+}
+
+// Rows yields each row of a log, or with split each cell on a subject of its own.
+func Rows(subject string, log *sensorlog.Reader, split bool) Items {
+	return func(yield func(Item, error) bool) {
+		for {
+			row, err := log.Next()
+			if err != nil {
+				if errors.Is(err, io.EOF) || !yield(Item{}, err) || !isSkippable(err) {
+					return
+				}
+				continue
+			}
+			item := Item{Subject: subject, ID: row.ID, Time: row.Time, ContentType: event.ApplicationJSON, Line: row.Line}
+			if !split {
+				if item.Data = row.JSON(); !yield(item, nil) {
+					return
+				}
+				continue
+			}
+			for i, cell := range row.Cells {
+				// The cells share a source, so their ids must differ.
+				item.ID = row.ID + "-" + strconv.Itoa(i+1)
+				item.Subject = subject + "." + cell.Token
+				item.Data = slices.Concat([]byte(`{"value":`), cell.JSON, []byte("}"))
+				if !yield(item, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func isSkippable(err error) bool {
+	return errors.As(err, new(*sensorlog.RowError))
+}
