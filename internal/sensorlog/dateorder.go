@@ -133,7 +133,7 @@ func (d *dateOrder) settle() error {
 		remedy = "pass --date-order dmy, mdy or ymd"
 	}
 	return refuse(d.twoWays.line,
-		"the date "+sheet.Quote(d.twoWays.text)+" is ambiguous: no row shows which number is the day", remedy)
+		"the date "+sheet.Quote(d.twoWays.text)+" is ambiguous: none of the rows read shows which number is the day", remedy)
 }
 
 // likeliest returns 0 if nothing tells day first from month first. A two-digit

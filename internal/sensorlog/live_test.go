@@ -137,7 +137,7 @@ func TestLivePipeWithAmbiguousDatesIsRefusedSoon(t *testing.T) {
 		send, w := livePipe(t)
 		send("date,x\n01/02/2024,1\n")
 		w.expect(5*time.Second,
-			`line 2: the date "01/02/2024" is ambiguous: no row shows which number is the day; pass --date-order dmy or --date-order mdy`)
+			`line 2: the date "01/02/2024" is ambiguous: none of the rows read shows which number is the day; pass --date-order dmy or --date-order mdy`)
 	})
 }
 

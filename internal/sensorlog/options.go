@@ -93,7 +93,7 @@ func badFlag(name, value, remedy string) error {
 
 func delimiterOf(name string) (byte, bool) {
 	if len(name) == 1 {
-		return name[0], strings.Contains("\t !$%&*+,/:;=@^|~", name)
+		return name[0], strings.ContainsAny(name, "\t !$%&*+,/:;=@^|~")
 	}
 	delimiter, ok := delimiterNames[strings.ToLower(name)]
 	return delimiter, ok

@@ -88,10 +88,8 @@ func readSample(lines *lineReader, o Options) ([]line, error) {
 	var sample []line
 	size, filled := 0, 0
 	for filled < sampleLines && size < sampleBytes {
-		if !lines.available(o.ready) {
-			if g, err := detect(sample, o); err != nil || g.reachesData() {
-				break
-			}
+		if !lines.available(o.ready) && suffices(sample, o) {
+			break
 		}
 		l, err := lines.next()
 		if errors.Is(err, io.EOF) {
@@ -109,6 +107,12 @@ func readSample(lines *lineReader, o Options) ([]line, error) {
 		sample, size = append(sample, l), size+len(l.text)+lineOverhead
 	}
 	return sample, nil
+}
+
+// suffices reports whether the sample shows a table, or a reason to refuse it.
+func suffices(sample []line, o Options) bool {
+	g, err := detect(sample, o)
+	return err != nil || g.reachesData()
 }
 
 // reachesData reports whether the sample goes past the titles and the header.

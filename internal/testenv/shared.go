@@ -38,8 +38,8 @@ func moduleRoot(t testing.TB) string {
 	}
 }
 
-// SeedProperties, called from TestMain, makes rapid draw the same cases on each
-// run. RAPID_SEED or -rapid.seed picks others.
+// SeedProperties makes rapid draw the same cases on each run. Call it from
+// TestMain. RAPID_SEED or -rapid.seed picks others.
 func SeedProperties() {
 	if seed := flag.Lookup("rapid.seed"); seed != nil && os.Getenv("RAPID_SEED") == "" {
 		_ = seed.Value.Set("1") // a valid number

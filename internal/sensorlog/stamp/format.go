@@ -27,7 +27,7 @@ func NewFormat(codes string) (Format, error) {
 		if codes[i] != '%' {
 			continue
 		}
-		if i++; i == len(codes) || !strings.Contains("YymbdjHIMSfpzas%", codes[i:i+1]) {
+		if i++; i == len(codes) || !strings.ContainsAny(codes[i:i+1], "YymbdjHIMSfpzas%") {
 			return Format{}, fmt.Errorf("the code %q is unknown", codes[i-1:min(i+1, len(codes))])
 		}
 		used = append(used, codes[i])
@@ -57,10 +57,10 @@ func (f Format) Parse(text string) (Stamp, bool) {
 	v := fields{rest: text, yearDay: -1}
 	for i := 0; i < len(f.codes); i++ {
 		ok := true
-		switch c := f.codes[i]; {
-		case c == ' ':
+		switch f.codes[i] {
+		case ' ':
 			v.run(unicode.IsSpace)
-		case c == '%':
+		case '%':
 			i++
 			ok = v.read(f.codes[i], i == len(f.codes)-1)
 		default:
