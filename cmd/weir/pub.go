@@ -86,20 +86,16 @@ func runPub(cmd *cobra.Command, flags *pubFlags, args []string) error {
 		}
 		items = feed.Lines(subj, template.ID(), cmd.InOrStdin())
 	default:
-		log, err := sensorlog.Open(cmd.Context(), flags.csv, flags.log)
+		reader, err := sensorlog.Open(cmd.Context(), flags.csv, flags.log)
 		if err != nil {
 			return pubResult(f, flags, err)
 		}
-		defer log.Close()
-		if progress.onTerminal || flags.dryRun {
-			for _, note := range log.Notes() {
-				progress.warn(note)
-			}
-		}
+		defer reader.Close()
+		log := &feed.Log{Reader: reader, Note: progress.warn}
 		if !flags.dryRun {
 			defer progress.show(f, log)()
 		}
-		items = feed.Rows(subj, log, flags.split)
+		items = log.Items(subj, flags.split)
 	}
 
 	if flags.dryRun {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/feed"
-	"github.com/weir-mesh/weir/internal/sensorlog"
 	"github.com/weir-mesh/weir/internal/units"
 )
 
@@ -38,7 +37,7 @@ func (p *pubProgress) warn(text string) {
 }
 
 // show keeps the line up to date until stop is called.
-func (p *pubProgress) show(f *feed.Feed, log *sensorlog.Reader) (stop func()) {
+func (p *pubProgress) show(f *feed.Feed, log *feed.Log) (stop func()) {
 	if !p.onTerminal {
 		return func() {}
 	}

@@ -9,11 +9,9 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"strconv"
 	"time"
 
-	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nuid"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -93,37 +91,6 @@ func nthID(id string, n int) string {
 		return id
 	default:
 		return id + "-" + strconv.Itoa(n)
-	}
-}
-
-// Rows yields each row of a log, or with split each cell on a subject of its own.
-func Rows(subject string, log *sensorlog.Reader, split bool) Items {
-	return func(yield func(Item, error) bool) {
-		for {
-			row, err := log.Next()
-			if err != nil {
-				if errors.Is(err, io.EOF) || !yield(Item{}, err) || !isSkippable(err) {
-					return
-				}
-				continue
-			}
-			item := Item{Subject: subject, ID: row.ID, Time: row.Time, ContentType: event.ApplicationJSON, Line: row.Line}
-			if !split {
-				if item.Data = row.JSON(); !yield(item, nil) {
-					return
-				}
-				continue
-			}
-			for i, cell := range row.Cells {
-				// The cells share a source, so their ids must differ.
-				item.ID = row.ID + "-" + strconv.Itoa(i+1)
-				item.Subject = subject + "." + cell.Token
-				item.Data = slices.Concat([]byte(`{"value":`), cell.JSON, []byte("}"))
-				if !yield(item, nil) {
-					return
-				}
-			}
-		}
 	}
 }
 
