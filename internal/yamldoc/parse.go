@@ -15,10 +15,12 @@ import (
 
 // The bounds on a document. maxValues counts what aliases expand to.
 const (
-	maxBytes  = 256 << 10
-	maxDepth  = 32
-	maxValues = 50_000
-	maxIndent = 16 * maxDepth
+	maxBytes    = 256 << 10
+	maxDepth    = 32
+	maxValues   = 50_000
+	maxIndent   = 8 * maxDepth
+	maxTokens   = 30_000
+	maxKeyBytes = 128
 )
 
 // Parse reads one document. An empty one is Null. A fault in it is an *Error.
@@ -57,7 +59,7 @@ func parseBody(text string) (body ast.Node, err error) {
 		}
 	}()
 	tokens := lexer.Tokenize(text)
-	if err := checkNesting(tokens); err != nil {
+	if err := checkTokens(tokens); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0)
@@ -77,19 +79,31 @@ func parseBody(text string) (body ast.Node, err error) {
 	return body, nil
 }
 
-// checkNesting runs before the parser, whose memory grows with the square of the depth.
-func checkNesting(tokens token.Tokens) error {
+// checkTokens runs before the parser, which keeps each value's whole path and
+// takes time with the square of a map's size.
+func checkTokens(tokens token.Tokens) error {
 	depth := 0
-	for _, t := range tokens {
+	for i, t := range tokens {
+		line := max(t.Position.Line, 1)
 		switch t.Type {
 		case token.SequenceStartType, token.MappingStartType:
 			depth++
 		case token.SequenceEndType, token.MappingEndType:
 			depth = max(depth-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType:
+			if t.Position.Column > maxIndent {
+				return tooDeep(line)
+			}
+		case token.MappingValueType:
+			if i > 0 && len(tokens[i-1].Value) > maxKeyBytes {
+				return faultAt(line, fmt.Sprintf("a key is longer than %d bytes; shorten it", maxKeyBytes))
+			}
 		}
-		opensBlock := t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType
-		if depth > maxDepth || opensBlock && t.Position.Column > maxIndent {
-			return tooDeep(t.Position.Line)
+		if depth > maxDepth {
+			return tooDeep(line)
+		}
+		if i >= maxTokens {
+			return faultAt(line, fmt.Sprintf("the file has more than %d keys, values and marks; shorten it", maxTokens))
 		}
 	}
 	return nil

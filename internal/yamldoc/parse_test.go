@@ -70,6 +70,8 @@ func TestFaults(t *testing.T) {
 		{laughs, "more than 50000 values"},
 		{strings.Repeat("[", 100_000), "nested more than"},
 		{strings.Repeat("- ", 100_000), "nested more than"},
+		{strings.Repeat("k", 129) + ": 1", "a key is longer than 128 bytes"},
+		{strings.Repeat("- 1\n", maxTokens), "more than 30000 keys"},
 		{strings.Repeat("#", maxBytes+1), "larger than 256 KiB"},
 	} {
 		if _, err := Parse(strings.NewReader(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
