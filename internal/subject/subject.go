@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 )
 
 // MaxBytes bounds a subject, so that it fits a protocol line beside a reply subject.
@@ -18,7 +17,7 @@ func CheckPattern(s string) error {
 		return errors.New("the subject is empty; give one such as plant.tank1.level")
 	case len(s) > MaxBytes:
 		return fmt.Errorf("the subject %.40q… has %d bytes; shorten it to %d", s, len(s), MaxBytes)
-	case strings.ContainsFunc(s, func(r rune) bool { return r == ' ' || r < unicode.MaxASCII && unicode.IsControl(r) }):
+	case hasBlank(s):
 		return fmt.Errorf("the subject %q holds a space or a control character; use - or _ instead", s)
 	case s[0] == '.' || s[len(s)-1] == '.' || strings.Contains(s, ".."):
 		return fmt.Errorf("the subject %q has an empty token; remove the extra dot", s)
@@ -86,4 +85,22 @@ func ranks(pattern string) string {
 		}
 	}
 	return string(digits)
+}
+
+// CheckQueue says what is wrong with the name of a queue group.
+func CheckQueue(name string) error {
+	if name == "" || len(name) > MaxBytes || hasBlank(name) {
+		return fmt.Errorf("the queue group %.40q is empty, too long or holds a space; give it a plain name", name)
+	}
+	return nil
+}
+
+// hasBlank reports whether s holds a byte that would end a word of a protocol line.
+func hasBlank(s string) bool {
+	for i := range len(s) {
+		if s[i] <= ' ' || s[i] == 0x7f {
+			return true
+		}
+	}
+	return false
 }
