@@ -1,0 +1,124 @@
+package link
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir-mesh/weir/internal/sched"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// cut is an event that is going in pieces.
+type cut struct {
+	item   *sched.Item
+	number uint32
+	rest   []byte
+	began  time.Duration
+}
+
+// fillBatch gives the frame as many waiting events of the top priority as fit
+// a piece, if the window allows. It never waits for more.
+func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame) {
+	l.batch = l.batch[:0]
+	room := int(float64(l.window.PieceBytes()) * l.compressor.ratio())
+	// Better a piece a quarter too long than a frame for a few bytes more.
+	whole := room + room/4
+	for len(l.batch) == 0 {
+		priority := l.top()
+		if priority < 0 || !l.allows(now, priority) {
+			return
+		}
+		record.priority = priority
+		for len(l.batch) < room && l.queue.Top() == priority {
+			if !l.addNext(now, room, whole, record) {
+				break
+			}
+		}
+	}
+
+	frame.Batch = l.batch
+	if l.options.Compress {
+		rate, _ := l.window.BytesPerSecond()
+		if shrunk := l.compressor.shrink(l.batch, rate); shrunk != nil {
+			frame.Batch, frame.Zstd = shrunk, true
+		}
+	}
+}
+
+// addNext adds the next event or piece to the batch, or drops it as too late.
+// It returns false if that must wait for a frame of its own.
+func (l *Link) addNext(now time.Duration, room, whole int, record *sentFrame) bool {
+	it := l.queue.Next(now, whole)
+	var c *cut
+	left := len(it.Body)
+	if i := slices.IndexFunc(l.cutting, func(c *cut) bool { return c.item == it }); i >= 0 {
+		c = l.cutting[i]
+		left = len(c.rest)
+	} else if len(it.Header) > maxRemembered {
+		left += len(it.Header)
+	}
+	if now+l.window.Transit(left) > it.SendBy {
+		l.queue.Hopeless(it)
+		return true
+	}
+	if len(l.batch) > 0 && len(l.batch)+left > whole {
+		return false
+	}
+
+	l.abandonDropped()
+	var out *wire.DataEvent
+	began := now
+	if c == nil {
+		out = l.encoder.describe(now, it.Copy)
+		out.Body = payload(it.Event)
+	} else {
+		out = l.encoder.blank()
+		out.PieceOf, out.Body, began = c.number, c.rest, c.began
+	}
+	last := left <= whole
+	if !last {
+		if c == nil {
+			l.cuts = l.cuts%(1<<14-1) + 1 // two bytes on the wire
+			for slices.ContainsFunc(l.cutting, func(c *cut) bool { return c.number == l.cuts }) {
+				l.cuts++
+			}
+			c = &cut{item: it, number: l.cuts, began: now}
+			l.cutting = append(l.cutting, c)
+			out.PieceOf, out.Size = c.number, uint32(left)
+		}
+		out.Body, c.rest = out.Body[:room], out.Body[room:]
+	}
+	l.queue.Sent(it, l.add(out), last)
+	if last {
+		l.cutting = slices.DeleteFunc(l.cutting, func(other *cut) bool { return other == c })
+		record.events = append(record.events, it.Copy)
+		l.counts.SentEvents++
+		l.options.Sent(it.Copy, began)
+	}
+	return true
+}
+
+// abandonDropped tells the peer of the events that left the queue half sent.
+func (l *Link) abandonDropped() {
+	l.cutting = slices.DeleteFunc(l.cutting, func(c *cut) bool {
+		if c.item.Queued() {
+			return false
+		}
+		l.add(&wire.DataEvent{PieceOf: c.number, Abandoned: true})
+		return true
+	})
+}
+
+// add appends an event as an element of wire.Batch.Events, and returns its size.
+func (l *Link) add(e *wire.DataEvent) int {
+	size := e.SizeVT()
+	l.batch = protowire.AppendVarint(protowire.AppendTag(l.batch, 1, protowire.BytesType), uint64(size))
+	end := len(l.batch) + size
+	l.batch = slices.Grow(l.batch, size)[:end]
+	if _, err := e.MarshalToSizedBufferVT(l.batch); err != nil {
+		panic(err) // the generated code has no way to fail
+	}
+	return size
+}

@@ -1,0 +1,192 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/sched"
+	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// maxPartial is the most events that a sender's scheduler has in pieces at once.
+const maxPartial = sched.MaxStarted * (qos.MaxPriority + 1)
+
+// decoder undoes the encoder, and puts pieces together. It trusts nothing.
+type decoder struct {
+	peer    string
+	slots   slots
+	partial map[uint32]*arrival
+}
+
+// arrival is an event whose body may not be whole yet.
+type arrival struct {
+	event.Copy
+	size, headerInBody int
+	// sent is when its first piece left the peer, on our clock.
+	sent time.Duration
+}
+
+// decode returns a Copy without an Event unless in completes one.
+func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Copy, error) {
+	if a := d.partial[in.PieceOf]; a != nil {
+		return d.extend(now, a, in)
+	}
+	a := arrival{size: len(in.Body), headerInBody: int(in.HeaderInBody), sent: sent}
+	if in.PieceOf != 0 {
+		a.size = int(in.Size)
+	}
+	if a.size < 0 || a.size > api.MaxEventBytes || a.headerInBody < 0 || a.headerInBody > a.size {
+		return event.Copy{}, fmt.Errorf("an event claims %d bytes, %d of them headers", a.size, a.headerInBody)
+	}
+	var err error
+	if a.Copy, err = d.describe(in); err != nil {
+		return event.Copy{}, err
+	}
+	if in.PieceOf == 0 {
+		a.Body = in.Body
+		return a.finish(now), nil
+	}
+	if len(d.partial) >= maxPartial {
+		return event.Copy{}, errors.New("too many events are in pieces at once")
+	}
+	if d.partial == nil {
+		d.partial = map[uint32]*arrival{}
+	}
+	kept := a
+	kept.Body = make([]byte, 0, a.size)
+	d.partial[in.PieceOf] = &kept
+	return d.extend(now, &kept, in)
+}
+
+func (d *decoder) extend(now time.Duration, a *arrival, in *wire.DataEvent) (event.Copy, error) {
+	if len(a.Body)+len(in.Body) > a.size {
+		return event.Copy{}, errors.New("an event's pieces exceed its size")
+	}
+	a.Body = append(a.Body, in.Body...)
+	if in.Abandoned || len(a.Body) == a.size {
+		delete(d.partial, in.PieceOf)
+	}
+	if len(a.Body) < a.size {
+		return event.Copy{}, nil
+	}
+	return a.finish(now), nil
+}
+
+// finish charges the event for its time in transit, so that its validity
+// holds whatever the two clocks say and however long the link stalled.
+func (a *arrival) finish(now time.Duration) event.Copy {
+	if a.headerInBody > 0 {
+		a.Header, a.Body = a.Body[:a.headerInBody:a.headerInBody], a.Body[a.headerInBody:]
+	}
+	a.TimesUS = append(a.TimesUS, wire.Micros(now-a.sent))
+	var ageUS uint64
+	for _, us := range a.TimesUS {
+		ageUS += min(us, 1<<49)
+	}
+	a.Arrived, a.Taken = now, now-wire.Duration(ageUS)
+	return a.Copy
+}
+
+func (d *decoder) describe(in *wire.DataEvent) (event.Copy, error) {
+	if in.Slot >= numSlots {
+		return event.Copy{}, fmt.Errorf("there is no slot %d", in.Slot)
+	}
+	s := d.slots.use(in.Slot)
+	if err := errors.Join(s.editTexts(in), s.setProfile(in.Profile, d.peer), s.setTargets(in)); err != nil {
+		return event.Copy{}, err
+	}
+	if len(in.TimesUs) != 2*len(s.profile.Via)-1 {
+		return event.Copy{}, errors.New("an event's times do not match its path")
+	}
+	if in.Publisher != nil {
+		s.publisher = *in.Publisher
+	}
+	s.serial += uint64(in.SerialStep)
+	s.unixNano += in.TimeStep
+	e := &event.Event{
+		Profile: s.profile, Subject: s.subject, Reply: s.reply, Header: s.header,
+		Publisher: s.publisher, Serial: s.serial, UnixNano: s.unixNano, TimesUS: in.TimesUs,
+	}
+	if in.Trace != nil {
+		e.Trace = new(event.Trace)
+		copy(e.Trace.TraceID[:], in.Trace.TraceId)
+		copy(e.Trace.SpanID[:], in.Trace.SpanId)
+	}
+	return event.Copy{Event: e, Targets: s.targets}, nil
+}
+
+// editTexts checks the subjects, because they go into protocol lines.
+func (s *slot) editTexts(in *wire.DataEvent) (err error) {
+	if s.subject, err = applyEdit(s.subject, in.SubjectEdit); err != nil {
+		return err
+	}
+	if s.reply, err = applyEdit(s.reply, in.ReplyEdit); err != nil {
+		return err
+	}
+	if s.header, err = applyEdit(s.header, in.HeaderEdit); err != nil {
+		return err
+	}
+	if len(in.SubjectEdit) > 0 || s.subject == "" {
+		err = subject.CheckLiteral(s.subject)
+	}
+	if err == nil && len(in.ReplyEdit) > 0 && s.reply != "" {
+		err = subject.CheckLiteral(s.reply)
+	}
+	return err
+}
+
+func (s *slot) setProfile(p *wire.Profile, peer string) error {
+	if p == nil {
+		return nil
+	}
+	if p.Priority > qos.MaxPriority || len(p.Via) >= event.MaxHops {
+		return fmt.Errorf("an event has priority %d after %d hops", p.Priority, len(p.Via))
+	}
+	s.profile = event.Profile{
+		Instance: p.Instance, Via: slices.Concat(p.Via, []string{peer}), Priority: int(p.Priority),
+		MaxLatency: wire.Duration(p.MaxLatencyUs), Validity: wire.Duration(p.ValidityUs),
+		Supersede: p.Supersede, Marker: p.Marker,
+	}
+	return checkAll(p.Via, identity.CheckName)
+}
+
+func (s *slot) setTargets(in *wire.DataEvent) error {
+	count := len(in.Routes)
+	if count == 0 {
+		count = len(s.targets)
+	}
+	if count == 0 || count != len(in.SeqSteps) {
+		return errors.New("an event's numbers do not match its routes")
+	}
+	targets := make([]event.Target, count)
+	for i := range targets {
+		targets[i].Seq = s.seq(i) + uint64(in.SeqSteps[i])
+		if len(in.Routes) == 0 {
+			targets[i].Route = s.targets[i].Route
+			continue
+		}
+		r := in.Routes[i]
+		if err := errors.Join(checkAll(r.Path, identity.CheckName), checkAll(r.Queues, subject.CheckQueue)); err != nil {
+			return err
+		}
+		targets[i].Route = &event.Route{Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions}
+	}
+	s.targets = targets
+	return nil
+}
+
+func checkAll(names []string, check func(string) error) error {
+	for _, name := range names {
+		if err := check(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package link
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	numSlots = 512
+	// maxRemembered bounds each text in a slot.
+	maxRemembered = 2 << 10
+)
+
+// slot is what both ends remember of an event.
+type slot struct {
+	subject, reply string
+	header         []byte
+	profile        event.Profile
+	targets        []event.Target
+	publisher      uint64
+	serial         uint64
+	unixNano       int64
+}
+
+// slots is one direction's memory. The sender's and the receiver's stay alike.
+type slots struct {
+	all  [numSlots]*slot
+	last *slot
+}
+
+func (s *slots) use(i uint32) *slot {
+	if s.all[i] == nil {
+		s.all[i] = new(slot)
+		if s.last != nil {
+			*s.all[i] = *s.last
+			s.all[i].header = slices.Clone(s.last.header)
+		}
+	}
+	s.last = s.all[i]
+	return s.last
+}
+
+func (s *slot) seq(i int) uint64 {
+	if i < len(s.targets) {
+		return s.targets[i].Seq
+	}
+	return 0
+}
+
+// encoder writes events as their differences from earlier ones.
+type encoder struct {
+	slots slots
+	// out is reused for each event, so that its slices are too.
+	out wire.DataEvent
+}
+
+// payload is what goes in the body field of an event's pieces.
+func payload(e *event.Event) []byte {
+	if len(e.Header) > maxRemembered {
+		return slices.Concat(e.Header, e.Body)
+	}
+	return e.Body
+}
+
+// blank is valid until the next call.
+func (enc *encoder) blank() *wire.DataEvent {
+	o := &enc.out
+	*o = wire.DataEvent{
+		SubjectEdit: o.SubjectEdit[:0], ReplyEdit: o.ReplyEdit[:0], HeaderEdit: o.HeaderEdit[:0],
+		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0],
+	}
+	return o
+}
+
+// describe fills in all but the body. The result must be sent, and is valid
+// until the next call.
+func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
+	out := enc.blank()
+	out.Slot = uint32(xxhash.Sum64String(c.Subject) % numSlots)
+	s := enc.slots.use(out.Slot)
+
+	out.SubjectEdit = appendEdit(out.SubjectEdit, s.subject, c.Subject)
+	out.ReplyEdit = appendEdit(out.ReplyEdit, s.reply, c.Reply)
+	s.subject, s.reply = c.Subject, c.Reply
+	if len(c.Header) > maxRemembered {
+		out.HeaderInBody = uint32(len(c.Header))
+	} else {
+		out.HeaderEdit = appendEdit(out.HeaderEdit, s.header, c.Header)
+		s.header = append(s.header[:0], c.Header...) // a copy, or the slot would keep the body alive
+	}
+
+	if !s.profile.Equal(&c.Profile) {
+		s.profile = c.Profile
+		out.Profile = &wire.Profile{
+			Instance: c.Instance, Via: c.Via, Priority: uint32(c.Priority), Supersede: c.Supersede, Marker: c.Marker,
+			MaxLatencyUs: budgetMicros(c.MaxLatency), ValidityUs: budgetMicros(c.Validity),
+		}
+	}
+	if !event.SameRoutes(s.targets, c.Targets) {
+		for _, t := range c.Targets {
+			out.Routes = append(out.Routes, &wire.Route{
+				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions,
+			})
+		}
+	}
+	for i, t := range c.Targets {
+		out.SeqSteps = append(out.SeqSteps, int64(t.Seq-s.seq(i)))
+	}
+	s.targets = c.Targets
+	if s.publisher != c.Publisher {
+		s.publisher = c.Publisher
+		out.Publisher = &s.publisher
+	}
+	out.SerialStep, s.serial = int64(c.Serial-s.serial), c.Serial
+	out.TimeStep, s.unixNano = c.UnixNano-s.unixNano, c.UnixNano
+	out.TimesUs = append(append(out.TimesUs, c.TimesUS...), wire.Micros(now-c.Arrived))
+	if c.Trace != nil {
+		out.Trace = &wire.Trace{TraceId: c.Trace.TraceID[:], SpanId: slices.Clone(c.SpanID[:])}
+	}
+	return out
+}
+
+// budgetMicros never rounds a budget down to none.
+func budgetMicros(d time.Duration) uint64 {
+	if d == 0 {
+		return 0
+	}
+	return max(wire.Micros(d), 1)
+}

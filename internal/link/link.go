@@ -1,0 +1,129 @@
+// Package link is the protocol of one connection between two nodes: frames,
+// acknowledgements and pieces. It does no I/O. Its owner hands it the messages
+// that arrive, and asks it for the next one to send.
+package link
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/sched"
+	"github.com/weir-mesh/weir/internal/window"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// MaxMessageBytes bounds a link message, and a batch once it is expanded.
+	MaxMessageBytes = 1 << 20
+	// MaxQMEventBytes bounds a QMEvent that arrives in pieces.
+	MaxQMEventBytes = 16 << 20
+
+	// ProbeEvery is how seldom an idle link is probed: metered sites pay for it.
+	ProbeEvery = 5 * time.Second
+	// firstProbe, doubling up to ProbeEvery, measures a new link's delay well and soon.
+	firstProbe = 20 * time.Millisecond
+	// A link is silent when nothing is acknowledged within the longer of these.
+	silentAfter      = time.Second
+	silentRoundTrips = 4
+
+	// qmPriority is where QMEvents stand among the priorities in flight.
+	qmPriority = qos.MaxPriority + 1
+)
+
+// Options are fixed for the life of a Link.
+type Options struct {
+	// Source is the CloudEvents source of this end's messages.
+	Source   string
+	Compress bool
+	// Sent is told of each event when its last byte has gone into a frame, and
+	// of when its first did.
+	Sent func(c event.Copy, began time.Duration)
+}
+
+// Counts are a link's traffic.
+type Counts struct {
+	SentEvents, SentBytes, ReceivedEvents, ReceivedBytes uint64
+}
+
+// Link is one end of a connection.
+type Link struct {
+	options Options
+	counts  *Counts
+	window  *window.Window
+	clock   peerClock
+
+	// Sending.
+	sent       uint64
+	flight     flight
+	control    control
+	queue      *sched.Queue // nil until Attach
+	cutting    []*cut
+	cuts       uint32
+	encoder    encoder
+	compressor compressor
+	batch      []byte
+	probeAt    time.Duration
+	probeAfter time.Duration
+
+	// Receiving.
+	received   uint64
+	told       uint64 // the last frame that we acknowledged
+	receivedAt time.Duration
+	ackAt      time.Duration // event.Never while no acknowledgement is owed
+	owedBytes  int
+	qmEvent    []byte
+	decoder    decoder
+}
+
+// New starts a connection's protocol.
+func New(now time.Duration, o Options) *Link {
+	return &Link{
+		options: o, counts: new(Counts), window: window.New(),
+		probeAt: now + firstProbe, probeAfter: firstProbe, receivedAt: now, ackAt: event.Never,
+	}
+}
+
+// Attach lets DataEvents flow: in from the peer at once, and out of the queue
+// after the QMEvents that wait now. From here on the link adds to counts.
+func (l *Link) Attach(peer string, queue *sched.Queue, counts *Counts) {
+	l.decoder.peer, l.queue, l.counts = peer, queue, counts
+	l.control.beforeData = len(l.control.waiting)
+}
+
+// Send queues a serialized QMEvent, which nobody may change afterwards.
+func (l *Link) Send(qmEvent []byte) { l.control.push(qmEvent) }
+
+// SendLast drops whatever has not been begun, and queues a parting QMEvent.
+func (l *Link) SendLast(qm *wire.QMEvent) {
+	l.queue, l.cutting = nil, nil
+	l.control.truncate()
+	l.Send(wire.Bytes(qm))
+}
+
+// Backlog is the bytes of QMEvents that wait.
+func (l *Link) Backlog() int { return l.control.bytes }
+
+// Probe asks for a sign of life.
+func (l *Link) Probe(now time.Duration) { l.probeAt = min(l.probeAt, now) }
+
+// Window tells what is known of the path.
+func (l *Link) Window() *window.Window { return l.window }
+
+// HeardAt is when the last message arrived.
+func (l *Link) HeardAt() time.Duration { return l.receivedAt }
+
+// Confirmed is when the latest frame that has been acknowledged was sent.
+func (l *Link) Confirmed() time.Duration { return l.flight.confirmed }
+
+// Silent reports whether the peer has stopped acknowledging.
+func (l *Link) Silent(now time.Duration) bool {
+	return l.window.InFlight() > 0 && now-l.flight.waitingSince > max(silentAfter, silentRoundTrips*l.window.RoundTrip())
+}
+
+// Settled reports whether every event that was sent has been acknowledged.
+func (l *Link) Settled() bool { return l.flight.heldBytes == 0 }
+
+// Recall returns the events that match among those sent and not acknowledged,
+// in order, and forgets them. They may yet arrive.
+func (l *Link) Recall(match func(event.Copy) bool) []event.Copy { return l.flight.recall(match) }

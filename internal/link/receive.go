@@ -1,0 +1,144 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/window"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// An acknowledgement waits for company for 1/ackShare of a round trip, at
+	// most for maxAckDelay, and no longer once ackBytes are owed.
+	ackShare    = 16
+	maxAckDelay = 50 * time.Millisecond
+	ackBytes    = 64 << 10
+)
+
+// Inbox is what a message brought. Receive reuses its memory.
+type Inbox struct {
+	QMEvent *wire.QMEvent
+	Events  []event.Copy
+}
+
+// Receive reads a message from the peer, and keeps no part of it. After an
+// error the link is of no more use.
+func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
+	clear(in.Events)
+	in.QMEvent, in.Events = nil, in.Events[:0]
+	frame, err := wire.Unwrap(message)
+	if err != nil {
+		return err
+	}
+	l.received++
+	l.receivedAt = now
+	l.counts.ReceivedBytes += uint64(len(message) + framingBytes)
+	if err := l.readAck(now, frame); err != nil {
+		return err
+	}
+	if needsAck(frame) {
+		l.owe(now, frame, len(message))
+	}
+	if len(frame.QmEvent) > 0 {
+		if in.QMEvent, err = l.readQMEvent(frame); err != nil {
+			return err
+		}
+	}
+	if len(frame.Batch) > 0 {
+		return l.readBatch(now, frame, in)
+	}
+	return nil
+}
+
+func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
+	l.owedBytes += size
+	delay := min(l.window.RoundTrip()/ackShare, maxAckDelay)
+	if frame.Probe || l.owedBytes >= ackBytes || delay < time.Millisecond/2 {
+		delay = 0 // a timer would take longer than that
+	}
+	l.ackAt = min(l.ackAt, now+delay)
+}
+
+func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {
+	bytes, stamp, known, err := l.flight.ack(now, frame.Acked, l.sent)
+	if !known {
+		return err
+	}
+	held := wire.Duration(frame.HeldUs)
+	sample := window.Sample{
+		Stamp: stamp, Bytes: bytes,
+		RoundTrip: max(now-stamp.At-held, time.Microsecond),
+		Received:  wire.Duration(frame.SentUs) - held,
+	}
+	l.clock.add(now, stamp.At, sample.Received, sample.RoundTrip)
+	l.window.Acked(now, sample)
+	return nil
+}
+
+// readQMEvent returns nil while pieces are missing.
+func (l *Link) readQMEvent(frame *wire.Frame) (*wire.QMEvent, error) {
+	if len(l.qmEvent)+len(frame.QmEvent) > MaxQMEventBytes {
+		return nil, fmt.Errorf("a QMEvent exceeds %d bytes", MaxQMEventBytes)
+	}
+	l.qmEvent = append(l.qmEvent, frame.QmEvent...)
+	if frame.More {
+		return nil, nil
+	}
+	qm := new(wire.QMEvent)
+	err := qm.UnmarshalVT(l.qmEvent)
+	l.qmEvent = nil
+	if err != nil {
+		return nil, fmt.Errorf("a QMEvent is malformed: %w", err)
+	}
+	return qm, nil
+}
+
+// readBatch takes a wire.Batch apart one event at a time, so that a message of
+// many empty events costs no more memory than one.
+func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) (err error) {
+	if l.decoder.peer == "" || !l.clock.known {
+		return errors.New("events came before the link was up")
+	}
+	batch := frame.Batch
+	if frame.Zstd {
+		if batch, err = expand(batch); err != nil {
+			return err
+		}
+	}
+	sent := l.clock.local(wire.Duration(frame.SentUs))
+	var data wire.DataEvent
+	for len(batch) > 0 {
+		field, kind, size := protowire.ConsumeField(batch)
+		if size < 0 {
+			return fmt.Errorf("a batch is malformed: %w", protowire.ParseError(size))
+		}
+		element := batch[:size]
+		if batch = batch[size:]; field != 1 || kind != protowire.BytesType {
+			continue
+		}
+		_, _, tag := protowire.ConsumeTag(element)
+		element, _ = protowire.ConsumeBytes(element[tag:])
+		// The edits and steps are used up at once; the rest goes to the event.
+		data = wire.DataEvent{
+			SubjectEdit: data.SubjectEdit[:0], ReplyEdit: data.ReplyEdit[:0], HeaderEdit: data.HeaderEdit[:0],
+			SeqSteps: data.SeqSteps[:0],
+		}
+		if err := data.UnmarshalVT(element); err != nil {
+			return fmt.Errorf("a DataEvent is malformed: %w", err)
+		}
+		c, err := l.decoder.decode(now, sent, &data)
+		if err != nil {
+			return err
+		}
+		if c.Event != nil {
+			l.counts.ReceivedEvents++
+			in.Events = append(in.Events, c)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package link
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/window"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// framingBytes is what the leaf protocol adds to a message.
+const framingBytes = 14
+
+// Next appends to dst the message to send now. If there is none, it returns
+// dst as it was, and when to ask again unless something happens first.
+func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Duration) {
+	frame := wire.Frame{SentUs: wire.Micros(now)}
+	record := sentFrame{priority: qmPriority}
+	qmWaits := len(l.control.waiting) > 0
+
+	qmFirst := qmWaits && l.control.withinShare() && l.allows(now, qmPriority)
+	if !qmFirst {
+		l.fillBatch(now, &frame, &record)
+	}
+	switch {
+	case len(frame.Batch) > 0:
+	case qmFirst || qmWaits && l.top() < 0 && l.allows(now, qmPriority):
+		frame.QmEvent, frame.More = l.control.next(l.window.PieceBytes())
+	case now >= l.probeAt && l.window.InFlight() == 0:
+		frame.Probe = true
+		l.probeAfter = min(2*l.probeAfter, ProbeEvery)
+	case now < l.ackAt:
+		return dst, l.wakeAt()
+	}
+	return l.seal(now, dst, &frame, record), now
+}
+
+// top is the highest priority of events that may be sent, or -1.
+func (l *Link) top() int {
+	if l.queue == nil || l.control.beforeData > 0 || l.flight.heldBytes > maxHeldBytes {
+		return -1
+	}
+	return l.queue.Top()
+}
+
+func (l *Link) allows(now time.Duration, priority int) bool {
+	return l.window.Open(now) || l.flight.mayOverdraw(priority, l.window.Bytes())
+}
+
+func (l *Link) wakeAt() time.Duration {
+	at := l.ackAt
+	if l.window.InFlight() == 0 {
+		at = min(at, l.probeAt)
+	}
+	if opens, ok := l.window.OpensAt(); ok && (l.top() >= 0 || len(l.control.waiting) > 0) {
+		at = min(at, opens)
+	}
+	return at
+}
+
+// seal adds the acknowledgement, wraps the frame and puts it in flight.
+func (l *Link) seal(now time.Duration, dst []byte, frame *wire.Frame, record sentFrame) []byte {
+	if l.told < l.received {
+		frame.Acked, frame.HeldUs = l.received, wire.Micros(now-l.receivedAt)
+		l.told, l.ackAt, l.owedBytes = l.received, event.Never, 0
+	}
+	l.sent++
+	out := wire.Wrap(dst, l.options.Source, l.sent, frame)
+	size := len(out) - len(dst) + framingBytes
+	l.counts.SentBytes += uint64(size)
+
+	record.number, record.stamp = l.sent, window.Stamp{At: now}
+	if needsAck(frame) {
+		if l.window.InFlight() == 0 {
+			l.flight.waitingSince = now
+		}
+		record.bytes, record.stamp = size, l.window.Sent(now, size)
+		l.probeAt = now + l.probeAfter
+	}
+	if len(frame.Batch) > 0 {
+		l.control.eventsSent(size)
+	}
+	l.flight.add(record)
+	return out
+}
+
+func needsAck(f *wire.Frame) bool { return f.Probe || len(f.QmEvent) > 0 || len(f.Batch) > 0 }

@@ -1,0 +1,245 @@
+// Package sched decides which event a link sends next, and which it drops.
+//
+// The highest priority goes first. Within a priority, events that can still
+// keep their latency budget go by deadline, and the rest share the link fairly
+// among publishers. One publisher's events keep their order.
+package sched
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// minCharge is the least that an event counts for, so that tiny events
+	// cannot make the queue's own bookkeeping large.
+	minCharge = 128
+	// sweepEvery limits how often Expire walks the whole queue.
+	sweepEvery = 100 * time.Millisecond
+)
+
+// Item is an event in a queue.
+type Item struct {
+	event.Copy
+	// SendBy is when it must have crossed the link to be of any use.
+	SendBy time.Duration
+
+	queued  time.Duration
+	stream  *stream // nil once it has left the queue
+	started bool
+	// The neighbours in its class, by arrival, and in its stream.
+	older, newer, ahead, behind *Item
+}
+
+// Queued reports whether the item is still in its queue.
+func (it *Item) Queued() bool { return it.stream != nil }
+
+func (it *Item) charge() int { return max(it.Size(), minCharge) }
+
+// Queue holds the events that wait for one link. Every event pushed comes out
+// once: as sent, extracted or dropped.
+type Queue struct {
+	limitBytes, bytes, events int
+	classes                   [qos.MaxPriority + 1]class
+	// replaceable holds the items that a newer event supersedes, by series.
+	replaceable map[uint64]*Item
+	sweepAt     time.Duration
+	dropped     func(event.Copy, drop.Reason)
+}
+
+// New makes a queue that reports each drop, before the call that caused it
+// returns, to a function that must not use the queue.
+func New(limitBytes int, dropped func(event.Copy, drop.Reason)) *Queue {
+	return &Queue{limitBytes: limitBytes, replaceable: map[uint64]*Item{}, sweepAt: event.Never, dropped: dropped}
+}
+
+// Len is the number of events that wait.
+func (q *Queue) Len() int { return q.events }
+
+// Bytes is what they count for against the limit.
+func (q *Queue) Bytes() int { return q.bytes }
+
+// Push adds an event. If the queue is then over its limit, it sheds the oldest
+// events of the lowest priority, which may be this one.
+func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
+	it := q.replace(c)
+	if it == nil {
+		it = &Item{Copy: c, queued: now}
+		q.classes[c.Priority].add(it)
+		q.events++
+	}
+	it.SendBy = sendBy
+	q.bytes += it.charge()
+	q.sweepAt = min(q.sweepAt, max(sendBy, now+sweepEvery))
+	if c.Supersede {
+		q.replaceable[c.Series()] = it
+	}
+	for q.bytes > q.limitBytes {
+		if victim := q.victim(); victim.SendBy < now {
+			q.drop(victim, drop.Expired)
+		} else {
+			q.drop(victim, drop.Shed)
+		}
+	}
+}
+
+// replace drops the event that c supersedes, and returns its item if c can
+// have it. Keeping the place means that a value that changes often still
+// reaches the head of the queue.
+func (q *Queue) replace(c event.Copy) *Item {
+	if len(q.replaceable) == 0 || c.Marker {
+		return nil
+	}
+	series := c.Series()
+	old := q.replaceable[series]
+	if old == nil {
+		return nil
+	}
+	// Even if old stays, nothing later may jump into its place, ahead of c.
+	delete(q.replaceable, series)
+	if old.started || old.Taken > c.Taken || !event.SameRoutes(old.Targets, c.Targets) {
+		return nil
+	}
+	if old.Priority != c.Priority {
+		q.drop(old, drop.Superseded)
+		return nil
+	}
+	q.bytes -= old.charge()
+	q.dropped(old.Copy, drop.Superseded)
+	old.Copy = c
+	q.classes[c.Priority].rank(old.stream)
+	return old
+}
+
+// victim spares the events that are partly sent, or under overload no large
+// event would ever be finished.
+func (q *Queue) victim() *Item {
+	for p := range q.classes {
+		c := &q.classes[p]
+		for it := c.oldest; it != nil; it = it.newer {
+			if !it.started {
+				return it
+			}
+		}
+		if c.oldest != nil && p != q.Top() {
+			return c.oldest // it is in the way of a higher priority
+		}
+	}
+	return q.classes[q.Top()].newest
+}
+
+// Top is the highest priority that waits, or -1.
+func (q *Queue) Top() int {
+	p := qos.MaxPriority
+	for p >= 0 && q.classes[p].oldest == nil {
+		p--
+	}
+	return p
+}
+
+// Next is the item to send, or nil. It stays in the queue until Sent. The
+// caller will cut an item that is larger than pieceBytes, so one that has been
+// started may come back in its stead.
+func (q *Queue) Next(now time.Duration, pieceBytes int) *Item {
+	p := q.Top()
+	if p < 0 {
+		return nil
+	}
+	return q.classes[p].next(now, pieceBytes)
+}
+
+// Sent records that n bytes were sent of the item that Next returned, and
+// whether they were its last.
+func (q *Queue) Sent(it *Item, n int, last bool) {
+	c := &q.classes[it.Priority]
+	c.charge(it, max(n, minCharge))
+	switch {
+	case last:
+		q.remove(it)
+	case !it.started:
+		it.started = true
+		c.started = append(c.started, it)
+	}
+}
+
+// Hopeless drops an item that cannot cross the link by its SendBy.
+func (q *Queue) Hopeless(it *Item) { q.drop(it, drop.Expired) }
+
+// Expire drops the events whose time has run out. It is cheap to call often.
+func (q *Queue) Expire(now time.Duration) {
+	if now < q.sweepAt {
+		return
+	}
+	next := event.Never
+	q.each(func(it *Item) {
+		if it.SendBy < now {
+			q.drop(it, drop.Expired)
+		} else {
+			next = min(next, it.SendBy)
+		}
+	})
+	q.sweepAt = max(next, now+sweepEvery)
+}
+
+// Extract removes and returns the events that match, each priority's in order.
+func (q *Queue) Extract(match func(event.Copy) bool) []event.Copy {
+	var out []event.Copy
+	q.each(func(it *Item) {
+		if match(it.Copy) {
+			q.remove(it)
+			out = append(out, it.Copy)
+		}
+	})
+	return out
+}
+
+// Load is what waits at one priority.
+type Load struct {
+	Events, Bytes int
+	// Since is when the oldest of them was queued.
+	Since time.Duration
+}
+
+// Load tells what waits at a priority.
+func (q *Queue) Load(priority int) Load {
+	c := &q.classes[priority]
+	if c.oldest == nil {
+		return Load{}
+	}
+	load := Load{Since: c.oldest.queued}
+	for it := c.oldest; it != nil; it = it.newer {
+		load.Events++
+		load.Bytes += it.charge()
+	}
+	return load
+}
+
+// each lets visit remove the item that it is given.
+func (q *Queue) each(visit func(*Item)) {
+	for p := qos.MaxPriority; p >= 0; p-- {
+		for it := q.classes[p].oldest; it != nil; {
+			next := it.newer
+			visit(it)
+			it = next
+		}
+	}
+}
+
+func (q *Queue) drop(it *Item, reason drop.Reason) {
+	q.remove(it)
+	q.dropped(it.Copy, reason)
+}
+
+func (q *Queue) remove(it *Item) {
+	q.classes[it.Priority].remove(it)
+	q.events--
+	q.bytes -= it.charge()
+	if it.Supersede {
+		if series := it.Series(); q.replaceable[series] == it {
+			delete(q.replaceable, series)
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package window
+
+import "time"
+
+// leastRoundTrip is the minimum of the last one or two periods.
+type leastRoundTrip struct {
+	current, previous time.Duration
+	since             time.Duration
+	known             bool
+}
+
+const leastPeriod = drainEvery
+
+func (l *leastRoundTrip) add(now, sample time.Duration) {
+	switch {
+	case !l.known:
+		*l = leastRoundTrip{current: sample, previous: sample, since: now, known: true}
+	case now-l.since > leastPeriod:
+		l.previous, l.current, l.since = l.current, sample, now
+	default:
+		l.current = min(l.current, sample)
+	}
+}
+
+func (l *leastRoundTrip) value() time.Duration { return min(l.current, l.previous) }
+
+// queueDelay splits one-way delays, which include the offset between two
+// clocks, into a base and the wait above it.
+type queueDelay struct {
+	base, smoothed time.Duration
+	// jitter is the mean change from one delay to the next, as in RFC 3550.
+	jitter, last time.Duration
+	known        bool
+}
+
+// add returns how long the frame was queued.
+func (q *queueDelay) add(forward time.Duration) time.Duration {
+	if !q.known {
+		*q = queueDelay{base: forward, last: forward, known: true}
+	}
+	q.jitter += ((forward - q.last).Abs() - q.jitter) / 16
+	q.last = forward
+	queued := max(forward-q.base, 0)
+	q.smoothed += (queued - q.smoothed) / 4
+	return queued
+}
+
+// lower takes a round's mean, not one frame's delay, so that jitter is not
+// mistaken for a queue.
+func (q *queueDelay) lower(meanForward time.Duration) { q.base = min(q.base, meanForward) }
+
+// round gathers the samples of one round trip.
+type round struct {
+	began time.Duration
+	// firstSent and firstReceived are of the last frame of the round before.
+	firstSent, firstReceived time.Duration
+	bytes                    int
+	// Delays are summed relative to the first: with the clocks' offset in
+	// them, their own sum could overflow.
+	forward, above  time.Duration
+	samples, filled int
+	limited         bool
+}
+
+// shortestRound keeps the rounds of a local link from being mere noise.
+const shortestRound = 10 * time.Millisecond
+
+func (r *round) begin(now time.Duration, s Sample) {
+	*r = round{began: now, firstSent: s.At, firstReceived: s.Received}
+}
+
+func (r *round) add(s Sample, forward time.Duration, limited bool) {
+	if r.samples == 0 {
+		r.forward = forward
+	}
+	r.above += forward - r.forward
+	r.samples++
+	r.bytes += s.Bytes
+	r.limited = r.limited || limited
+	if s.filled {
+		r.filled++
+	}
+}
+
+func (r *round) over(now time.Duration, s Sample) bool {
+	return s.At >= r.began && now-r.began >= shortestRound
+}
+
+func (r *round) meanForward() time.Duration { return r.forward + r.above/time.Duration(r.samples) }
+
+// busy reports whether the link had work throughout.
+func (r *round) busy() bool { return r.filled == r.samples }
+
+// rate is in bytes a second. Frames that bunched up on the way do not raise it.
+func (r *round) rate(last Sample) float64 {
+	span := max(last.Received-r.firstReceived, last.At-r.firstSent, time.Microsecond)
+	return float64(r.bytes) / span.Seconds()
+}
+
+// capacity is the rate that the link carries when it is full.
+type capacity struct {
+	rate  float64
+	known bool
+}
+
+func (c *capacity) add(rate float64, full bool) {
+	switch {
+	case full && c.known:
+		c.rate += (rate - c.rate) / 4
+	case full:
+		c.rate, c.known = rate, true
+	default:
+		c.rate = max(c.rate, rate)
+	}
+}
