@@ -84,3 +84,10 @@ type FlushReply struct {
 	OK      bool `json:"ok"`
 	Drained bool `json:"drained"`
 }
+
+// Notice is the data of an event under EventPrefix.
+type Notice struct {
+	Node   string `json:"node"` // the one that noticed
+	Peer   string `json:"peer"` // the link's other end, or the node that came or went
+	Reason string `json:"reason,omitempty"`
+}

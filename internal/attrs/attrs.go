@@ -1,0 +1,124 @@
+// Package attrs finds the few CloudEvents attributes that a node acts on,
+// without building the event: in `ce-` headers of any letter case, or in a
+// structured JSON body.
+package attrs
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/url"
+
+	"github.com/weir-mesh/weir/qos"
+)
+
+// Attrs point into the message that they were read from.
+type Attrs struct {
+	Source, ID, Traceparent []byte
+	HasTime                 bool
+	// Data is the body, or the data member of a structured event.
+	Data []byte
+}
+
+// offered lists the attributes that qos.Offer.Set knows.
+var offered = [...]string{
+	"priority", "maxlatency", "validity", "expirytime", "supersede",
+	"delivery", "paths", "confidentiality", "quality", "period", "bandwidth",
+}
+
+// Read reads a message's QoS attributes into offer, over what is there. It
+// returns the other attributes even if one of those is refused.
+func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
+	r := reader{Attrs: Attrs{Data: body}, offer: offer}
+	binary := false
+	for name, value := range Headers(header) {
+		switch {
+		case len(name) > 3 && name[2] == '-' && name[0]|0x20 == 'c' && name[1]|0x20 == 'e':
+			var buf [len("confidentiality")]byte
+			attribute := lower(buf[:0], name[3:])
+			binary = binary || string(attribute) == "specversion"
+			r.set(attribute, unescape(value))
+		case bytes.EqualFold(name, []byte("traceparent")):
+			r.Traceparent = value
+		}
+	}
+	if !binary {
+		r.readStructured(body)
+	}
+	return r.Attrs, r.err
+}
+
+type reader struct {
+	Attrs
+	offer *qos.Offer
+	err   error
+}
+
+func (r *reader) set(name, value []byte) {
+	switch string(name) {
+	case "specversion", "type":
+	case "source":
+		r.Source = value
+	case "id":
+		r.ID = value
+	case "time":
+		r.HasTime = len(value) > 0
+	case "traceparent":
+		if r.Traceparent == nil {
+			r.Traceparent = value
+		}
+	default:
+		for _, known := range offered {
+			if string(name) == known && r.err == nil {
+				r.err = r.offer.Set(known, string(value))
+			}
+		}
+	}
+}
+
+func (r *reader) readStructured(body []byte) {
+	start := bytes.TrimLeft(body, " \t\r\n")
+	if len(start) == 0 || start[0] != '{' || !bytes.Contains(start, []byte(`"specversion"`)) {
+		return
+	}
+	var members map[string]json.RawMessage
+	if json.Unmarshal(body, &members) != nil || members["specversion"] == nil {
+		return
+	}
+	r.Data = members["data"]
+	for _, name := range append([]string{"source", "id", "time", "traceparent"}, offered[:]...) {
+		value := []byte(members[name])
+		if value == nil || string(value) == "null" {
+			continue
+		}
+		var text string
+		if json.Unmarshal(value, &text) == nil {
+			value = []byte(text)
+		}
+		r.set([]byte(name), value)
+	}
+}
+
+// lower returns nothing for a name too long to be one of ours.
+func lower(buf, name []byte) []byte {
+	if len(name) > cap(buf) {
+		return nil
+	}
+	for _, c := range name {
+		if 'A' <= c && c <= 'Z' {
+			c |= 0x20
+		}
+		buf = append(buf, c)
+	}
+	return buf
+}
+
+// unescape undoes the binding's percent-encoding, and leaves a stray % alone.
+func unescape(value []byte) []byte {
+	if bytes.IndexByte(value, '%') < 0 {
+		return value
+	}
+	if text, err := url.PathUnescape(string(value)); err == nil {
+		return []byte(text)
+	}
+	return value
+}

@@ -1,0 +1,88 @@
+package mesh
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// maxAsks bounds the questions that await other nodes' answers.
+const maxAsks = 1024
+
+// ErrBusy refuses a request that would wait for other nodes beyond a limit.
+var ErrBusy = errors.New("too many requests are waiting for other nodes; try again shortly")
+
+// ask is a question to other nodes.
+type ask struct {
+	// awaited counts the answers that each node owes.
+	awaited  map[string]int
+	deadline time.Duration
+	answer   func(*wire.Routed)
+	// done is told of the nodes that did not answer in time.
+	done func(silent []string)
+}
+
+// open files a question. The caller sends it, and then calls closeIfAnswered.
+func (n *Node) open(wait time.Duration, a *ask) (uint64, error) {
+	if len(n.asks) >= maxAsks {
+		return 0, ErrBusy
+	}
+	n.refresh()
+	a.awaited, a.deadline = map[string]int{}, n.now+wait
+	n.lastAsk++
+	n.asks[n.lastAsk] = a
+	return n.lastAsk, nil
+}
+
+func (n *Node) closeIfAnswered(id uint64) {
+	if a := n.asks[id]; len(a.awaited) == 0 || n.now >= a.deadline {
+		delete(n.asks, id)
+		a.done(slices.Sorted(maps.Keys(a.awaited)))
+	}
+}
+
+func (n *Node) expireAsks() {
+	for _, id := range slices.Sorted(maps.Keys(n.asks)) {
+		n.closeIfAnswered(id)
+	}
+}
+
+// sendRouted passes a QMEvent one hop towards its node. With no way there it
+// is lost, and its asker's deadline reports that.
+func (n *Node) sendRouted(r *wire.Routed) {
+	n.refresh()
+	route := n.routeTo(r.To)
+	if r.Hops++; route == nil || len(route.path) == 0 || r.Hops > event.MaxHops {
+		return
+	}
+	if c := n.peers[route.path[0]].conn; c != nil {
+		n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Routed{Routed: r}})
+	}
+}
+
+func (n *Node) receiveRouted(r *wire.Routed) {
+	if r.To != n.name() {
+		n.sendRouted(r)
+		return
+	}
+	switch kind := r.Kind.(type) {
+	case *wire.Routed_TraceQuery:
+		n.answerTrace(r, kind.TraceQuery)
+	case *wire.Routed_Drained, *wire.Routed_TraceAnswer:
+		a := n.asks[r.Ask]
+		if a == nil || a.awaited[r.From] == 0 {
+			return
+		}
+		if a.awaited[r.From]--; a.awaited[r.From] == 0 {
+			delete(a.awaited, r.From)
+		}
+		if a.answer != nil {
+			a.answer(r)
+		}
+		n.closeIfAnswered(r.Ask)
+	}
+}

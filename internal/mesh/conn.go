@@ -1,0 +1,231 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// A connection is closed when nothing has come for the longer of these.
+	deadAfter      = 20 * time.Second
+	deadRoundTrips = 8
+	// handshakeLimit ends a handshake that trickles on.
+	handshakeLimit = 5 * time.Minute
+	// farewellLimit is how long a Close may wait for the window.
+	farewellLimit = time.Second
+	// maxBacklogBytes bounds the QMEvents that wait for one link. Past it the
+	// link is closed, and the digests of the next one make up for them.
+	maxBacklogBytes = 4 * link.MaxQMEventBytes
+)
+
+// Errors with which a connection ends when nothing is wrong.
+var (
+	ErrLeaving   = errors.New("the node is shutting down")
+	ErrRedundant = errors.New("the two nodes have a working link already")
+)
+
+type connState uint8
+
+const (
+	greeting   connState = iota // waiting for Hello
+	waiting                     // for the peer's Accept
+	contending                  // for the present link to that name to answer or fall silent
+	linked
+	closing // sending Close
+	closed
+)
+
+// Conn is a connection to another node, from its first byte on.
+type Conn struct {
+	address string
+	link    *link.Link
+	state   connState
+	// since is when it opened, began to contend, or began to close.
+	since time.Duration
+	woken bool
+	err   error
+
+	hello  *wire.Hello
+	digest *wire.Digest // from the peer's Accept
+	peer   *peer        // while linked
+}
+
+// Peer is the name that the other end gave, if it has.
+func (c *Conn) Peer() string { return c.hello.GetName() }
+
+// Linked reports whether the connection is the link to its peer.
+func (c *Conn) Linked() bool { return c.state == linked }
+
+// Connect starts the protocol on a new connection.
+func (n *Node) Connect(now time.Duration, address string) *Conn {
+	n.now = now
+	c := &Conn{address: address, since: now}
+	c.link = link.New(now, link.Options{
+		Source:   strconv.FormatUint(uint64(n.config.Rand.Uint32()), 36),
+		Compress: n.config.Compress,
+		Sent:     func(sent event.Copy, began time.Duration) { n.forwarded(sent, c.Peer(), began) },
+	})
+	n.conns = append(n.conns, c)
+	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Hello{Hello: &wire.Hello{
+		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Name: n.name(), Instance: n.self.life.Instance,
+	}}})
+	if n.retiring {
+		n.hangUp(c, wire.Close_CAUSE_LEAVING, ErrLeaving)
+	}
+	return c
+}
+
+// Next appends to dst the message to send on a connection. With none to send
+// it says when to call again, unless Wake comes first. An error says why the
+// driver must now close the connection.
+func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again time.Duration, err error) {
+	n.now = now
+	if c.state == closing && c.link.Backlog() == 0 {
+		n.end(c, c.err)
+	}
+	if c.state == closed {
+		return dst, event.Never, c.err
+	}
+	out, again = c.link.Next(now, dst)
+	c.woken = len(out) > len(dst)
+	return out, again, nil
+}
+
+// Receive takes a message from a connection, and keeps no part of it.
+func (n *Node) Receive(now time.Duration, c *Conn, message []byte) {
+	n.now = now
+	if c.state == closed {
+		return
+	}
+	err := c.link.Receive(now, message, &n.inbox)
+	n.wake(c)
+	if c.state == closing {
+		return
+	}
+	if err == nil && n.inbox.QMEvent != nil {
+		err = n.receiveQM(c, n.inbox.QMEvent)
+	}
+	if err != nil {
+		n.hangUp(c, wire.Close_CAUSE_ERROR, err)
+		return
+	}
+	for _, arrived := range n.inbox.Events {
+		n.arrive(arrived)
+	}
+}
+
+// Disconnect reports that a connection broke. It returns the first reason
+// that the connection had to end, which may be an earlier one.
+func (n *Node) Disconnect(now time.Duration, c *Conn, cause error) error {
+	n.now = now
+	n.end(c, cause)
+	return c.err
+}
+
+func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
+	switch kind := qm.Kind.(type) {
+	case *wire.QMEvent_Close:
+		n.receiveClose(c, kind.Close)
+		return nil
+	case *wire.QMEvent_Hello:
+		return n.receiveHello(c, kind.Hello)
+	case *wire.QMEvent_Accept:
+		return n.receiveAccept(c, kind.Accept)
+	}
+	if c.state != linked {
+		return errors.New("a QMEvent came before the handshake was over")
+	}
+	switch kind := qm.Kind.(type) {
+	case *wire.QMEvent_Digest:
+		n.answerDigest(c, kind.Digest)
+	case *wire.QMEvent_Record:
+		return n.receiveRecord(c, kind.Record)
+	case *wire.QMEvent_Interest:
+		return n.receiveInterest(c, kind.Interest)
+	case *wire.QMEvent_Wave:
+		n.receiveWave(c, kind.Wave)
+	case *wire.QMEvent_Routed:
+		n.receiveRouted(kind.Routed)
+	}
+	return nil
+}
+
+func (n *Node) receiveClose(c *Conn, m *wire.Close) {
+	switch m.Cause {
+	case wire.Close_CAUSE_REDUNDANT:
+		n.end(c, ErrRedundant)
+	case wire.Close_CAUSE_LEAVING:
+		n.end(c, ErrLeaving)
+	default:
+		n.end(c, fmt.Errorf("the other end hung up, saying: %.400s", m.Text))
+	}
+}
+
+func (n *Node) send(c *Conn, qm *wire.QMEvent) {
+	c.link.Send(wire.Bytes(qm))
+	n.wake(c)
+}
+
+// flood sends a QMEvent on every link but the one that it came by.
+func (n *Node) flood(except *Conn, qm *wire.QMEvent) {
+	serialized := wire.Bytes(qm)
+	for _, p := range n.neighbours {
+		if p.conn != nil && p.conn != except {
+			p.conn.link.Send(serialized)
+			n.wake(p.conn)
+		}
+	}
+}
+
+func (n *Node) wake(c *Conn) {
+	if !c.woken {
+		c.woken = true
+		n.driver.Wake(c)
+	}
+}
+
+// hangUp tells the peer why the connection ends, if it can.
+func (n *Node) hangUp(c *Conn, cause wire.Close_Cause, err error) {
+	if c.state >= closing {
+		return
+	}
+	c.state, c.since, c.err = closing, n.now, err
+	n.unlink(c)
+	c.link.SendLast(&wire.QMEvent{Kind: &wire.QMEvent_Close{Close: &wire.Close{Cause: cause, Text: err.Error()}}})
+	n.wake(c)
+}
+
+func (n *Node) end(c *Conn, err error) {
+	if c.state == closed {
+		return
+	}
+	if c.state = closed; c.err == nil {
+		c.err = err
+	}
+	n.unlink(c)
+	n.conns = slices.DeleteFunc(n.conns, func(other *Conn) bool { return other == c })
+	n.driver.Ended(c)
+}
+
+func (n *Node) watchConn(c *Conn) {
+	dead := max(deadAfter, deadRoundTrips*c.link.Window().RoundTrip())
+	switch {
+	case c.state == closing && n.now-c.since > farewellLimit:
+		n.end(c, c.err)
+	case n.now-c.link.HeardAt() > dead:
+		n.end(c, fmt.Errorf("nothing came for %v", dead.Round(time.Second)))
+	case c.state < linked && n.now-c.since > handshakeLimit:
+		n.end(c, fmt.Errorf("the handshake took more than %v", handshakeLimit))
+	case c.link.Backlog() > maxBacklogBytes:
+		n.hangUp(c, wire.Close_CAUSE_ERROR, errors.New("subscriptions change faster than the link can carry the news"))
+	case c.state == contending:
+		n.judge(c)
+	}
+}

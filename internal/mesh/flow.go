@@ -1,0 +1,134 @@
+package mesh
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	pageBits = 4096
+	// flowPages is how far back a flow knows which numbers it has seen: two
+	// million events, in 256 KiB at most. An older one counts as overtaken.
+	flowPages = 512
+	// maxSeries, or twice as many, publishers and subjects are kept in order in a flow.
+	maxSeries = 1 << 15
+	maxFlows  = 1 << 14
+	// A flow that is idle for rememberFlows is forgotten by its receiver. Its
+	// sender waits longer, so that numbers never start again within a flow.
+	rememberFlows     = time.Hour
+	rememberNumbering = 24 * time.Hour
+)
+
+// numbering counts the events that we have sent to one node.
+type numbering struct {
+	last   [qos.MaxPriority + 1]uint64
+	usedAt time.Duration
+}
+
+func (n *Node) number(destination string, priority int) uint64 {
+	s := n.sent[destination]
+	if s == nil {
+		s = new(numbering)
+		n.sent[destination] = s
+	}
+	s.usedAt = n.now
+	s.last[priority]++
+	return s.last[priority]
+}
+
+type flowKey struct {
+	instance uint64
+	priority int
+}
+
+// flow is what has come to us from one run of one node at one priority.
+type flow struct {
+	// pages has a bit for each number seen. A full page is nil.
+	pages                  map[uint64]*page
+	lowest, highest, count uint64
+	// latest and earlier hold the highest number of each series.
+	latest, earlier map[uint64]uint64
+	usedAt          time.Duration
+}
+
+type page struct {
+	bits [pageBits / 64]uint64
+	set  int
+}
+
+func (n *Node) flowOf(e *event.Event) *flow {
+	key := flowKey{e.Instance, e.Priority}
+	f := n.flows[key]
+	if f == nil {
+		if len(n.flows) >= maxFlows {
+			n.forgetFlowsIdleFor(0)
+		}
+		f = &flow{pages: map[uint64]*page{}, latest: map[uint64]uint64{}}
+		n.flows[key] = f
+	}
+	return f
+}
+
+// admit records a number, and says why its event must not be delivered.
+func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
+	f.usedAt = now
+	if f.count == 0 {
+		f.lowest, f.highest = seq, seq
+	}
+	index, newest := seq/pageBits, f.highest/pageBits
+	if index+flowPages <= newest {
+		return drop.Overtaken
+	}
+	p, known := f.pages[index]
+	if !known {
+		p = new(page)
+		f.pages[index] = p
+		for old := range f.pages {
+			if old+flowPages <= index {
+				delete(f.pages, old)
+			}
+		}
+	}
+	word, bit := seq%pageBits/64, uint64(1)<<(seq%64)
+	if p == nil || p.bits[word]&bit != 0 {
+		return drop.Duplicate
+	}
+	p.bits[word] |= bit
+	if p.set++; p.set == pageBits {
+		f.pages[index] = nil
+	}
+	f.count++
+	f.lowest, f.highest = min(f.lowest, seq), max(f.highest, seq)
+
+	if seq < f.highest && max(f.latest[series], f.earlier[series]) > seq {
+		return drop.Overtaken
+	}
+	if f.latest[series] = seq; len(f.latest) > maxSeries {
+		f.earlier, f.latest = f.latest, map[uint64]uint64{}
+	}
+	return drop.None
+}
+
+// missing counts the gaps between the first and the last number seen.
+func (f *flow) missing() uint64 { return f.highest - f.lowest + 1 - f.count }
+
+func (n *Node) forgetFlows() {
+	n.forgetFlowsIdleFor(rememberFlows)
+	for name, s := range n.sent {
+		if n.now-s.usedAt > rememberNumbering {
+			delete(n.sent, name)
+		}
+	}
+}
+
+func (n *Node) forgetFlowsIdleFor(idle time.Duration) {
+	for key, f := range n.flows {
+		if n.now-f.usedAt >= idle {
+			n.tally.Missing += f.missing()
+			delete(n.flows, key)
+		}
+	}
+}

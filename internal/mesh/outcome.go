@@ -1,0 +1,129 @@
+package mesh
+
+import (
+	"encoding/binary"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// maxLabelBytes bounds an id or a source in a story.
+const maxLabelBytes = 200
+
+// tally counts what became of events.
+type tally struct {
+	api.Events
+	dropped drop.Counts
+	latency [qos.MaxPriority + 1]api.Latency
+}
+
+// Stay is an event's time at this node, from its arrival to one outcome.
+type Stay struct {
+	event.Copy
+	Source, ID string
+	// To is the neighbour that it waited for, if any.
+	To    string
+	Ended time.Duration
+	// Outcome is empty if it went on to To, and else one of api's.
+	Outcome string
+	Reason  drop.Reason
+	Detail  string
+}
+
+// copyOf gives a sampled event a span for this stay.
+func (n *Node) copyOf(e *event.Event, targets []event.Target) event.Copy {
+	c := event.Copy{Event: e, Targets: targets}
+	switch {
+	case e.Trace == nil:
+	case n.config.Spans:
+		binary.BigEndian.PutUint64(c.SpanID[:], n.config.Rand.Uint64()|1)
+	default:
+		c.SpanID = e.Trace.SpanID
+	}
+	return c
+}
+
+func (n *Node) forwarded(c event.Copy, to string, began time.Duration) {
+	if c.Trace != nil {
+		n.report(Stay{Copy: c, To: to, Ended: began})
+	}
+}
+
+func (n *Node) delivered(e *event.Event) {
+	n.tally.Delivered++
+	if len(e.Via) > 0 {
+		ms := milliseconds(n.now - e.Taken)
+		l := &n.tally.latency[e.Priority]
+		l.Count++
+		l.SumMS += ms
+		l.Buckets[sort.SearchFloat64s(api.LatencyBoundsMS[:], ms)]++
+	}
+	switch {
+	case n.now > e.Due():
+		n.tally.Late++
+		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeLate, Detail: "its maxlatency is " + e.MaxLatency.String()})
+	case e.Trace != nil:
+		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeDelivered})
+	}
+}
+
+func (n *Node) unwanted(e *event.Event) {
+	n.tally.Unwanted++
+	if e.Trace != nil {
+		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeUnwanted, Detail: "nobody has subscribed to it"})
+	}
+}
+
+// dropped is the one place that counts a drop.
+func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) {
+	if c.Marker {
+		return
+	}
+	n.tally.dropped[why]++
+	if why == drop.Expired && n.now <= c.Expires() {
+		detail = "it could not have arrived within its validity of " + c.Validity.String()
+	}
+	n.report(Stay{Copy: c, To: to, Ended: n.now, Outcome: api.OutcomeDropped, Reason: why, Detail: detail})
+}
+
+// report gives a stay to the journal if the event ended here, and to the driver if it is sampled.
+func (n *Node) report(s Stay) {
+	found, _ := attrs.Read(s.Header, s.Body, new(qos.Offer)) // a fault in the offer was reported when it was taken
+	s.Source, s.ID = label(found.Source), label(found.ID)
+	if s.Source == "" {
+		s.Source = "//" + s.Origin(n.name()) + "/" + s.Subject
+	}
+	if s.ID == "" {
+		s.ID = s.GivenID()
+	}
+	if s.Trace != nil && n.config.Spans {
+		n.driver.Span(s)
+	}
+	if s.Outcome == "" {
+		return
+	}
+	story := &wire.Story{
+		Subject: s.Subject, Source: s.Source, Id: s.ID, Priority: uint32(s.Priority),
+		Outcome: s.Outcome, Reason: s.Reason.String(), Detail: s.Detail, To: s.To,
+		Nodes:   append(slices.Clip(s.Via), n.name()),
+		TimesUs: append(slices.Clip(s.TimesUS), wire.Micros(s.Ended-s.Arrived)),
+	}
+	if s.Trace != nil {
+		story.TraceId = s.Trace.TraceID[:]
+	}
+	n.journal.Add(n.now, s.Taken, s.Outcome == api.OutcomeLate || s.Outcome == api.OutcomeDropped, story)
+}
+
+func label(value []byte) string {
+	return strings.ToValidUTF8(string(value[:min(len(value), maxLabelBytes)]), "?")
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e3 }

@@ -1,0 +1,141 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/sched"
+)
+
+const (
+	// holdFor is how long events wait for a closed link, if they have no other way.
+	holdFor = 10 * time.Second
+	// A lost neighbour stays in the status for rememberPeers, if there are at most maxPeers.
+	rememberPeers = 24 * time.Hour
+	maxPeers      = 1024
+	// redialAfter is how long a link may be silent before a new connection is tried beside it.
+	redialAfter = 2 * time.Second
+)
+
+type peerState uint8
+
+const (
+	gone    peerState = iota
+	down              // closed less than holdFor ago
+	suspect           // open, but silent
+	up
+)
+
+// peer is a neighbour. Its queue outlives its connections.
+type peer struct {
+	name, address string
+	conn          *Conn // nil unless suspect or up
+	state         peerState
+	since         time.Duration
+	queue         *sched.Queue
+	counts        link.Counts
+	// delay is what our record says of the link.
+	delay time.Duration
+}
+
+// NoticeKind is what happened. It is part of the subject that a Notice is published on.
+type NoticeKind string
+
+// The kinds of Notice.
+const (
+	LinkUp   NoticeKind = "LINK.UP"
+	LinkLost NoticeKind = "LINK.LOST"
+	NodeUp   NoticeKind = "NODE.UP"
+	NodeLost NoticeKind = "NODE.LOST"
+)
+
+// Notice tells of a link to, or the reach of, another node.
+type Notice struct {
+	Kind   NoticeKind
+	Peer   string
+	Reason string
+}
+
+// Wants reports whether it is worth dialling the node of that name.
+func (n *Node) Wants(now time.Duration, name string) bool {
+	p := n.peers[name]
+	return !n.retiring && now >= n.clash.asideUntil && (p == nil || p.state < suspect || p.state == suspect && now-p.since > redialAfter)
+}
+
+func (n *Node) peerNamed(name string) *peer {
+	if p := n.peers[name]; p != nil {
+		return p
+	}
+	p := &peer{name: name}
+	p.queue = sched.New(n.config.QueueBytes, func(c event.Copy, why drop.Reason) { n.dropped(c, name, why, "") })
+	n.peers[name] = p
+	i, _ := slices.BinarySearchFunc(n.neighbours, name, func(p *peer, name string) int { return strings.Compare(p.name, name) })
+	n.neighbours = slices.Insert(n.neighbours, i, p)
+	return p
+}
+
+func (n *Node) setState(p *peer, state peerState, cause error) {
+	was := p.state
+	p.state, p.since = state, n.now
+	if (was == up) != (state == up) || (was == gone) != (state == gone) {
+		n.publishRecord()
+	}
+	switch {
+	case state == up && was != up:
+		n.notify(Notice{Kind: LinkUp, Peer: p.name})
+	case state != up && was == up:
+		n.notify(Notice{Kind: LinkLost, Peer: p.name, Reason: cause.Error()})
+		n.excuseFromWaves(p)
+	}
+}
+
+// unlink takes a connection from its peer. What it did not get through goes
+// back to the head of the queue; the receiver drops what it has seen.
+func (n *Node) unlink(c *Conn) {
+	p := c.peer
+	if p == nil {
+		return
+	}
+	c.peer, p.conn = nil, nil
+	if !errors.Is(c.err, ErrLeaving) || n.leaving {
+		n.setState(p, down, c.err)
+	} else {
+		n.setState(p, gone, fmt.Errorf("node %q shut down", p.name))
+	}
+	if unconfirmed := c.link.Recall(everything); !n.leaving {
+		for _, waiting := range append(unconfirmed, p.queue.Extract(everything)...) {
+			n.enqueue(p, waiting)
+		}
+	}
+}
+
+func (n *Node) watchPeer(p *peer) {
+	p.queue.Expire(n.now)
+	switch {
+	case p.state == up && p.conn.link.Silent(n.now):
+		n.setState(p, suspect, errors.New("it acknowledges nothing"))
+	case p.state == suspect && p.conn.link.Confirmed() > p.since && !p.conn.link.Silent(n.now):
+		n.setState(p, up, nil) // something sent since has got through
+	case p.state == suspect:
+		p.conn.link.Probe(n.now)
+		n.wake(p.conn)
+	case p.state == down && n.now-p.since > holdFor:
+		n.setState(p, gone, nil)
+	}
+}
+
+func (n *Node) forgetPeers() {
+	n.neighbours = slices.DeleteFunc(n.neighbours, func(p *peer) bool {
+		forget := p.state == gone && (n.now-p.since > rememberPeers || len(n.peers) > maxPeers)
+		if forget {
+			delete(n.peers, p.name)
+		}
+		return forget
+	})
+}

@@ -1,0 +1,132 @@
+package mesh
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/weir-mesh/weir/internal/event"
+)
+
+// maxPlans bounds the subjects whose plans are kept.
+const maxPlans = 1 << 16
+
+// plan says where the events on one subject go. It holds until a subscription
+// or the map changes.
+type plan struct {
+	destinations []destination
+	// groups are the queue groups with no member on this node. NATS serves the others.
+	groups []queueGroup
+	// servedLocally is set if NATS has subscribers for it on this node.
+	servedLocally bool
+	// stranded names a node that wants it, but to which no path leads.
+	// strandedAlways is set unless another member of a queue group can stand in.
+	stranded       string
+	strandedAlways bool
+}
+
+// destination is a node with subscribers for a subject.
+type destination struct {
+	member *member
+	// route leaves out queue groups, which change from event to event.
+	route *event.Route
+}
+
+func (d destination) always() bool { return d.route.Plain || len(d.route.Subscriptions) > 0 }
+
+type queueGroup struct {
+	name string
+	// seats has an index into destinations for each node with members.
+	seats []seat
+	total int
+}
+
+type seat struct{ destination, members int }
+
+func (n *Node) forgetPlans() {
+	if len(n.plans) > 0 {
+		n.plans = map[string]*plan{}
+	}
+}
+
+func (n *Node) planFor(subject string) *plan {
+	p := n.plans[subject]
+	if p == nil {
+		if len(n.plans) >= maxPlans {
+			n.forgetPlans()
+		}
+		p = n.makePlan(subject)
+		n.plans[subject] = p
+	}
+	return p
+}
+
+func (n *Node) makePlan(subject string) *plan {
+	matches := n.index.Match(subject, nil)
+	if strings.HasPrefix(subject, "$WEIR.") { // only for those who ask by name
+		matches = slices.DeleteFunc(matches, func(s *subscription) bool { return s.Subject[0] != '$' })
+	}
+	slices.SortFunc(matches, func(a, b *subscription) int {
+		return cmp.Or(cmp.Compare(a.owner.name(), b.owner.name()), cmp.Compare(a.Id, b.Id))
+	})
+
+	p := new(plan)
+	var localGroups []string
+	for _, s := range matches {
+		switch {
+		case s.owner == n.self && !s.Private:
+			p.servedLocally = true
+			localGroups = append(localGroups, s.Queue)
+			continue
+		case s.owner.route == nil:
+			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == ""
+			continue
+		case len(p.destinations) == 0 || p.destinations[len(p.destinations)-1].member != s.owner:
+			p.destinations = append(p.destinations, destination{s.owner, &event.Route{Path: s.owner.route.path}})
+		}
+		last := len(p.destinations) - 1
+		switch route := p.destinations[last].route; {
+		case s.Private:
+			route.Subscriptions = append(route.Subscriptions, s.Id)
+		case s.Queue == "":
+			route.Plain = true
+		default:
+			p.addSeat(s.Queue, seat{last, max(int(s.Members), 1)})
+		}
+	}
+	p.groups = slices.DeleteFunc(p.groups, func(g queueGroup) bool { return slices.Contains(localGroups, g.name) })
+	for i := range p.groups {
+		p.groups[i].preferReachable(p.destinations)
+	}
+	return p
+}
+
+func (p *plan) addSeat(group string, s seat) {
+	i := slices.IndexFunc(p.groups, func(g queueGroup) bool { return g.name == group })
+	if i < 0 {
+		i = len(p.groups)
+		p.groups = append(p.groups, queueGroup{name: group})
+	}
+	p.groups[i].seats = append(p.groups[i].seats, s)
+}
+
+// preferReachable leaves out the members behind a broken link, unless all are.
+func (g *queueGroup) preferReachable(destinations []destination) {
+	cutOff := func(s seat) bool { return destinations[s.destination].member.route.degraded() }
+	if working := slices.DeleteFunc(slices.Clone(g.seats), cutOff); len(working) > 0 {
+		g.seats = working
+	}
+	for _, s := range g.seats {
+		g.total += s.members
+	}
+}
+
+// pick is the destination of member number i.
+func (g *queueGroup) pick(i int) int {
+	for _, s := range g.seats {
+		if i -= s.members; i < 0 {
+			return s.destination
+		}
+	}
+	panic("no such member")
+}

@@ -1,0 +1,92 @@
+package mesh
+
+import (
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// maxTraced bounds the events in a TraceReply.
+const maxTraced = 1000
+
+// Trace gathers the stories on a subject from every reachable node. Wall is
+// the time of day at now.
+func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since time.Duration, done func(api.TraceReply)) error {
+	n.now = now
+	reply := api.TraceReply{Events: []api.TracedEvent{}}
+	add := func(stories []*wire.Story, transit time.Duration) {
+		for _, s := range stories {
+			reply.Events = append(reply.Events, traced(s, wall.Add(n.now-now-transit)))
+		}
+		slices.SortStableFunc(reply.Events, func(a, b api.TracedEvent) int { return a.Time.Compare(b.Time) })
+		reply.Events = reply.Events[max(0, len(reply.Events)-maxTraced):]
+	}
+	var cutOff []string
+	a := &ask{
+		answer: func(r *wire.Routed) {
+			var transit time.Duration
+			if route := n.routeTo(r.From); route != nil {
+				transit = route.delay
+			}
+			add(r.GetTraceAnswer().GetStories(), transit)
+		},
+		done: func(silent []string) {
+			reply.Unanswered = append(cutOff, silent...)
+			done(reply)
+		},
+	}
+	id, err := n.open(api.TraceWait, a)
+	if err != nil {
+		return err
+	}
+	add(n.journal.Find(now, pattern, since), 0)
+	for _, m := range n.sortedMembers() {
+		switch {
+		case m == n.self:
+		case m.reachable:
+			a.awaited[m.name()]++
+			n.sendRouted(&wire.Routed{From: n.name(), To: m.name(), Ask: id, Kind: &wire.Routed_TraceQuery{
+				TraceQuery: &wire.TraceQuery{Subject: pattern, SinceUs: wire.Micros(since)},
+			}})
+		default:
+			cutOff = append(cutOff, m.name())
+		}
+	}
+	n.closeIfAnswered(id)
+	return nil
+}
+
+func (n *Node) answerTrace(r *wire.Routed, q *wire.TraceQuery) {
+	stories := n.journal.Find(n.now, q.Subject, wire.Duration(q.SinceUs))
+	n.sendRouted(&wire.Routed{From: n.name(), To: r.From, Ask: r.Ask, Kind: &wire.Routed_TraceAnswer{
+		TraceAnswer: &wire.TraceAnswer{Stories: stories},
+	}})
+}
+
+// traced reads a story that was told at the given time.
+func traced(s *wire.Story, told time.Time) api.TracedEvent {
+	e := api.TracedEvent{
+		Time: told.Add(-wire.Duration(s.AgeUs)).UTC(), Subject: s.Subject, Source: s.Source, ID: s.Id, Priority: int(s.Priority),
+		TraceID: hex.EncodeToString(s.TraceId), Outcome: s.Outcome, Reason: s.Reason, Detail: s.Detail,
+	}
+	var total time.Duration
+	timeAt := func(i int) float64 {
+		if i >= len(s.TimesUs) {
+			return 0
+		}
+		total += wire.Duration(s.TimesUs[i])
+		return milliseconds(wire.Duration(s.TimesUs[i]))
+	}
+	for i, node := range s.Nodes {
+		hop := api.Hop{Node: node, WaitMS: timeAt(2 * i), To: s.To, TransitMS: timeAt(2*i + 1)}
+		if i+1 < len(s.Nodes) {
+			hop.To = s.Nodes[i+1]
+		}
+		e.Hops = append(e.Hops, hop)
+	}
+	e.LatencyMS = milliseconds(total)
+	return e
+}

@@ -1,0 +1,107 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// maxBoarding bounds the callers that wait for a wave.
+const maxBoarding = 1 << 16
+
+// wave is our part in one node's latest wave: the echo algorithm (Chang, 1982).
+// QMEvents keep their order on a link, so a node that a wave has reached has
+// the subscriptions that its origin had.
+type wave struct {
+	number uint64
+	parent *Conn // nil at the origin
+	// awaited are the neighbours that have not echoed. With none the wave is over.
+	awaited []*peer
+}
+
+// WhenKnown calls done once every reachable node knows this node's present
+// subscriptions.
+func (n *Node) WhenKnown(now time.Duration, done func()) error {
+	n.now = now
+	if len(n.own.boarding) >= maxBoarding {
+		return ErrBusy
+	}
+	n.own.boarding = append(n.own.boarding, done)
+	if len(n.own.riding) == 0 {
+		n.restartWave()
+	}
+	return nil
+}
+
+// restartWave sends a wave for everyone who is waiting.
+func (n *Node) restartWave() {
+	n.own.riding, n.own.boarding = append(n.own.riding, n.own.boarding...), nil
+	if len(n.own.riding) > 0 {
+		n.SpreadInterest(n.now)
+		n.passWave(n.self, n.self.wave.number+1, nil)
+	}
+}
+
+func (n *Node) passWave(m *member, number uint64, parent *Conn) {
+	m.wave = wave{number: number, parent: parent}
+	for _, p := range n.neighbours {
+		if p.state == up && p.conn != parent {
+			m.wave.awaited = append(m.wave.awaited, p)
+			n.sendWave(p.conn, m.life, number, false)
+		}
+	}
+	if len(m.wave.awaited) == 0 {
+		n.finishWave(m)
+	}
+}
+
+func (n *Node) sendWave(c *Conn, life *wire.Life, number uint64, echo bool) {
+	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Wave{Wave: &wire.Wave{Life: life, Number: number, Echo: echo}}})
+}
+
+func (n *Node) receiveWave(from *Conn, w *wire.Wave) {
+	m := n.members[w.GetLife().GetName()]
+	current := m != nil && compareLives(w.Life, m.life) == 0
+	switch {
+	case w.Echo:
+		if current && w.Number == m.wave.number {
+			n.excuse(m, from.peer)
+		}
+	case current && m != n.self && w.Number > m.wave.number:
+		n.passWave(m, w.Number, from)
+	default:
+		n.sendWave(from, w.Life, w.Number, true)
+	}
+}
+
+func (n *Node) excuse(m *member, p *peer) {
+	if i := slices.Index(m.wave.awaited, p); i >= 0 {
+		if m.wave.awaited = slices.Delete(m.wave.awaited, i, i+1); len(m.wave.awaited) == 0 {
+			n.finishWave(m)
+		}
+	}
+}
+
+// excuseFromWaves stops waiting for a neighbour that cannot answer.
+func (n *Node) excuseFromWaves(p *peer) {
+	for _, m := range n.sortedMembers() {
+		n.excuse(m, p)
+	}
+}
+
+func (n *Node) finishWave(m *member) {
+	if m != n.self {
+		if parent := m.wave.parent; parent.state == linked {
+			n.sendWave(parent, m.life, m.wave.number, true)
+		}
+		m.wave.parent = nil
+		return
+	}
+	arrived := n.own.riding
+	n.own.riding = nil
+	for _, done := range arrived {
+		done()
+	}
+	n.restartWave()
+}
