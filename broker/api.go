@@ -1,0 +1,165 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/leaf"
+	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	defaultFlushWait = 5 * time.Second
+	maxFlushWait     = time.Minute
+)
+
+// serve answers a request under $WEIR.API, in this turn or a later one.
+func (c *core) serve(name, reply string, body []byte) {
+	if subject.CheckLiteral(reply) != nil {
+		return // there is nobody to tell
+	}
+	var err error
+	switch name {
+	case api.SubjectStatus:
+		answer(c, reply, c.status())
+	case api.SubjectSub:
+		err = handle(body, reply, c.serveSub)
+	case api.SubjectFlush:
+		err = handle(body, reply, c.serveFlush)
+	case api.SubjectTrace:
+		err = handle(body, reply, c.serveTrace)
+	default:
+		c.fail(reply, api.CodeUnsupported, fmt.Errorf("this node has no %s; docs/api.md lists what it answers", name))
+	}
+	switch {
+	case err == nil:
+	case errors.Is(err, errDraining):
+		c.fail(reply, api.CodeUnavailable, err)
+	case errors.Is(err, mesh.ErrBusy), errors.Is(err, mesh.ErrTooManySubscriptions):
+		c.fail(reply, api.CodeLimit, err)
+	default:
+		c.fail(reply, api.CodeBadRequest, err)
+	}
+}
+
+// handle refuses a field that it does not know: a requirement must never be ignored.
+func handle[Request any](body []byte, reply string, serve func(Request, string) error) error {
+	var request Request
+	if len(bytes.TrimSpace(body)) > 0 {
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&request); err != nil {
+			return fmt.Errorf("the request cannot be read: %.200s; send a JSON object as in docs/api.md", strings.TrimPrefix(err.Error(), "json: "))
+		}
+	}
+	return serve(request, reply)
+}
+
+func (c *core) serveSub(r api.SubRequest, reply string) error {
+	if err := subject.CheckPattern(r.Subject); err != nil {
+		return err
+	}
+	switch {
+	case c.draining:
+		return errDraining
+	case staysLocal(r.Subject):
+		return fmt.Errorf("the subject %q is NATS's or the node's own; use an ordinary NATS subscription for it", r.Subject)
+	case subject.CheckLiteral(r.Deliver) != nil || !c.listens(r.Deliver):
+		return fmt.Errorf("nobody has subscribed to the deliver subject %.80q; subscribe to an inbox without wildcards first, and name it in deliver", r.Deliver)
+	}
+	c.endPrivate(r.Deliver)
+	id, err := c.mesh.Subscribe(0, mesh.Subscription{Subject: r.Subject, Private: true})
+	if err != nil {
+		return err
+	}
+	c.local.private[r.Deliver], c.local.inboxes[id] = id, r.Deliver
+	if err = c.mesh.WhenKnown(c.now, func() { answer(c, reply, api.SubReply{OK: true, Node: c.name}) }); err != nil {
+		c.endPrivate(r.Deliver)
+	}
+	return err
+}
+
+func (c *core) serveFlush(r api.FlushRequest, reply string) error {
+	wait, err := optionalDuration("wait", r.Wait, defaultFlushWait)
+	switch {
+	case err != nil:
+		return err
+	case c.draining:
+		return errDraining
+	case len(r.Subjects) > api.MaxFlushSubjects:
+		return fmt.Errorf("the request names %d subjects; send at most %d at a time", len(r.Subjects), api.MaxFlushSubjects)
+	case r.Priority != nil && (*r.Priority < qos.MinPriority || *r.Priority > qos.MaxPriority):
+		return fmt.Errorf("priority is %d; give a whole number from 0 to 9", *r.Priority)
+	case len(r.Subjects) == 0:
+		answer(c, reply, api.FlushReply{OK: true, Drained: true})
+		return nil
+	}
+	lanes := make([]mesh.Lane, len(r.Subjects))
+	for i, name := range r.Subjects {
+		s := c.intake.lookUp([]byte(name))
+		if s.err != nil {
+			return s.err
+		}
+		lanes[i] = mesh.Lane{Subject: s.name, Publisher: event.PublisherOf([]byte(r.Source)), Priority: s.topic.offer().Priority}
+		if r.Priority != nil {
+			lanes[i].Priority = *r.Priority
+		}
+	}
+	return c.mesh.WhenDrained(c.now, lanes, min(wait, maxFlushWait), func(drained bool) {
+		answer(c, reply, api.FlushReply{OK: true, Drained: drained})
+	})
+}
+
+func (c *core) serveTrace(r api.TraceRequest, reply string) error {
+	since, err := optionalDuration("since", r.Since, 0)
+	if err = errors.Join(subject.CheckPattern(r.Subject), err); err != nil {
+		return err
+	}
+	return c.mesh.Trace(c.now, c.wall(), r.Subject, since, func(found api.TraceReply) {
+		for len(toJSON(found)) > api.MaxDataBytes && len(found.Events) > 0 {
+			found.Events = found.Events[(len(found.Events)+3)/4:]
+		}
+		answer(c, reply, found)
+	})
+}
+
+func optionalDuration(field, text string, otherwise time.Duration) (time.Duration, error) {
+	if text == "" {
+		return otherwise, nil
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%s is %.40q; give a positive duration such as 30s", field, text)
+	}
+	return d, nil
+}
+
+func answer[Reply any](c *core, reply string, value Reply) {
+	if c.tell(leaf.Message{Subject: reply, Body: toJSON(value)}) == drop.Oversized {
+		c.fail(reply, api.CodeLimit, errors.New("the answer is too large for one message"))
+	}
+}
+
+// fail tells the sender of a request or an event why it was refused, if it gave a reply subject.
+func (c *core) fail(reply string, code api.Code, err error) {
+	if subject.CheckLiteral(reply) == nil {
+		c.tell(leaf.Message{Subject: reply, Body: toJSON(api.Error{Message: err.Error(), Code: code})})
+	}
+}
+
+func toJSON[T any](value T) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return toJSON(api.Error{Message: err.Error(), Code: api.CodeUnavailable}) // a time beyond the year 9999
+	}
+	return text
+}

@@ -1,0 +1,212 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/leaf"
+	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// linkSubject is the one subject on a link. Every message carries it, so it is short.
+	linkSubject = "w"
+	// writeBytes is what one turn may prepare for one write.
+	writeBytes = 128 << 10
+	// lingerFor is how long a closing connection waits for the other end to
+	// read the reason. Closing sooner could reset it unread.
+	lingerFor = time.Second
+)
+
+var errNothingSaid = errors.New("the other end hung up without a word")
+
+// connection carries the mesh's messages over a socket, as a NATS leaf connection.
+type connection struct {
+	core    *core
+	socket  net.Conn
+	address string
+	dialled bool
+	wake    chan struct{}
+	// greeted is set once the other end's INFO or CONNECT has been read.
+	greeted bool
+
+	// These need a turn.
+	conn *mesh.Conn
+	// linked is set if it ever became a link.
+	linked bool
+	// lines are protocol lines that wait to be written.
+	lines []byte
+}
+
+func (c *core) connect(socket net.Conn, address string, dialled bool) *connection {
+	k := &connection{core: c, socket: socket, address: address, dialled: dialled, wake: make(chan struct{}, 1)}
+	greeting := leaf.Greeting{ID: c.id, Name: c.name, Weir: wire.Protocol}
+	if dialled {
+		k.lines = leaf.AppendGreeting(nil, leaf.Connect, greeting)
+	} else {
+		greeting.ClientID, greeting.InfoOnConnect, greeting.MaxPayload = 1, true, link.MaxMessageBytes
+		k.lines = leaf.AppendGreeting(nil, leaf.Info, greeting)
+	}
+	k.lines = leaf.AppendSub(k.lines, linkSubject)
+	c.enter()
+	defer c.leave()
+	k.conn = c.mesh.Connect(c.now, address)
+	c.connections[k.conn] = k
+	return k
+}
+
+// linger bounds all that is left to do on the socket, a write that is stuck too.
+func (k *connection) linger() {
+	_ = k.socket.SetDeadline(time.Now().Add(lingerFor)) // it fails only on a closed socket
+}
+
+// run returns why the connection ended.
+func (k *connection) run() error {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		if err := k.write(); err != nil {
+			_ = k.disconnect(describe(err))
+		}
+		if tcp, ok := k.socket.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite() // it may be broken already
+		}
+	}()
+	err := k.disconnect(k.read())
+	<-written
+	_ = k.socket.Close() // there is nothing left to lose
+	k.core.enter()
+	delete(k.core.connections, k.conn)
+	k.core.leave()
+	return err
+}
+
+func (k *connection) disconnect(cause error) error {
+	k.core.enter()
+	defer k.core.leave()
+	if errors.Is(cause, leaf.ErrProtocol) {
+		k.lines = leaf.AppendErr(k.lines, "This is the link port of a weir node, for other weir nodes only")
+	}
+	return k.core.mesh.Disconnect(k.core.now, k.conn, cause)
+}
+
+// write returns nil when the mesh has ended the connection.
+func (k *connection) write() error {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	var out, message []byte
+	for c := k.core; ; {
+		var again time.Duration
+		var over error
+		c.enter()
+		out, k.lines = append(out[:0], k.lines...), nil
+		for len(out) < writeBytes {
+			if message, again, over = c.mesh.Next(c.now, k.conn, message[:0]); len(message) == 0 {
+				break
+			}
+			out = leaf.AppendMsg(out, leaf.Message{Subject: linkSubject, Body: message})
+		}
+		c.leave()
+
+		if len(out) > 0 {
+			if _, err := k.socket.Write(out); err != nil {
+				return err
+			}
+		}
+		if over != nil {
+			return nil //nolint:nilerr // the mesh keeps its reason for Disconnect
+		}
+		wait := again - time.Since(c.started)
+		if again == event.Never {
+			<-k.wake
+		} else if wait > 0 {
+			timer.Reset(wait)
+			select {
+			case <-k.wake:
+			case <-timer.C:
+			}
+		}
+	}
+}
+
+func (k *connection) read() error {
+	r := leaf.NewReader(k.socket, link.MaxMessageBytes)
+	var op leaf.Op
+	for c := k.core; ; {
+		err := r.Read(&op)
+		c.enter()
+		for err == nil {
+			if err = k.handle(&op); err != nil || !r.Ready() {
+				break
+			}
+			err = r.Read(&op)
+		}
+		c.leave()
+		switch {
+		case err == nil:
+		case !k.greeted && errors.Is(err, io.EOF):
+			return errNothingSaid
+		default:
+			return describe(err)
+		}
+	}
+}
+
+// describe leaves out the port numbers, so that the same fault reads the same each time.
+func describe(err error) error {
+	var op *net.OpError
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the other end hung up")
+	case errors.Is(err, leaf.ErrProtocol):
+		return fmt.Errorf("%w; only weir nodes belong on a link", err)
+	case errors.As(err, &op):
+		return op.Err
+	}
+	return err
+}
+
+func (k *connection) handle(op *leaf.Op) error {
+	c := k.core
+	switch {
+	case !k.greeted:
+		k.greeted = true
+		return k.checkGreeting(op)
+	case op.Kind == leaf.Msg:
+		c.mesh.Receive(c.now, k.conn, op.Body)
+		if !k.linked && k.conn.Linked() {
+			k.linked = true
+			delete(c.problems, k.address)
+		}
+	case op.Kind == leaf.Ping && len(k.lines) == 0:
+		k.lines = append(k.lines, leaf.PongLine...)
+		c.woken = append(c.woken, k.wake)
+	case op.Kind == leaf.Err:
+		return fmt.Errorf("the other end hung up, saying %.200q", op.Text)
+	}
+	return nil
+}
+
+func (k *connection) checkGreeting(op *leaf.Op) error {
+	var g leaf.Greeting
+	want := leaf.Connect
+	if k.dialled {
+		want = leaf.Info
+	}
+	switch {
+	case op.Kind != want || json.Unmarshal(op.Text, &g) != nil:
+		return fmt.Errorf("%w: it does not begin with a greeting", leaf.ErrProtocol)
+	case k.dialled && g.Weir == 0:
+		return errors.New("that is a NATS port; give --peer the other node's --link-listen address")
+	case g.Lang != "":
+		return fmt.Errorf("%w: it is a NATS client, which should use the --listen address", leaf.ErrProtocol)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/telemetry"
+)
+
+// core drives the mesh protocol with the clock, the tap and the links. Each of
+// those has its goroutines, and they take turns: between enter and leave one of
+// them has the mesh and every field below mu, and does no I/O.
+type core struct {
+	id        string
+	labels    map[string]string
+	log       *slog.Logger
+	server    *embedded
+	telemetry *telemetry.Telemetry
+	started   time.Time
+	wall      func() time.Time
+
+	stop    chan struct{}
+	running sync.WaitGroup
+	// writing orders the writes to the tap. It is taken before mu.
+	writing sync.Mutex
+	spare   []byte
+
+	mu sync.Mutex
+	// now is the time of this turn, since started.
+	now         time.Duration
+	mesh        *mesh.Node
+	name        string
+	tap         tap
+	local       localInterest
+	intake      intake
+	connections map[*mesh.Conn]*connection
+	// woken holds the connections' writers that are due a signal.
+	woken   []chan struct{}
+	notices []mesh.Notice
+	// problems says, for each peer address, why there is no link.
+	problems map[string]string
+	draining bool
+	header   []byte // scratch
+	warnings throttle
+}
+
+func newCore(n *Node, wall func() time.Time, sampler telemetry.Sampler, config mesh.Config) *core {
+	c := &core{
+		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
+		started: time.Now(), wall: wall, stop: make(chan struct{}),
+		local: newLocalInterest(), intake: newIntake(n.config.Topics, sampler, config.Rand),
+		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
+	}
+	c.mesh = mesh.New(0, config, (*driver)(c))
+	return c
+}
+
+// Start returns once the tap sees every publish.
+func (c *core) Start() error {
+	conn, err := c.attachTap()
+	if err != nil {
+		return err
+	}
+	c.running.Go(func() { c.runTap(conn) })
+	c.running.Go(c.tick)
+	if err := c.syncTap(); err != nil {
+		_ = c.Close() // the first error is the one to tell
+		return err
+	}
+	return nil
+}
+
+func (c *core) tick() {
+	ticker := time.NewTicker(mesh.TickEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			c.enter()
+			c.mesh.Tick(c.now)
+			c.leave()
+		case <-c.stop:
+			return
+		}
+	}
+}
+
+func (c *core) enter() {
+	c.mu.Lock()
+	c.now = time.Since(c.started)
+}
+
+// leave ends a turn, and then does the I/O that the turn asked for.
+func (c *core) leave() {
+	for len(c.notices) > 0 {
+		notice := c.notices[0]
+		c.notices = c.notices[1:]
+		c.publishNotice(notice)
+	}
+	var few [4]chan struct{}
+	woken := append(few[:0], c.woken...)
+	c.woken = c.woken[:0]
+	flush := len(c.tap.out) > 0
+	c.mu.Unlock()
+
+	for _, wake := range woken {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+	if flush {
+		c.flushTap()
+	}
+}
+
+// Status may be called at any time, after Close too.
+func (c *core) Status() api.Status {
+	c.enter()
+	defer c.leave()
+	return c.status()
+}
+
+func (c *core) status() api.Status {
+	s := c.mesh.Status(c.now)
+	s.ID, s.Labels, s.SlowClients = c.id, c.labels, int64(c.server.NumSlowConsumersClients())
+	for _, address := range slices.Sorted(maps.Keys(c.problems)) {
+		s.Problems = append(s.Problems, "peer "+address+": "+c.problems[address])
+	}
+	return s
+}
+
+// Healthy reports whether the node takes events.
+func (c *core) Healthy() bool {
+	c.enter()
+	defer c.leave()
+	return c.tap.conn != nil && !c.draining
+}
+
+// Drain takes what clients have sent so far and nothing more, waits for the
+// links to empty, and says goodbye on them.
+func (c *core) Drain(limit time.Duration) {
+	deadline := time.Now().Add(limit)
+	_ = c.syncTap() // with no tap there is nothing to take
+	c.enter()
+	c.draining = true
+	c.mesh.Retire(c.now)
+	for !c.mesh.Settled() && time.Now().Before(deadline) {
+		c.leave()
+		time.Sleep(5 * time.Millisecond)
+		c.enter()
+	}
+	if lost := c.mesh.Leave(c.now); lost > 0 {
+		c.log.Warn("stopping with events unsent", "events", lost)
+	}
+	c.leave()
+}
+
+// Close hands the server what is left for its clients, and stops.
+func (c *core) Close() error {
+	_ = c.syncTap() // with no tap there is nothing to hand over
+	c.enter()
+	close(c.stop)
+	conn := c.tap.conn
+	c.leave()
+	if conn != nil {
+		_ = conn.Close() // its reader may have closed it
+	}
+	c.running.Wait()
+	return nil
+}
+
+// throttle keeps a fault that repeats from filling the log.
+type throttle struct {
+	next    time.Duration
+	skipped int
+}
+
+// warn logs ten warnings at once, and then one a second. It needs a turn.
+func (c *core) warn(message string, attributes ...slog.Attr) {
+	const burst = 10
+	t := &c.warnings
+	if t.next = max(t.next, c.now); t.next >= c.now+burst*time.Second {
+		t.skipped++
+		return
+	}
+	t.next += time.Second
+	if t.skipped > 0 {
+		attributes = append(attributes, slog.Int("warnings_skipped", t.skipped))
+		t.skipped = 0
+	}
+	c.log.LogAttrs(context.Background(), slog.LevelWarn, message, attributes...)
+}

@@ -1,0 +1,119 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/leaf"
+	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/telemetry"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// driver is the core as the mesh sees it. Its methods run within a turn.
+type driver core
+
+func (d *driver) Wake(conn *mesh.Conn) {
+	if k := d.connections[conn]; k != nil {
+		d.woken = append(d.woken, k.wake)
+	}
+}
+
+func (d *driver) Ended(conn *mesh.Conn) {
+	d.connections[conn].linger()
+	d.Wake(conn)
+}
+
+func (d *driver) Notify(notice mesh.Notice) { d.notices = append(d.notices, notice) }
+
+// Deliver reports a drop if any subscriber that is still there misses the event, or if none is.
+func (d *driver) Deliver(e *event.Event, route *event.Route) drop.Reason {
+	c := (*core)(d)
+	m := leaf.Message{Subject: e.Subject, Reply: mesh.ReturnAddress(e), Queues: route.Queues, Header: e.Header, Body: e.Body}
+	why, wanted := drop.None, route.Plain || len(route.Queues) > 0
+	if wanted {
+		why = c.write(m)
+	}
+	if len(route.Subscriptions) > 0 {
+		m.Queues, m.Header = nil, c.privateHeader(e)
+	}
+	for _, id := range route.Subscriptions {
+		if m.Subject = c.local.inboxes[id]; m.Subject != "" {
+			why, wanted = cmp.Or(c.write(m), why), true
+		}
+	}
+	if !wanted {
+		return drop.Unsubscribed
+	}
+	return why
+}
+
+// privateHeader adds what an inbox hides and what a bare message lacks. It is
+// valid until the next call.
+func (c *core) privateHeader(e *event.Event) []byte {
+	h := attrs.AppendOpenHeader(c.header[:0], e.Header, isOurs)
+	h = attrs.AppendHeader(h, api.HeaderSubject, e.Subject)
+	h = attrs.AppendHeader(h, api.HeaderNode, e.Origin(c.name))
+	if e.Serial != 0 {
+		h = attrs.AppendHeader(h, api.HeaderID, e.GivenID())
+	}
+	if e.UnixNano != 0 {
+		h = attrs.AppendHeader(h, api.HeaderTime, time.Unix(0, e.UnixNano).UTC().Format(time.RFC3339Nano))
+	}
+	if e.Trace != nil && e.Trace.SpanID != [8]byte{} {
+		if found, _ := attrs.Read(e.Header, e.Body, new(qos.Offer)); found.Traceparent == nil {
+			h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
+		}
+	}
+	c.header = append(h, "\r\n"...)
+	return c.header
+}
+
+// isOurs keeps a publisher from forging the headers that the node adds.
+func isOurs(name []byte) bool {
+	if len(name) == 0 || name[0]|0x20 != 'w' {
+		return false
+	}
+	for _, ours := range [...]string{api.HeaderSubject, api.HeaderNode, api.HeaderID, api.HeaderTime} {
+		if bytes.EqualFold(name, []byte(ours)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *driver) Span(s mesh.Stay) {
+	wall := d.wall()
+	span := telemetry.Span{
+		TraceID: s.Trace.TraceID, SpanID: s.SpanID, ParentID: s.Trace.SpanID,
+		Start: wall.Add(s.Arrived - d.now), End: wall.Add(s.Ended - d.now),
+		Subject: s.Subject, EventID: s.ID, EventSource: s.Source, Priority: s.Priority, Bytes: len(s.Body),
+		To: s.To, Wait: s.Ended - s.Arrived, Latency: s.Ended - s.Taken,
+		Outcome: s.Outcome, Reason: s.Reason.String(), Detail: s.Detail,
+	}
+	if len(s.Via) > 0 {
+		span.From, span.Transit = s.Via[len(s.Via)-1], wire.Duration(s.TimesUS[len(s.TimesUS)-1])
+	}
+	d.telemetry.Record(span)
+}
+
+// startTrace gives a trace that begins here one root, however many links the event takes.
+func (c *core) startTrace(e *event.Event) {
+	if !c.telemetry.Tracing() {
+		return
+	}
+	binary.BigEndian.PutUint64(e.Trace.SpanID[:], c.intake.rand.Uint64()|1)
+	wall := c.wall()
+	c.telemetry.Record(telemetry.Span{
+		TraceID: e.Trace.TraceID, SpanID: e.Trace.SpanID, Start: wall, End: wall,
+		Subject: e.Subject, Priority: e.Priority, Bytes: len(e.Body),
+	})
+}

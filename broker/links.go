@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/mesh"
+)
+
+const (
+	// maxConnections bounds the connections that others have opened, linked or not.
+	maxConnections = 1024
+	// dialTimeout leaves a radio link time for a lost SYN or two.
+	dialTimeout = 15 * time.Second
+	// The wait before dialling again doubles from minRedial to maxRedial. A
+	// connection that lasted steadyAfter starts it afresh.
+	minRedial   = 20 * time.Millisecond
+	maxRedial   = 2 * time.Second
+	steadyAfter = time.Second
+)
+
+// links opens and accepts the connections to other nodes.
+type links struct {
+	core     *core
+	listener net.Listener // nil if there is none
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+}
+
+func listenForLinks(c *core, address string) (*links, error) {
+	l := &links{core: c}
+	if address != "" {
+		// The links' own probes stand in for TCP's keep-alive.
+		config := net.ListenConfig{KeepAlive: -1}
+		var err error
+		if l.listener, err = config.Listen(context.Background(), "tcp", address); err != nil {
+			return nil, cannotListen("link-listen", address, err)
+		}
+	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l, nil
+}
+
+func (l *links) Serve(peers []string) {
+	if l.listener != nil {
+		l.running.Go(l.accept)
+	}
+	for _, address := range peers {
+		l.running.Go(func() { l.dial(address) })
+	}
+}
+
+// Close waits for the connections to say their goodbyes.
+func (l *links) Close() (err error) {
+	l.cancel()
+	if l.listener != nil {
+		err = l.listener.Close()
+	}
+	l.running.Wait()
+	return err
+}
+
+func (l *links) accept() {
+	room := make(chan struct{}, maxConnections)
+	for {
+		socket, err := l.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			select {
+			case room <- struct{}{}:
+				l.running.Go(func() {
+					defer func() { <-room }()
+					k := l.core.connect(socket, socket.RemoteAddr().String(), false)
+					if err := k.run(); !k.linked && !benign(err) {
+						l.refused(k.address, err)
+					}
+				})
+				continue
+			default:
+				err = errors.Join(fmt.Errorf("the link port has %d connections already", maxConnections), socket.Close())
+			}
+		}
+		l.refused(l.listener.Addr().String(), err)
+		l.pause(minRedial)
+	}
+}
+
+func (l *links) refused(address string, err error) {
+	l.core.enter()
+	defer l.core.leave()
+	l.core.warn("link refused", slog.String("address", address), slog.Any("error", err))
+}
+
+// benign reports whether a connection ended for a reason that needs no remedy.
+func benign(err error) bool {
+	return errors.Is(err, mesh.ErrRedundant) || errors.Is(err, mesh.ErrLeaving) || errors.Is(err, errNothingSaid)
+}
+
+// dial keeps a link to the node at an address. It holds back while that node
+// is linked some other way, and dials beside a connection that has gone silent.
+func (l *links) dial(address string) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	var name string
+	for backoff := minRedial; l.ctx.Err() == nil; backoff = min(2*backoff, maxRedial) {
+		socket, err := dialer.DialContext(l.ctx, "tcp", address)
+		if err == nil {
+			began := time.Now()
+			k := l.core.connect(socket, address, true)
+			ended := make(chan error, 1)
+			l.running.Go(func() { ended <- k.run() })
+			var linked bool
+			if name, linked, err = l.watch(k, ended); linked {
+				// A link that fails at once, again and again, is still worth a quick retry.
+				backoff = min(backoff, 5*minRedial)
+				if time.Since(began) > steadyAfter {
+					backoff = minRedial
+				}
+				err = nil
+			}
+		} else {
+			err = fmt.Errorf("%w; is a node running there with --link-listen?", err)
+		}
+		l.report(address, err)
+		l.pause(backoff/2 + rand.N(backoff/2))
+		for l.ctx.Err() == nil && !l.wants(name) {
+			l.report(address, nil)
+			l.pause(4 * mesh.TickEvery)
+		}
+	}
+}
+
+// watch returns when a connection has ended, or should be replaced.
+func (l *links) watch(k *connection, ended <-chan error) (name string, linked bool, err error) {
+	ticker := time.NewTicker(4 * mesh.TickEvery)
+	defer ticker.Stop()
+	for over := false; !over; {
+		select {
+		case err = <-ended:
+			over = true
+		case <-ticker.C:
+		}
+		c := l.core
+		c.enter()
+		if name, linked = k.conn.Peer(), k.linked; linked {
+			over = over || c.mesh.Wants(c.now, name)
+		}
+		c.leave()
+	}
+	return name, linked, err
+}
+
+func (l *links) wants(name string) bool {
+	l.core.enter()
+	defer l.core.leave()
+	return l.core.mesh.Wants(l.core.now, name)
+}
+
+// report shows in the status why an address gives no link, and logs each new reason.
+func (l *links) report(address string, err error) {
+	c := l.core
+	c.enter()
+	defer c.leave()
+	if err == nil || benign(err) && !errors.Is(err, errNothingSaid) || l.ctx.Err() != nil {
+		delete(c.problems, address)
+		return
+	}
+	if problem := err.Error(); c.problems[address] != problem {
+		c.problems[address] = problem
+		level := slog.LevelWarn
+		if errors.Is(err, mesh.ErrNameTaken) {
+			level = slog.LevelError
+		}
+		c.log.Log(l.ctx, level, "no link to peer; still trying", "address", address, "error", err)
+	}
+}
+
+func (l *links) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-l.ctx.Done():
+	}
+}
