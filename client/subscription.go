@@ -100,7 +100,7 @@ func (s *Subscription) watch(changes <-chan nats.Status) error {
 			if s.options.resubscribed != nil {
 				s.options.resubscribed()
 			}
-		case errors.As(err, &refusal) && refusal.Code != api.CodeUnavailable:
+		case errors.As(err, &refusal) && refusal.Code != api.CodeUnavailable && refusal.Code != api.CodeLimit:
 			return fmt.Errorf("%w: the node refused it after a reconnect: %w", ErrClosed, err)
 		default:
 			retry = time.After(resubscribePause)

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weir-mesh/weir/client"
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/subject"
 )
@@ -103,7 +104,10 @@ func subscribe(ctx context.Context, c *client.Client, pattern string, stderr io.
 	sub, err := c.Subscribe(ctx, pattern, client.WithResubscribed(func() {
 		fmt.Fprintln(stderr, "ready again:", printable(pattern))
 	}))
+	var refusal *api.Error
 	switch {
+	case errors.As(err, &refusal) && refusal.Code == api.CodeBadRequest:
+		return nil, usageError(err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, errors.New("timed out before every node knew the subscription; raise --timeout, or check the links with `weir status`")
 	case errors.Is(err, context.Canceled):

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+)
+
+func TestPrintableEscapesWhatSteersATerminal(t *testing.T) {
+	got := printable("é \"q\" \x1b[2J\r\n\t\u009b\u202e\xff")
+	if want := `é "q" \x1b[2J\r\n\t\u009b\u202e\xff`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestProgressLine(t *testing.T) {
+	got := progressLine(1200, 512<<10, 2<<20, 1234*time.Millisecond)
+	if want := "1200 events sent in 1.2s, 25% of 2 MiB"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestStatusTables(t *testing.T) {
+	var out strings.Builder
+	printStatus(&out, api.Status{
+		Node: "a", UptimeSeconds: 61.5, Labels: map[string]string{"site": "\x1bx"},
+		Problems: []string{"two nodes are named b"},
+		Dropped:  map[string]uint64{"expired": 0, "shed": 7},
+		Links: []api.Link{
+			{
+				Peer: "b", State: api.LinkUp, DelayMS: 20.12, BitsPerSecond: 9_710_000, Address: "host:1", QueuedEvents: 2, QueuedBytes: 2048,
+				Queues: []api.Queue{{Priority: 1, Events: 2, Bytes: 2048, OldestMS: 1500}},
+			},
+			{Peer: "c", State: api.LinkDown},
+		},
+		Routes:  []api.Route{{To: "c", Path: []string{"a", "b", "c"}, DelayMS: 25, Degraded: true}},
+		Latency: []api.Latency{{Priority: 9, Count: 100, SumMS: 2100, Buckets: [15]uint64{4: 98, 5: 1, 14: 1}}},
+	})
+	want := `node           a, up for 1m1s
+labels         site=\x1bx
+subscriptions  0 local, 0 remote
+events         0 taken, 0 unwanted, 0 relayed, 0 delivered, 0 late, 0 missing
+dropped        7 shed
+problem        two nodes are named b
+
+LINK  STATE  DELAY    BANDWIDTH    QUEUED     SENT     RECEIVED  ADDRESS
+b     up     20.1 ms  9.71 Mbit/s  2 (2 KiB)  0 (0 B)  0 (0 B)   host:1
+c     down   -        -            0 (0 B)    0 (0 B)  0 (0 B)
+
+QUEUE FOR  PRIORITY  QUEUED     OLDEST
+b          1         2 (2 KiB)  1.50 s
+
+ROUTE TO  DELAY    PATH
+c         25.0 ms  a > b > c (degraded)
+
+PRIORITY  DELIVERED  MEAN LATENCY  P99
+9         100        21.0 ms       <= 50.0 ms
+`
+	if out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
+func TestTraceOfADroppedEvent(t *testing.T) {
+	var out strings.Builder
+	printTrace(&out, api.TracedEvent{
+		Time: time.Unix(0, 0), Subject: "x", Source: "/s", ID: "1\n", Priority: 1, LatencyMS: 2001,
+		Outcome: api.OutcomeDropped, Reason: "expired", Detail: "its validity ran out",
+		Hops: []api.Hop{{Node: "a", To: "b", WaitMS: 0.2, TransitMS: 20}, {Node: "b", To: "c", WaitMS: 1980}},
+	})
+	want := `1970-01-01T00:00:00.000Z  x  priority 1  dropped (expired) after 2.00 s
+  source /s  id 1\n
+  a > b  waited 0.2 ms  crossed in 20.0 ms
+  b > c  waited 1.98 s  dropped (expired): its validity ran out
+`
+	if out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}

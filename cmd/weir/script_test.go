@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/testmesh"
+)
+
+// TestMain puts weir on the PATH of the tests.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"weir": main})
+}
+
+// scriptState is the key of a script's *script.
+type scriptState struct{}
+
+type script struct {
+	t       testing.TB
+	restart func()
+}
+
+func TestScripts(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txtar")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no scripts: %v", err)
+	}
+	testscript.Run(t, testscript.Params{
+		Files: files,
+		Setup: func(env *testscript.Env) error {
+			s := &script{t: env.T().(testing.TB)}
+			env.Values[scriptState{}] = s
+			// No script may reach a real node on the default port. Nothing can listen on port 0.
+			env.Setenv("WEIR_URL", "nats://127.0.0.1:0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits":      scriptExits,
+			"await":      scriptAwait,
+			"append":     scriptAppend,
+			"mesh":       scriptMesh,
+			"lone-node":  scriptLoneNode,
+			"restart":    func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
+			"plain-nats": scriptPlainNATS,
+		},
+	})
+}
+
+func stateOf(ts *testscript.TestScript) *script { return ts.Value(scriptState{}).(*script) }
+
+// exits CODE COMMAND… runs a command that must end with that exit code.
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	var exit *exec.ExitError
+	if err := ts.Exec(args[1], args[2:]...); errors.As(err, &exit) {
+		code = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit %d, want %s", code, args[0])
+	}
+}
+
+// await FILE REGEXP waits until a background command has written a match.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[1])
+	testmesh.Eventually(stateOf(ts).t, args[1]+" in "+args[0], func() bool {
+		text, _ := os.ReadFile(ts.MkAbs(args[0]))
+		return pattern.Match(text)
+	})
+}
+
+// append FILE LINE adds a line to a file.
+func scriptAppend(ts *testscript.TestScript, _ bool, args []string) {
+	f, err := os.OpenFile(ts.MkAbs(args[0]), os.O_APPEND|os.O_WRONLY, 0)
+	ts.Check(err)
+	_, err = f.WriteString(args[1] + "\n")
+	ts.Check(errors.Join(err, f.Close()))
+}
+
+// mesh NAME… starts a line of nodes. $NAME, in upper case, is the URL of each,
+// and $WEIR_URL that of the first.
+func scriptMesh(ts *testscript.TestScript, _ bool, names []string) {
+	nodes := testmesh.Line(stateOf(ts).t, names...)
+	for _, node := range nodes {
+		ts.Setenv(strings.ToUpper(node.Name()), node.URL())
+	}
+	ts.Setenv("WEIR_URL", nodes[0].URL())
+}
+
+// lone-node starts a node at $WEIR_URL, which restart replaces with a new one.
+func scriptLoneNode(ts *testscript.TestScript, _ bool, _ []string) {
+	s := stateOf(ts)
+	node := testmesh.Start(s.t, "lone")
+	front := testmesh.Proxy(s.t, node.URL(), netem.Shape{})
+	ts.Setenv("WEIR_URL", "nats://"+front.Addr())
+	s.restart = func() {
+		old := node
+		node = testmesh.Start(s.t, "lone")
+		front.SetTarget(testmesh.Address(node.URL()))
+		ts.Check(old.Close())
+	}
+}
+
+// plain-nats USER PASSWORD starts a NATS server that is no node, at the address $PLAIN.
+func scriptPlainNATS(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv("PLAIN", testmesh.Address(testmesh.PlainNATS(stateOf(ts).t, args[0], args[1])))
+}
