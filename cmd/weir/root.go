@@ -19,6 +19,9 @@ const (
 // commands lists the subcommands, one a line.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newDemoCommand(),
+		newNodeCommand(),
+		newUpCommand(),
 		newPubCommand(),
 		newSubCommand(),
 		newStatusCommand(),

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-mesh/weir/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	var length time.Duration
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch alarms cross an overloaded uplink, and a cut link routed round",
+		Long: `Run a small refinery in one process, on free ports, and narrate what is measured there:
+a thin uplink under overload, alarms that arrive anyway, and a silent link that is routed round.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if length <= 0 {
+				return usageError(fmt.Errorf("--for is %v; give a positive duration such as 10s or 5m", length))
+			}
+			return startFailure(cmd, demo.Run(cmd.Context(), demo.Options{For: length, Out: cmd.OutOrStdout(), PrintTrace: printTrace}))
+		},
+	}
+	cmd.Flags().DurationVar(&length, "for", demo.DefaultLength, "a shorter `DURATION` hurries the story; a longer one keeps the mesh running after it")
+	return cmd
+}

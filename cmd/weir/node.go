@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-mesh/weir/broker"
+	"github.com/weir-mesh/weir/internal/identity"
+)
+
+func newNodeCommand() *cobra.Command {
+	var flags nodeFlags
+	cmd := &cobra.Command{
+		Use:   "node",
+		Short: "Run one node",
+		Long: `Run one node until SIGTERM or Ctrl-C, on which it drains its queues and exits.
+With no flags it serves NATS on 127.0.0.1:4222 and HTTP on 127.0.0.1:8422. It logs on stderr.`,
+		Example: `  weir node --name control --link-listen 127.0.0.1:7422
+  weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
+  weir node -c weir.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runNode(cmd, &flags) },
+	}
+	flags.register(cmd.Flags())
+	return cmd
+}
+
+func runNode(cmd *cobra.Command, flags *nodeFlags) error {
+	config, err := flags.config(cmd.Flags())
+	if err != nil {
+		return usageError(err)
+	}
+	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
+	node, err := broker.Start(cmd.Context(), config)
+	if err != nil {
+		return startFailure(cmd, err)
+	}
+	<-cmd.Context().Done()
+	return node.Close()
+}
+
+// startFailure gives the error from starting nodes its exit code. An
+// interruption is no failure.
+func startFailure(cmd *cobra.Command, err error) error {
+	switch {
+	case errors.Is(err, broker.ErrConfig), errors.Is(err, identity.ErrOtherNode):
+		return usageError(err)
+	case cmd.Context().Err() != nil:
+		return nil
+	}
+	return err
+}

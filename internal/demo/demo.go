@@ -1,0 +1,90 @@
+// Package demo runs a small refinery in one process, and narrates what it
+// measures there.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/load"
+)
+
+// DefaultLength is how long the story takes at its own pace.
+const DefaultLength = 25 * time.Second
+
+// Options say how to run the demo.
+type Options struct {
+	// For is its length. A short one hurries the story, as far as the mesh
+	// allows. After a long one's story, the refinery keeps running.
+	For time.Duration
+	Out io.Writer
+	// PrintTrace shows an event's way as `weir trace` does.
+	PrintTrace func(io.Writer, api.TracedEvent)
+}
+
+// show is one run of the demo.
+type show struct {
+	*refinery
+	Options
+	start   time.Time
+	sensors sync.WaitGroup
+	fail    context.CancelCauseFunc
+}
+
+// Run returns when the demo is over, or with no error when ctx ends.
+func Run(ctx context.Context, o Options) error {
+	r, err := startRefinery(ctx)
+	if err == nil {
+		s := &show{refinery: r, Options: o, start: time.Now()}
+		err = errors.Join(s.run(ctx), r.close())
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // an interruption is how a long demo ends
+	}
+	return err
+}
+
+func (s *show) run(ctx context.Context) error {
+	ctx, s.fail = context.WithCancelCause(ctx)
+	defer s.sensors.Wait()
+	defer s.fail(nil)
+
+	s.introduce()
+	story := min(s.For, DefaultLength)
+	for _, act := range []struct {
+		play    func(ctx context.Context, until time.Time) error
+		percent time.Duration // of the story, at its end
+	}{{s.quiet, 12}, {s.overload, 56}, {s.cut, 84}, {s.repair, 100}} {
+		until := notBeforeShortestAct(s.start.Add(story * act.percent / 100))
+		if err := act.play(ctx, until); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+	if s.For > story {
+		return s.keepRunning(ctx, s.start.Add(s.For))
+	}
+	s.say("\nTo explore the mesh for longer: weir demo --for 10m")
+	return nil
+}
+
+func (s *show) switchOn(ctx context.Context, sensor *load.Flow) {
+	s.sensors.Go(func() {
+		if err := sensor.Publish(ctx); err != nil {
+			s.fail(err)
+		}
+	})
+}
+
+// watch waits until a time, and returns the period since from.
+func watch(ctx context.Context, from, until time.Time) (load.Period, error) {
+	select {
+	case <-time.After(time.Until(until)):
+	case <-ctx.Done():
+	}
+	return load.Since(from), context.Cause(ctx)
+}

@@ -1,0 +1,71 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/weir-mesh/weir/broker"
+	"github.com/weir-mesh/weir/internal/load"
+	"github.com/weir-mesh/weir/internal/topology"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var lineAndIsland = topology.Topology{
+	Nodes: []string{"a", "b", "c", "x", "y"},
+	Links: []topology.Link{{A: "a", B: "b"}, {A: "c", B: "b", Delay: 30 * time.Millisecond}, {A: "x", B: "y"}},
+}
+
+func TestEventsCrossTheEmulatedLinks(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	l, err := Start(ctx, lineAndIsland, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	for to, want := range map[string][]string{"c": {"a", "b", "c"}, "x": nil} {
+		if status, err := l.Status(ctx, "a"); err != nil || !slices.Equal(PathTo(status, to), want) {
+			t.Errorf("the path to %s is %v, %v; want %v", to, PathTo(status, to), err, want)
+		}
+	}
+	if l.Link("b", "c") != l.Link("c", "b") || l.Link("a", "c") != nil || l.Node("z") != nil {
+		t.Error("a look-up is wrong")
+	}
+
+	flow, err := load.Open(ctx, l.Node("a").URL(), l.Node("c").URL(), load.Stream{Subject: "s", PerSecond: 100, Bytes: 4096})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer flow.Close()
+	start := time.Now()
+	publishing, stop := context.WithTimeout(ctx, time.Second)
+	defer stop()
+	if err := flow.Publish(publishing); err != nil {
+		t.Fatal(err)
+	}
+	r := flow.Settled(ctx, load.Since(start), time.Minute)
+	if r.Sent == 0 || r.Missing+r.Duplicates != 0 || r.Percentile(0) < 30*time.Millisecond {
+		t.Errorf("got %+v, want every event once, after 30ms or more", r)
+	}
+	if got, least := l.Carried("b", "c"), int64(r.Sent*4096); got < least {
+		t.Errorf("%d bytes went from b to c, want %d or more", got, least)
+	}
+}
+
+func TestFailedStartStopsWhatItStarted(t *testing.T) {
+	_, err := Start(t.Context(), lineAndIsland, Options{Configure: func(c *broker.Config) {
+		if c.Name == "c" {
+			c.Listen = "nowhere"
+		}
+	}})
+	if !errors.Is(err, broker.ErrConfig) || !strings.Contains(err.Error(), "node c") {
+		t.Errorf("got %v", err)
+	}
+}
