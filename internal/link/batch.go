@@ -59,7 +59,8 @@ func (l *Link) addNext(now time.Duration, room, whole int, record *sentFrame) bo
 	} else if len(it.Header) > maxRemembered {
 		left += len(it.Header)
 	}
-	if now+l.window.Transit(left) > it.SendBy {
+	// What has been begun is finished while there is any hope for it.
+	if c == nil && now+l.window.Transit(left) > it.SendBy || now+l.window.LeastRoundTrip()/2 > it.Expires() {
 		l.queue.Hopeless(it)
 		return true
 	}

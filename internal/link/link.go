@@ -72,8 +72,10 @@ type Link struct {
 	receivedAt time.Duration
 	ackAt      time.Duration // event.Never while no acknowledgement is owed
 	owedBytes  int
-	qmEvent    []byte
-	decoder    decoder
+	// roundTrip counts our acknowledgements too, so that they thin out if they crowd the link.
+	roundTrip time.Duration
+	qmEvent   []byte
+	decoder   decoder
 }
 
 // New starts a connection's protocol.

@@ -57,7 +57,7 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 
 func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
 	l.owedBytes += size
-	delay := min(l.window.RoundTrip()/ackShare, maxAckDelay)
+	delay := min(l.roundTrip/ackShare, maxAckDelay)
 	if frame.Probe || l.owedBytes >= ackBytes || delay < time.Millisecond/2 {
 		delay = 0 // a timer would take longer than that
 	}
@@ -75,6 +75,7 @@ func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {
 		RoundTrip: max(now-stamp.At-held, time.Microsecond),
 		Received:  wire.Duration(frame.SentUs) - held,
 	}
+	l.roundTrip += (sample.RoundTrip - l.roundTrip) / 8
 	l.clock.add(now, stamp.At, sample.Received, sample.RoundTrip)
 	l.window.Acked(now, sample)
 	return nil

@@ -18,6 +18,9 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	record := sentFrame{priority: qmPriority}
 	qmWaits := len(l.control.waiting) > 0
 
+	if !qmWaits && l.top() < 0 {
+		l.window.Idle(now)
+	}
 	qmFirst := qmWaits && l.control.withinShare() && l.allows(now, qmPriority)
 	if !qmFirst {
 		l.fillBatch(now, &frame, &record)

@@ -7,22 +7,27 @@ const (
 	// is longer. Two clocks drift apart by about a millisecond meanwhile.
 	drainEvery       = 10 * time.Second
 	drainEveryRounds = 50
-	// stubbornRounds of a long queue, though the window shrinks, suggest that
-	// the delay is not ours. A queue of our own is gone in two.
-	stubbornRounds = 4
+	// stubbornRounds of a long queue, though the pace falls, suggest that
+	// the delay is not ours. A queue of our own is gone sooner.
+	stubbornRounds = 5
+	// So does a queue at a rate that has fallen to fallenShare.
+	fallenShare = 0.9
+	// drainShare is the pace and the window during a drain.
+	drainShare = 0.8
 )
 
-// drain is a short spell under a smaller window, which measures the delay of
+// drain is a short spell at a lower pace, which measures the delay of
 // the path without our queue. Without it, a path that got longer, or a queue
-// that another sender keeps, would shrink the window for ever.
+// that another sender keeps, would lower the pace for ever.
 type drain struct {
 	active bool
-	bytes  float64
 	// last is when the previous one ended.
 	last time.Duration
 	// again is set if that one still found a queue to remove.
 	again      bool
 	highRounds int
+	// bestRate is the link's highest since then.
+	bestRate float64
 
 	firstSent time.Duration
 	sum       time.Duration // of delays above the base
@@ -31,7 +36,8 @@ type drain struct {
 
 func (w *Window) considerDrain(now, queued, aim time.Duration) {
 	d := &w.drain
-	if queued > aim+aim/8 {
+	d.bestRate = max(d.bestRate, w.capacity.rate)
+	if queued > aim+aim/8 || queued >= aim/2 && w.capacity.rate < fallenShare*d.bestRate {
 		d.highRounds++
 	} else {
 		d.highRounds = 0
@@ -39,9 +45,7 @@ func (w *Window) considerDrain(now, queued, aim time.Duration) {
 	if !d.again && d.highRounds < stubbornRounds && now-d.last < max(drainEvery, drainEveryRounds*w.smoothed) {
 		return
 	}
-	share := min(1-2*float64(aim)/float64(w.smoothed), 0.75)
-	d.active, d.bytes = true, max(w.bytes*share, MinPieceBytes)
-	d.highRounds, d.sum, d.samples = 0, 0, 0
+	d.active, d.highRounds, d.sum, d.samples = true, 0, 0, 0
 }
 
 func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Duration) {
@@ -60,6 +64,9 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 	rise, aim := d.sum/time.Duration(d.samples), w.aim()
 	w.queue.base += rise
 	w.queue.smoothed = 0
-	d.active, d.last = false, now
+	if rise > aim/2 {
+		w.pace = max(w.pace, d.bestRate) // we slowed down for nothing
+	}
+	d.active, d.last, d.bestRate = false, now, 0
 	d.again = !d.again && rise > 2*aim || rise < -aim/2
 }

@@ -47,55 +47,39 @@ func (q *queueDelay) add(forward time.Duration) time.Duration {
 
 // lower takes a round's mean, not one frame's delay, so that jitter is not
 // mistaken for a queue.
-func (q *queueDelay) lower(meanForward time.Duration) { q.base = min(q.base, meanForward) }
+func (q *queueDelay) lower(meanForward time.Duration) { q.base = min(q.base, meanForward+q.jitter/2) }
 
 // round gathers the samples of one round trip.
 type round struct {
 	began time.Duration
-	// firstSent and firstReceived are of the last frame of the round before.
-	firstSent, firstReceived time.Duration
-	bytes                    int
+	// after is the last frame of the round before.
+	after mark
 	// Delays are summed relative to the first: with the clocks' offset in
 	// them, their own sum could overflow.
-	forward, above  time.Duration
-	samples, filled int
-	limited         bool
+	forward, above time.Duration
+	samples        int
+	limited        bool
 }
 
 // shortestRound keeps the rounds of a local link from being mere noise.
 const shortestRound = 10 * time.Millisecond
 
-func (r *round) begin(now time.Duration, s Sample) {
-	*r = round{began: now, firstSent: s.At, firstReceived: s.Received}
-}
+func (r *round) begin(now time.Duration, after mark) { *r = round{began: now, after: after} }
 
-func (r *round) add(s Sample, forward time.Duration, limited bool) {
+func (r *round) add(forward time.Duration, limited bool) {
 	if r.samples == 0 {
 		r.forward = forward
 	}
 	r.above += forward - r.forward
 	r.samples++
-	r.bytes += s.Bytes
 	r.limited = r.limited || limited
-	if s.filled {
-		r.filled++
-	}
 }
 
-func (r *round) over(now time.Duration, s Sample) bool {
-	return s.At >= r.began && now-r.began >= shortestRound
+func (r *round) over(now, sent time.Duration) bool {
+	return sent >= r.began && now-r.began >= shortestRound
 }
 
 func (r *round) meanForward() time.Duration { return r.forward + r.above/time.Duration(r.samples) }
-
-// busy reports whether the link had work throughout.
-func (r *round) busy() bool { return r.filled == r.samples }
-
-// rate is in bytes a second. Frames that bunched up on the way do not raise it.
-func (r *round) rate(last Sample) float64 {
-	span := max(last.Received-r.firstReceived, last.At-r.firstSent, time.Microsecond)
-	return float64(r.bytes) / span.Seconds()
-}
 
 // capacity is the rate that the link carries when it is full.
 type capacity struct {
@@ -103,8 +87,10 @@ type capacity struct {
 	known bool
 }
 
-func (c *capacity) add(rate float64, full bool) {
-	switch {
+func (c *capacity) add(last, first mark, full bool) {
+	// Frames that bunched up on the way do not count as a faster link.
+	last.received = max(last.received, first.received+last.sent-first.sent)
+	switch rate := last.rateSince(first); {
 	case full && c.known:
 		c.rate += (rate - c.rate) / 4
 	case full:

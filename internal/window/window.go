@@ -1,44 +1,59 @@
-// Package window decides how much a link may have in flight, and how fast it
-// may send.
+// Package window decides how fast a link may send, and how much it may have in flight.
 //
-// What has left the node can no longer be overtaken, so the window aims for a
+// What has left the node can no longer be overtaken, so the link aims for a
 // queue at the bottleneck that is just long enough to keep it busy. Each
-// acknowledgement tells how long its frame was queued on the way out. The
-// window that the frame was sent under is scaled by how far that was from the
-// aim, as in FAST TCP (Wei and others, 2006). The delay is one-way, as in
-// LEDBAT (RFC 6817), so traffic in the other direction does not shrink it.
+// acknowledgement tells how fast frames arrive, and how long they were queued
+// on the way. The pace is the rate of arrival, a little more if the queue is
+// shorter than the aim and a little less if it is longer. Both come from the
+// receiver's timestamps, as the delay does in LEDBAT (RFC 6817), so traffic in
+// the other direction does not disturb them. The window is a little more than
+// the pace needs, and stops the sender when the link slows down all at once.
 package window
 
 import "time"
 
 const (
 	initialBytes = 4 << 10
-	// initialRate, in bytes a second, widens the first window on a long round trip.
-	initialRate = 8 << 10
-	minBytes    = 2 * MinPieceBytes
+	// initialPace, in bytes a second, widens the first window on a long round trip.
+	initialPace = 8 << 10
+	minPace     = 100
 	maxBytes    = 32 << 20
 
 	// MinPieceBytes and MaxPieceBytes bound PieceBytes.
 	MinPieceBytes = 512
 	MaxPieceBytes = 64 << 10
 
-	// paceGain lets the window, not the pace, be the limit in a steady state.
-	paceGain = 1.25
-	// paceSlack is how far ahead of its pace the link may run. Timers are no finer.
-	paceSlack = 2 * time.Millisecond
+	// headroom is the window over what the pace needs.
+	headroom = 1.25
+	// correctOver is the round trips in which the pace would set the queue right.
+	// With fewer than two, the delay of the feedback makes it swing.
+	correctOver = 2
+	// timerSlack is how far ahead of its pace the link may run. Timers are no finer.
+	timerSlack = time.Millisecond
 )
 
-// growth is the window's gain for each round trip after so many rounds without a queue.
+// growth is the pace's least gain for each round trip after so many rounds without a queue.
 var growth = [...]float64{1, 1, 1.25, 1.5, 2}
 
 // Stamp is the state under which a frame was sent. It comes back in the frame's Sample.
 type Stamp struct {
-	At          time.Duration
-	windowBytes float64
-	// filled is set if the frame found the window at least half used.
-	filled bool
+	At   time.Duration
+	pace float64
+	// after is the last frame acknowledged by then.
+	after mark
 	// drained is set if it was sent to measure the delay without a queue.
 	drained bool
+}
+
+// mark is a point in the stream of acknowledged bytes.
+type mark struct {
+	bytes          int64
+	sent, received time.Duration
+}
+
+// rateSince is in bytes a second, as the receiver saw them come.
+func (m mark) rateSince(earlier mark) float64 {
+	return float64(m.bytes-earlier.bytes) / max(m.received-earlier.received, time.Microsecond).Seconds()
 }
 
 // Sample is what an acknowledgement says of the last frame that it covers.
@@ -54,16 +69,21 @@ type Sample struct {
 
 // Window is the state of one direction of one connection.
 type Window struct {
-	bytes    float64
-	inFlight int
+	// pace is in bytes a second. It is zero until the first acknowledgement.
+	pace     float64
 	nextSend time.Duration
-	// limitedAt is when the window or the pace last held something back.
-	limitedAt time.Duration
+	inFlight int
+	// proven is the most that has been in flight and arrived.
+	proven int64
+	acked  mark
+	// The sender was last held back at limitedAt, and last had nothing to send at idleAt.
+	limitedAt, idleAt time.Duration
 
-	least    leastRoundTrip
-	smoothed time.Duration // from sending to acknowledgement
-	queue    queueDelay
-	round    round
+	least leastRoundTrip
+	// smoothed runs from sending to acknowledgement. unqueued leaves out our own queue.
+	smoothed, unqueued time.Duration
+	queue              queueDelay
+	round              round
 	// clearRounds counts the rounds in a row that found no queue.
 	clearRounds int
 	drain       drain
@@ -72,11 +92,23 @@ type Window struct {
 
 // New returns the window of a link that nothing is known about.
 func New() *Window {
-	return &Window{bytes: initialBytes, limitedAt: -1, clearRounds: len(growth) - 1}
+	return &Window{limitedAt: -1, clearRounds: len(growth) - 1}
 }
 
 // Bytes is what may be in flight.
-func (w *Window) Bytes() int { return int(w.limit()) }
+func (w *Window) Bytes() int {
+	switch {
+	case w.pace == 0:
+		return initialBytes
+	case w.drain.active:
+		return int(max(drainShare*w.pace*w.unqueued.Seconds(), 1))
+	}
+	needed := w.pace * (w.unqueued + w.aim()).Seconds()
+	if growth[w.clearRounds] < headroom { // else the pace is ahead already
+		needed *= headroom
+	}
+	return int(min(needed, float64(8*initialBytes+3*w.proven), maxBytes))
+}
 
 // InFlight is what has been sent and not acknowledged.
 func (w *Window) InFlight() int { return w.inFlight }
@@ -95,14 +127,13 @@ func (w *Window) BytesPerSecond() (rate float64, known bool) {
 
 // PieceBytes is the size of a frame that is short beside the link's delay.
 func (w *Window) PieceBytes() int {
-	piece := min(w.rate()*w.slack().Seconds()/3, w.bytes/4)
-	return int(min(max(piece, MinPieceBytes), MaxPieceBytes))
+	return int(min(max(w.pace*w.slack().Seconds()/3, MinPieceBytes), MaxPieceBytes))
 }
 
 // Transit estimates how long n bytes sent now would take to arrive.
 func (w *Window) Transit(n int) time.Duration {
 	t := w.least.value() / 2
-	if w.inFlight > 0 { // else the last queue is gone, however long it was
+	if w.inFlight > 0 && w.pace > 0 { // else the last queue is gone, however long it was
 		t += min(w.queue.smoothed, 2*w.aim())
 		if w.capacity.known {
 			t += seconds(float64(n) / w.capacity.rate)
@@ -123,106 +154,112 @@ func (w *Window) Open(now time.Duration) bool {
 // OpensAt is when the pace allows the next frame. It is not ok while only an
 // acknowledgement can open the window.
 func (w *Window) OpensAt() (at time.Duration, ok bool) {
-	return w.nextSend - paceSlack, float64(w.inFlight) < w.limit()
+	return w.nextSend - timerSlack, w.inFlight < w.Bytes()
 }
+
+// Idle records that there is nothing to send, so that the rate of arrival says
+// nothing of the link.
+func (w *Window) Idle(now time.Duration) { w.idleAt = now }
 
 // Sent records a frame of n bytes that will be acknowledged.
 func (w *Window) Sent(now time.Duration, n int) Stamp {
-	stamp := Stamp{At: now, windowBytes: w.bytes, drained: w.drain.active && float64(w.inFlight) < w.limit()}
+	stamp := Stamp{At: now, pace: w.pace, after: w.acked, drained: w.drain.active && w.inFlight < w.Bytes()}
 	w.inFlight += n
-	stamp.filled = float64(w.inFlight) >= w.bytes/2
-	if w.smoothed > 0 {
-		// A few frames may go at once on a link that was quiet.
-		credit := seconds(2 * MinPieceBytes / w.pace())
-		w.nextSend = max(w.nextSend, now-credit) + seconds(float64(n)/w.pace())
+	if w.pace == 0 {
+		return stamp
 	}
+	pace := w.pace
+	if w.drain.active {
+		pace *= drainShare
+	}
+	// The link may make up for a late timer, or send a little at once after a pause.
+	credit := w.slack()
+	if w.idleAt >= w.nextSend {
+		credit = seconds(2 * MinPieceBytes / pace)
+	}
+	w.nextSend = max(w.nextSend, now-credit) + seconds(float64(n)/pace)
 	return stamp
 }
 
 // Acked learns from an acknowledgement.
 func (w *Window) Acked(now time.Duration, s Sample) {
-	w.inFlight -= s.Bytes
 	w.least.add(now, s.RoundTrip)
 	if s.Bytes == 0 {
 		return // only our own acknowledgements came back, perhaps long after
 	}
+	w.inFlight -= s.Bytes
+	w.acked = mark{bytes: w.acked.bytes + int64(s.Bytes), sent: s.At, received: s.Received}
 	elapsed := max(now-s.At, time.Microsecond)
-	if w.smoothed == 0 {
-		w.smoothed = elapsed
-		w.bytes = min(max(w.bytes, initialRate*s.RoundTrip.Seconds()), 8*initialBytes)
-		w.round.begin(now, s)
+	if w.pace == 0 {
+		w.smoothed, w.unqueued = elapsed, elapsed
+		w.pace = max(initialBytes/(elapsed+w.slack()).Seconds(), initialPace)
+		w.round.begin(now, w.acked)
 		w.drain.last = now
 	}
-	w.smoothed += (elapsed - w.smoothed) / 8
-	// The pace set under an older, slower estimate must not outlive it.
-	w.nextSend = min(w.nextSend, now+w.smoothed)
-
 	forward := s.Received - s.At
-	queued := w.queue.add(forward)
+	queued := min(w.queue.add(forward), elapsed)
+	w.smoothed += (elapsed - w.smoothed) / 8
+	w.unqueued += (elapsed - queued - w.unqueued) / 8
+	if s.pace == 0 {
+		return // sent before anything was known
+	}
+	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
+
 	limited := w.limitedAt >= s.At
 	switch {
 	case w.drain.active:
 		w.measureDrained(now, s, forward)
-	case limited && s.At > w.drain.last:
+	case s.At > w.drain.last && (limited || queued > 2*w.aim() && w.inFlight > w.Bytes()/2):
 		w.steer(s, queued, elapsed)
 	}
-	w.round.add(s, forward, limited)
-	if w.round.over(now, s) {
-		w.endRound(now, s)
+	w.round.add(forward, limited)
+	if w.round.over(now, s.At) {
+		w.endRound(now)
 	}
 }
 
-// steer moves the window towards the size at which this frame would have
-// waited exactly as long as the aim.
+// steer moves the pace towards the one that would bring the queue to the aim.
 func (w *Window) steer(s Sample, queued, elapsed time.Duration) {
 	aim := w.aim()
+	arriving := min(w.acked.rateSince(s.after), 2*s.pace)
 	if w.queue.smoothed > aim*3/4 {
+		if growth[w.clearRounds] > 1 {
+			w.pace = min(w.pace, max(s.pace, arriving)) // what it has grown since is too much
+		}
 		w.clearRounds = 0
 	}
-	gain := min(1+float64(aim-min(queued, elapsed))/float64(elapsed), 2)
-	weight := min(1, 2*float64(s.Bytes)/w.bytes)
-	if boost := growth[w.clearRounds]; boost > 1 && queued < aim {
-		gain, weight = max(gain, boost), 1
+	rate := max(arriving, s.pace)
+	if busy := w.idleAt < s.after.sent; busy && queued >= aim/2 || queued > 4*aim && w.idleAt < s.At {
+		rate = arriving // there was a queue, so this is the link's own rate
 	}
-	want := s.windowBytes * gain
-	if want > w.bytes && !s.filled {
-		return // a window that is not used has not been tested
+	gain := min(1+float64(aim-queued)/float64(correctOver*max(elapsed, aim)), 1.5)
+	want, weight := rate*gain, min(1, 4*float64(s.Bytes)/float64(w.acked.bytes-s.after.bytes))
+	if boost := growth[w.clearRounds]; boost > 1 && queued < aim*3/4 {
+		want, weight = max(want, s.pace*boost), 1
 	}
-	w.bytes = min(max(w.bytes+(want-w.bytes)*weight, minBytes), maxBytes)
+	if want > w.pace && arriving < s.pace/4 {
+		return // a pace that is not used has not been tested
+	}
+	w.pace = max(w.pace+(want-w.pace)*weight, minPace)
 }
 
-func (w *Window) endRound(now time.Duration, s Sample) {
+func (w *Window) endRound(now time.Duration) {
 	r, aim := &w.round, w.aim()
 	w.queue.lower(r.meanForward())
 	queued := r.meanForward() - w.queue.base
-	if steady := r.limited && !w.drain.active && r.firstSent > w.drain.last; steady {
+	steady := r.limited && !w.drain.active && r.after.sent > w.drain.last
+	if r.after.sent < w.acked.sent {
+		w.capacity.add(w.acked, r.after, steady && w.idleAt < r.after.sent && queued >= aim/2)
+	}
+	if steady {
 		if queued < aim/2 {
 			w.clearRounds = min(w.clearRounds+1, len(growth)-1)
 		} else {
 			w.clearRounds = 0
 		}
-		w.capacity.add(r.rate(s), r.busy() && queued >= aim/2)
 		w.considerDrain(now, queued, aim)
-	} else {
-		w.capacity.add(r.rate(s), false)
 	}
-	r.begin(now, s)
-}
-
-func (w *Window) limit() float64 {
-	if w.drain.active {
-		return w.drain.bytes
-	}
-	return w.bytes
-}
-
-// rate is what the window yields, in bytes a second.
-func (w *Window) rate() float64 {
-	return w.bytes / max(w.smoothed, time.Microsecond).Seconds()
-}
-
-func (w *Window) pace() float64 {
-	return w.rate() * max(paceGain, growth[w.clearRounds]) * w.limit() / w.bytes
+	r.begin(now, w.acked)
 }
 
 // slack is the queue that covers late timers and late acknowledgements.
@@ -232,8 +269,7 @@ func (w *Window) slack() time.Duration {
 
 // aim is the wait that a frame should have at the bottleneck, its own sending included.
 func (w *Window) aim() time.Duration {
-	piece := seconds(float64(w.PieceBytes()) / w.rate())
-	return w.slack() + piece + min(w.queue.jitter, w.least.value()/2)
+	return w.slack() + seconds(float64(w.PieceBytes())/w.pace) + min(w.queue.jitter, w.least.value()/2)
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,0 +1,105 @@
+package link
+
+import (
+	"testing"
+	"time"
+)
+
+const (
+	ms         = time.Millisecond
+	alarmEvery = 50 * ms
+)
+
+// allowance is half the delay again, 5 ms, and the time to send 1,500 bytes.
+func allowance(p path) time.Duration {
+	return p.delay*3/2 + 5*ms + time.Duration(1500*8/p.bitsPerSecond*float64(time.Second))
+}
+
+func (o outcome) check(t *testing.T, p99 time.Duration, share float64) {
+	t.Helper()
+	t.Logf("alarm p99 %v, worst %v; bulk %.1f%%", o.p99, o.worst, 100*o.share)
+	if o.p99 > p99 || o.share < share {
+		t.Errorf("want a p99 of at most %v and a share of at least %.0f%%", p99, 100*share)
+	}
+}
+
+func TestAlarmsPassBulkOnAnyLink(t *testing.T) {
+	for name, c := range map[string]struct {
+		path       path
+		alarmEvery time.Duration
+		share      float64
+	}{
+		"10 Mbit 20 ms":  {path{bitsPerSecond: 10e6, delay: 20 * ms}, alarmEvery, 0.9},
+		"1 Mbit 150 ms":  {path{bitsPerSecond: 1e6, delay: 150 * ms}, alarmEvery, 0.85},
+		"100 Mbit 5 ms":  {path{bitsPerSecond: 100e6, delay: 5 * ms}, alarmEvery, 0.9},
+		"64 kbit 300 ms": {path{bitsPerSecond: 64e3, delay: 300 * ms}, time.Second, 0.7},
+		"50 kbit 1 ms":   {path{bitsPerSecond: 50e3, delay: ms}, time.Second, 0.7},
+		"2 Mbit 1 ms":    {path{bitsPerSecond: 2e6, delay: ms}, alarmEvery, 0.8},
+		"20 Mbit 300 ms": {path{bitsPerSecond: 20e6, delay: 300 * ms}, alarmEvery, 0.8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSim(t, c.path)
+			warmUp := 3 * time.Second
+			if c.path.bitsPerSecond*c.path.delay.Seconds() > 1e6 {
+				warmUp = 10 * time.Second
+			}
+			s.overload(warmUp, c.alarmEvery, s.a)
+			s.overload(25*time.Second, c.alarmEvery, s.a).check(t, allowance(c.path), c.share)
+		})
+	}
+}
+
+var uplink = path{bitsPerSecond: 10e6, delay: 20 * ms}
+
+func TestAlarmsAreQuickWhileTheLinkIsLearned(t *testing.T) {
+	s := newSim(t, uplink)
+	o := s.overload(2*time.Second, alarmEvery, s.a)
+	o.p99 = o.worst
+	o.check(t, 100*ms, 0.75)
+}
+
+func TestTheWindowFollowsTheLink(t *testing.T) {
+	for name, change := range map[string]func(p *path){
+		"a tenth of the rate":  func(p *path) { p.bitsPerSecond /= 10 },
+		"ten times the rate":   func(p *path) { p.bitsPerSecond *= 10 },
+		"a little more delay":  func(p *path) { p.delay += 9 * ms },
+		"five times the delay": func(p *path) { p.delay *= 5 },
+		"a fifth of the delay": func(p *path) { p.delay /= 5 },
+		"a touch more delay":   func(p *path) { p.delay += 6 * ms },
+		"twice the delay":      func(p *path) { p.delay *= 2 },
+		"half the rate":        func(p *path) { p.bitsPerSecond /= 2 },
+		"jitter":               func(p *path) { p.jitter = p.delay / 5 },
+		"heavy jitter":         func(p *path) { p.jitter = p.delay },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSim(t, uplink)
+			s.overload(3*time.Second, alarmEvery, s.a)
+			change(&s.a.out)
+			change(&s.b.out)
+			s.overload(3*time.Second, alarmEvery, s.a)
+			s.overload(5*time.Second, alarmEvery, s.a).check(t, 2*allowance(s.a.out)+s.a.out.jitter, 0.8)
+		})
+	}
+}
+
+func TestBothDirectionsFull(t *testing.T) {
+	s := newSim(t, uplink)
+	s.overload(3*time.Second, alarmEvery, s.a, s.b)
+	s.overload(25*time.Second, alarmEvery, s.a, s.b).check(t, allowance(uplink), 0.9)
+}
+
+func TestAThinWayBackDoesNotChokeOnAcknowledgements(t *testing.T) {
+	s := newSim(t, uplink)
+	s.b.out.bitsPerSecond = 64e3
+	s.overload(5*time.Second, alarmEvery, s.a)
+	s.overload(25*time.Second, alarmEvery, s.a).check(t, 2*allowance(uplink), 0.8)
+}
+
+func TestClocksThatDriftDoNotMoveTheWindow(t *testing.T) {
+	for _, drift := range []float64{-200e-6, 200e-6} {
+		s := newSim(t, path{bitsPerSecond: 2e6, delay: 20 * ms})
+		s.b.drift, s.step = drift, ms
+		s.overload(3*time.Minute, alarmEvery, s.a)
+		s.overload(30*time.Second, alarmEvery, s.a).check(t, allowance(s.a.out)+2*ms, 0.8)
+	}
+}

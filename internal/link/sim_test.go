@@ -1,0 +1,168 @@
+package link
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/sched"
+)
+
+// path is one direction of a simulated link: a FIFO at a rate, and then a delay.
+type path struct {
+	bitsPerSecond float64
+	delay, jitter time.Duration
+	stalled       bool
+
+	fifo   []packet
+	credit float64 // bytes
+	flying []packet
+}
+
+type packet struct {
+	message []byte
+	at      time.Duration
+}
+
+// end is a Link with its queue, on a clock of its own.
+type end struct {
+	*Link
+	queue   *sched.Queue
+	out     path
+	offset  time.Duration
+	drift   float64
+	got     func(event.Copy)
+	dropped drop.Counts
+	seq     uint64
+}
+
+// sim is two ends on a virtual clock.
+type sim struct {
+	t    *testing.T
+	rand *rand.Rand
+	now  time.Duration
+	step time.Duration
+	a, b *end
+	// noise is the source of bodies that do not compress.
+	noise []byte
+}
+
+// newSim returns once the two ends have exchanged a few probes.
+func newSim(t *testing.T, p path) *sim {
+	s := &sim{t: t, rand: rand.New(rand.NewPCG(1, 2)), step: 250 * time.Microsecond, noise: make([]byte, 4<<20)}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(s.noise)
+	s.a, s.b = &end{out: p}, &end{out: p, offset: time.Hour}
+	for _, e := range []*end{s.a, s.b} {
+		e.Link = New(s.clock(e), Options{Source: "abcdef", Compress: true, Sent: func(event.Copy, time.Duration) {}})
+		e.queue = sched.New(16<<20, func(_ event.Copy, why drop.Reason) { e.dropped[why]++ })
+		e.Attach("peer", e.queue, new(Counts))
+		e.got = func(event.Copy) {}
+	}
+	s.run(time.Second+6*p.delay, nil)
+	return s
+}
+
+func (s *sim) clock(e *end) time.Duration {
+	return e.offset + s.now + time.Duration(e.drift*float64(s.now))
+}
+
+var oneHop = &event.Route{Path: []string{"peer"}, Plain: true}
+
+// publish queues an event. Its UnixNano is the simulation's time.
+func (s *sim) publish(from *end, e event.Event) {
+	now := s.clock(from)
+	e.Taken, e.Arrived, e.UnixNano = now, now, int64(s.now)
+	from.seq++
+	from.queue.Push(now, event.Copy{Event: &e, Targets: []event.Target{{Route: oneHop, Seq: from.seq}}}, e.Expires())
+}
+
+func (s *sim) body(n int) []byte {
+	at := s.rand.IntN(len(s.noise) - n)
+	return s.noise[at : at+n]
+}
+
+func (s *sim) run(d time.Duration, each func()) {
+	for until := s.now + d; s.now < until; s.now += s.step {
+		if each != nil {
+			each()
+		}
+		s.carry(s.a, s.b)
+		s.carry(s.b, s.a)
+	}
+}
+
+func (s *sim) carry(from, to *end) {
+	p := &from.out
+	from.queue.Expire(s.clock(from))
+	for {
+		message, _ := from.Next(s.clock(from), nil)
+		if message == nil {
+			break
+		}
+		p.fifo = append(p.fifo, packet{message: message})
+	}
+	if p.stalled {
+		return
+	}
+	p.credit += p.bitsPerSecond / 8 * s.step.Seconds()
+	for len(p.fifo) > 0 && p.credit >= float64(len(p.fifo[0].message)+framingBytes) {
+		p.credit -= float64(len(p.fifo[0].message) + framingBytes)
+		at := s.now + p.delay
+		if p.jitter > 0 {
+			at += time.Duration(s.rand.Int64N(int64(2*p.jitter))) - p.jitter
+		}
+		p.flying, p.fifo = append(p.flying, packet{p.fifo[0].message, at}), p.fifo[1:]
+	}
+	if len(p.fifo) == 0 {
+		p.credit = 0
+	}
+	var in Inbox
+	for ; len(p.flying) > 0 && p.flying[0].at <= s.now; p.flying = p.flying[1:] {
+		if err := to.Receive(s.clock(to), p.flying[0].message, &in); err != nil {
+			s.t.Fatal(err)
+		}
+		for _, c := range in.Events {
+			to.got(c)
+		}
+	}
+}
+
+// outcome is what a spell of overload did to alarms, and to the link.
+type outcome struct {
+	p99, worst time.Duration
+	// share is the part of the link that carried bulk payload.
+	share float64
+}
+
+// overload offers twice the link's rate in 1 KiB events beside small alarms, from a or from both ends.
+func (s *sim) overload(d, alarmEvery time.Duration, senders ...*end) outcome {
+	var waits []time.Duration
+	bulkBytes, began := 0, s.now
+	s.b.got = func(c event.Copy) {
+		if c.Priority == 1 {
+			bulkBytes += len(c.Body)
+		} else if sent := time.Duration(c.UnixNano); sent >= began {
+			waits = append(waits, s.now-sent)
+		}
+	}
+	owed, nextAlarm := 0.0, s.now
+	s.run(d, func() {
+		for owed += 2 * s.a.out.bitsPerSecond / 8 * s.step.Seconds(); owed >= 1024; owed -= 1024 {
+			for _, from := range senders {
+				s.publish(from, event.Event{Profile: event.Profile{Priority: 1, Validity: 3 * time.Second}, Subject: "bulk", Body: s.body(1024)})
+			}
+		}
+		if s.now >= nextAlarm {
+			nextAlarm += alarmEvery
+			s.publish(s.a, event.Event{Profile: event.Profile{Priority: 9}, Subject: "alarm", Body: s.body(64)})
+		}
+	})
+	if len(waits) == 0 {
+		s.t.Fatal("no alarm arrived")
+	}
+	slices.Sort(waits)
+	return outcome{waits[len(waits)*99/100], waits[len(waits)-1], float64(8*bulkBytes) / d.Seconds() / s.a.out.bitsPerSecond}
+}
