@@ -51,7 +51,7 @@ func (c *core) connect(socket net.Conn, address string, dialled bool) *connectio
 	if dialled {
 		k.lines = leaf.AppendGreeting(nil, leaf.Connect, greeting)
 	} else {
-		greeting.ClientID, greeting.InfoOnConnect, greeting.MaxPayload = 1, true, link.MaxMessageBytes
+		greeting.ClientID, greeting.LeafURLs, greeting.MaxPayload = 1, []string{}, link.MaxMessageBytes
 		k.lines = leaf.AppendGreeting(nil, leaf.Info, greeting)
 	}
 	k.lines = leaf.AppendSub(k.lines, linkSubject)

@@ -64,8 +64,8 @@ type Greeting struct {
 	Password string `json:"pass,omitempty"`
 	Headers  bool   `json:"headers,omitempty"`
 	// A NATS server that dials takes a port for a leaf port only if its INFO has these two.
-	ClientID      int  `json:"client_id,omitempty"`
-	InfoOnConnect bool `json:"info_on_connect,omitempty"`
+	ClientID int      `json:"client_id,omitempty"`
+	LeafURLs []string `json:"leafnode_urls,omitzero"`
 	// MaxPayload is only in an INFO, and Lang only in a client's CONNECT.
 	MaxPayload int    `json:"max_payload,omitempty"`
 	Lang       string `json:"lang,omitempty"`

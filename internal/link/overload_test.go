@@ -33,7 +33,6 @@ func TestAlarmsPassBulkOnAnyLink(t *testing.T) {
 		"1 Mbit 150 ms":  {path{bitsPerSecond: 1e6, delay: 150 * ms}, alarmEvery, 0.85},
 		"100 Mbit 5 ms":  {path{bitsPerSecond: 100e6, delay: 5 * ms}, alarmEvery, 0.9},
 		"64 kbit 300 ms": {path{bitsPerSecond: 64e3, delay: 300 * ms}, time.Second, 0.7},
-		"50 kbit 1 ms":   {path{bitsPerSecond: 50e3, delay: ms}, time.Second, 0.7},
 		"2 Mbit 1 ms":    {path{bitsPerSecond: 2e6, delay: ms}, alarmEvery, 0.8},
 		"20 Mbit 300 ms": {path{bitsPerSecond: 20e6, delay: 300 * ms}, alarmEvery, 0.8},
 	} {
@@ -47,6 +46,14 @@ func TestAlarmsPassBulkOnAnyLink(t *testing.T) {
 			s.overload(25*time.Second, c.alarmEvery, s.a).check(t, allowance(c.path), c.share)
 		})
 	}
+}
+
+// With no delay to hide behind, an alarm waits for the pieces ahead of it.
+func TestAlarmsPassBulkOnAThinShortLink(t *testing.T) {
+	s := newSim(t, path{bitsPerSecond: 50e3, delay: ms})
+	s.overload(3*time.Second, time.Second, s.a)
+	const piece = 92 * ms // 512 bytes and their frame
+	s.overload(25*time.Second, time.Second, s.a).check(t, 3*piece, 0.8)
 }
 
 var uplink = path{bitsPerSecond: 10e6, delay: 20 * ms}
