@@ -89,6 +89,18 @@ func TestTheWindowFollowsTheLink(t *testing.T) {
 	}
 }
 
+func TestTheLinkIsFullAgainSoonAfterAStall(t *testing.T) {
+	for _, stall := range []time.Duration{100 * ms, 5 * time.Second} {
+		s := newSim(t, uplink)
+		s.overload(2*time.Second, alarmEvery, s.a)
+		s.a.out.stalled = true
+		s.run(stall, nil)
+		s.a.out.stalled = false
+		s.overload(time.Second, alarmEvery, s.a)
+		s.overload(2*time.Second, alarmEvery, s.a).check(t, 2*allowance(uplink), 0.9)
+	}
+}
+
 func TestBothDirectionsFull(t *testing.T) {
 	s := newSim(t, uplink)
 	s.overload(3*time.Second, alarmEvery, s.a, s.b)

@@ -28,6 +28,8 @@ const (
 	// correctOver is the round trips in which the pace would set the queue right.
 	// With fewer than two, the delay of the feedback makes it swing.
 	correctOver = 2
+	// maxCut bounds how far one round trip lowers the pace.
+	maxCut = 8
 	// timerSlack is how far ahead of its pace the link may run. Timers are no finer.
 	timerSlack = time.Millisecond
 )
@@ -154,6 +156,9 @@ func (w *Window) Open(now time.Duration) bool {
 // OpensAt is when the pace allows the next frame. It is not ok while only an
 // acknowledgement can open the window.
 func (w *Window) OpensAt() (at time.Duration, ok bool) {
+	if w.inFlight == 0 {
+		return 0, true // the link is empty, whatever the pace says
+	}
 	return w.nextSend - timerSlack, w.inFlight < w.Bytes()
 }
 
@@ -164,6 +169,9 @@ func (w *Window) Idle(now time.Duration) { w.idleAt = now }
 // Sent records a frame of n bytes that will be acknowledged.
 func (w *Window) Sent(now time.Duration, n int) Stamp {
 	stamp := Stamp{At: now, pace: w.pace, after: w.acked, drained: w.drain.active && w.inFlight < w.Bytes()}
+	if w.inFlight == 0 {
+		w.nextSend = min(w.nextSend, now)
+	}
 	w.inFlight += n
 	if w.pace == 0 {
 		return stamp
@@ -230,7 +238,8 @@ func (w *Window) steer(s Sample, queued, elapsed time.Duration) {
 	}
 	rate := max(arriving, s.pace)
 	if busy := w.idleAt < s.after.sent; busy && queued >= aim/2 || queued > 4*aim && w.idleAt < s.At {
-		rate = arriving // there was a queue, so this is the link's own rate
+		// There was a queue, so this is the link's own rate, unless it stalled.
+		rate = max(arriving, s.pace/maxCut)
 	}
 	gain := min(1+float64(aim-queued)/float64(correctOver*max(elapsed, aim)), 1.5)
 	want, weight := rate*gain, min(1, 4*float64(s.Bytes)/float64(w.acked.bytes-s.after.bytes))
@@ -252,10 +261,13 @@ func (w *Window) endRound(now time.Duration) {
 		w.capacity.add(w.acked, r.after, steady && w.idleAt < r.after.sent && queued >= aim/2)
 	}
 	if steady {
-		if queued < aim/2 {
-			w.clearRounds = min(w.clearRounds+1, len(growth)-1)
-		} else {
+		switch {
+		case queued >= aim/2:
 			w.clearRounds = 0
+		case w.pace < w.capacity.rate/2: // as after a stall
+			w.clearRounds = len(growth) - 1
+		default:
+			w.clearRounds = min(w.clearRounds+1, len(growth)-1)
 		}
 		w.considerDrain(now, queued, aim)
 	}

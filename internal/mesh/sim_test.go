@@ -1,0 +1,211 @@
+package mesh
+
+import (
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	testenv.SeedProperties()
+	os.Exit(m.Run())
+}
+
+const ms = time.Millisecond
+
+// failer is what testing.T and rapid.T have in common.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// world runs nodes on a virtual clock, in steps of a millisecond.
+type world struct {
+	t      failer
+	rand   *rand.Rand
+	now    time.Duration
+	sites  []*site
+	cables []*cable
+}
+
+// site is a node and its driver. Its clock is ahead of the world's by an offset of its own.
+type site struct {
+	*Node
+	world   *world
+	offset  time.Duration
+	got     []delivery
+	notices []Notice
+}
+
+type delivery struct {
+	*event.Event
+	route *event.Route
+	at    time.Duration
+}
+
+func (*site) Wake(*Conn)        {}
+func (*site) Ended(*Conn)       {}
+func (*site) Span(Stay)         {}
+func (s *site) Notify(n Notice) { s.notices = append(s.notices, n) }
+
+func (s *site) Deliver(e *event.Event, r *event.Route) drop.Reason {
+	s.got = append(s.got, delivery{e, r, s.world.now})
+	return drop.None
+}
+
+func (s *site) clock() time.Duration { return s.world.now + s.offset }
+
+// cable is a connection between two sites.
+type cable struct {
+	ends          [2]*cableEnd
+	delay, jitter time.Duration
+	// bitsPerSecond is 0 for no limit.
+	bitsPerSecond float64
+	silent        bool
+}
+
+type cableEnd struct {
+	site   *site
+	conn   *Conn
+	freeAt time.Duration
+	// out is what this end has sent, with times of arrival.
+	out   []packet
+	bytes int
+	over  bool
+}
+
+type packet struct {
+	message []byte
+	at      time.Duration
+}
+
+func newWorld(t failer, seed uint64) *world {
+	return &world{t: t, rand: rand.New(rand.NewPCG(seed, 0))}
+}
+
+func (w *world) add(name string) *site {
+	s := &site{world: w, offset: time.Duration(w.rand.Int64N(int64(time.Hour)))}
+	s.Node = New(s.clock(), Config{
+		Name: name, Generation: w.rand.Uint64N(1000), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
+		QueueBytes: 16 << 20, Log: slog.New(slog.DiscardHandler),
+	}, s)
+	w.sites = append(w.sites, s)
+	return s
+}
+
+func (w *world) join(a, b *site, delay time.Duration) *cable {
+	c := &cable{delay: delay}
+	w.plug(c, a, b)
+	w.cables = append(w.cables, c)
+	return c
+}
+
+func (w *world) plug(c *cable, a, b *site) {
+	c.ends = [2]*cableEnd{{site: a, conn: a.Connect(a.clock(), b.name())}, {site: b, conn: b.Connect(b.clock(), a.name())}}
+}
+
+// reset loses what is on the way, and connects afresh.
+func (w *world) reset(c *cable) {
+	for _, e := range c.ends {
+		_ = e.site.Disconnect(e.site.clock(), e.conn, errors.New("reset"))
+	}
+	w.plug(c, c.ends[0].site, c.ends[1].site)
+}
+
+// crash takes a node away without a word to anyone.
+func (w *world) crash(s *site) {
+	w.sites = slices.DeleteFunc(w.sites, func(other *site) bool { return other == s })
+	for _, c := range w.cables {
+		c.silent = c.silent || c.ends[0].site == s || c.ends[1].site == s
+	}
+}
+
+func (w *world) run(d time.Duration) { w.during(d, d, func() {}) }
+
+// during calls do at once and then once a period.
+func (w *world) during(d, period time.Duration, do func()) {
+	for began := w.now; w.now < began+d; w.now += ms {
+		if (w.now-began)%period == 0 {
+			do()
+		}
+		if w.now%TickEvery == 0 {
+			for _, s := range w.sites {
+				s.Tick(s.clock())
+			}
+		}
+		for _, c := range w.cables {
+			w.carry(c, c.ends[0], c.ends[1])
+			w.carry(c, c.ends[1], c.ends[0])
+		}
+	}
+}
+
+func (w *world) carry(c *cable, from, to *cableEnd) {
+	for !from.over {
+		message, _, err := from.site.Next(from.site.clock(), from.conn, nil)
+		if from.over = err != nil; message == nil {
+			break
+		}
+		from.freeAt = max(from.freeAt, w.now)
+		if c.bitsPerSecond > 0 {
+			from.freeAt += time.Duration(float64(8*len(message)) / c.bitsPerSecond * float64(time.Second))
+		}
+		from.bytes += len(message)
+		from.out = append(from.out, packet{message, from.freeAt + c.delay + time.Duration(w.rand.Int64N(int64(c.jitter)+1))})
+	}
+	for ; !c.silent && len(from.out) > 0 && from.out[0].at <= w.now; from.out = from.out[1:] {
+		to.site.Receive(to.site.clock(), to.conn, from.out[0].message)
+	}
+}
+
+// subscribe returns once the mesh knows the subscription.
+func (s *site) subscribe(sub Subscription) uint64 {
+	w := s.world
+	w.t.Helper()
+	id, err := s.Subscribe(0, sub)
+	known := false
+	if err = errors.Join(err, s.WhenKnown(s.clock(), func() { known = true })); err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	for deadline := w.now + time.Minute; !known; w.run(ms) {
+		if w.now > deadline {
+			w.t.Fatalf("%s never hears that its subscription is known", s.name())
+		}
+	}
+	return id
+}
+
+func (s *site) publish(e event.Event) {
+	s.Take(s.clock(), &e, true)
+	s.Publish(&e)
+}
+
+func (s *site) status() api.Status { return s.Status(s.clock()) }
+
+func (s *site) pathTo(name string) string {
+	for _, r := range s.status().Routes {
+		if r.To == name && !r.Degraded {
+			return strings.Join(r.Path, " ")
+		}
+	}
+	return ""
+}
+
+func (w *world) dropped() (total uint64) {
+	for _, s := range w.sites {
+		for _, count := range s.status().Dropped {
+			total += count
+		}
+	}
+	return total
+}
