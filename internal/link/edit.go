@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 )
@@ -10,51 +11,105 @@ var errBadEdit = errors.New("an edit does not fit the remembered text")
 // text is a subject or a header block.
 type text interface{ ~string | ~[]byte }
 
-// appendEdit appends the steps that turn base into next, as link.proto defines
-// them. It compares line by line, because headers keep their order and change
-// at the ends of their values.
+// minCopy is the shortest copy that is worth a step of its own.
+const minCopy = 4
+
+// appendEdit appends the steps that make next from base, as link.proto defines
+// them. It works line by line: the same headers come again, in any order, and
+// differ in part of their values.
 func appendEdit[T text](dst []byte, base, next T) []byte {
-	keep := 0
-	for len(base) > 0 || len(next) > 0 {
-		same := commonPrefix(base, next)
-		keep += same
-		base, next = base[same:], next[same:]
-		if len(base) == 0 && len(next) == 0 {
-			break
-		}
-		skip, insert := lineLength(base), lineLength(next)
-		tail := 0
-		for tail < min(skip, insert) && base[skip-1-tail] == next[insert-1-tail] {
+	if string(base) == string(next) {
+		return dst
+	}
+	old, rest := []byte(base), []byte(next)
+	s := step{}
+	for guess := 0; len(rest) > 0; {
+		line := rest[:lineLength(rest)]
+		rest = rest[len(line):]
+		at := findLike(old, line, guess)
+		like := old[at : at+lineLength(old[at:])]
+		guess = at + len(like)
+
+		head, tail := commonPrefix(like, line), 0
+		for tail < min(len(like), len(line))-head && like[len(like)-1-tail] == line[len(line)-1-tail] {
 			tail++
 		}
-		dst = binary.AppendUvarint(dst, uint64(keep))
-		dst = binary.AppendUvarint(dst, uint64(skip-tail))
-		dst = binary.AppendUvarint(dst, uint64(insert-tail))
-		dst = append(dst, next[:insert-tail]...)
-		base, next, keep = base[skip:], next[insert:], tail
+		if tail < minCopy {
+			tail = 0
+		}
+		if head > 0 {
+			dst = s.copy(dst, at, head)
+		}
+		dst = s.insert(dst, line[head:len(line)-tail])
+		if tail > 0 {
+			dst = s.copy(dst, guess-tail, tail)
+		}
+	}
+	if s.length > 0 || len(next) == 0 {
+		dst = s.flush(dst, nil)
 	}
 	return dst
 }
 
-func commonPrefix[T text](a, b T) int {
-	const stride = 16
-	n, end := 0, min(len(a), len(b))
-	for n+stride <= end && string(a[n:n+stride]) == string(b[n:n+stride]) {
-		n += stride
+// step is a copy that may still grow.
+type step struct{ from, length int }
+
+func (s *step) copy(dst []byte, from, length int) []byte {
+	if s.length > 0 && s.from+s.length != from {
+		dst = s.flush(dst, nil)
 	}
-	for n < end && a[n] == b[n] {
+	if s.length == 0 {
+		s.from = from
+	}
+	s.length += length
+	return dst
+}
+
+func (s *step) insert(dst, literal []byte) []byte {
+	if len(literal) == 0 {
+		return dst
+	}
+	return s.flush(dst, literal)
+}
+
+func (s *step) flush(dst, literal []byte) []byte {
+	dst = binary.AppendUvarint(dst, uint64(s.from))
+	dst = binary.AppendUvarint(dst, uint64(s.length))
+	dst = binary.AppendUvarint(dst, uint64(len(literal)))
+	*s = step{}
+	return append(dst, literal...)
+}
+
+// findLike is the start of the line in old that has the same name, or else guess.
+func findLike(old, line []byte, guess int) int {
+	name := line[:bytes.IndexByte(line, ':')+1]
+	if bytes.HasPrefix(old[guess:], name) {
+		return guess
+	}
+	for at := 0; at < len(old); at += lineLength(old[at:]) {
+		if bytes.HasPrefix(old[at:], name) {
+			return at
+		}
+	}
+	return guess
+}
+
+func commonPrefix(a, b []byte) int {
+	if bytes.Equal(a, b) {
+		return len(a)
+	}
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}
 	return n
 }
 
-func lineLength[T text](t T) int {
-	for i := range len(t) {
-		if t[i] == '\n' {
-			return i + 1
-		}
+func lineLength(b []byte) int {
+	if end := bytes.IndexByte(b, '\n'); end >= 0 {
+		return end + 1
 	}
-	return len(t)
+	return len(b)
 }
 
 // applyEdit returns base itself if the edit is empty, and else new text of at
@@ -65,23 +120,20 @@ func applyEdit[T text](base T, edit []byte) (T, error) {
 	}
 	out := make([]byte, 0, min(len(base)+len(edit), maxRemembered))
 	for len(edit) > 0 {
-		var step [3]uint64 // keep, skip, insert
+		var step [3]int // from, length, literal
 		for i := range step {
 			v, n := binary.Uvarint(edit)
 			if n <= 0 || v > maxRemembered {
 				return base, errBadEdit
 			}
-			step[i], edit = v, edit[n:]
+			step[i], edit = int(v), edit[n:]
 		}
-		keep, skip, insert := int(step[0]), int(step[1]), int(step[2])
-		if keep+skip > len(base) || insert > len(edit) {
+		from, length, literal := step[0], step[1], step[2]
+		if from+length > len(base) || literal > len(edit) || len(out)+length+literal > maxRemembered {
 			return base, errBadEdit
 		}
-		out = append(append(out, base[:keep]...), edit[:insert]...)
-		base, edit = base[keep+skip:], edit[insert:]
-	}
-	if out = append(out, base...); len(out) > maxRemembered {
-		return base, errBadEdit
+		out = append(append(out, base[from:from+length]...), edit[:literal]...)
+		edit = edit[literal:]
 	}
 	return T(out), nil
 }

@@ -180,9 +180,10 @@ func (x *Batch) GetEvents() []*DataEvent {
 // sent in each of 512 slots, and an event states only how it differs from its
 // slot's. A slot that was never used stands for the slot used last.
 //
-// An edit turns the remembered bytes into the new ones. It is a run of steps,
-// each three varints and then bytes: keep so many, skip so many, insert so
-// many. What is left after the last step is kept.
+// An edit makes new bytes from the remembered ones, and is empty if they are
+// the same. It is a run of steps. Each has three varints: the offset and the
+// length of a run of remembered bytes to copy, and the count of new bytes,
+// which follow.
 type DataEvent struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Slot        uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
