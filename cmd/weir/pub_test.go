@@ -116,8 +116,8 @@ func TestSensorLogsArriveTwoHopsAway(t *testing.T) {
 	}
 
 	t.Run("split", func(t *testing.T) {
-		pub := []string{"pub", "air", "--split", "--csv", filepath.Join(dir, "uci-air-quality.csv")}
-		wait := startSub(t, nodes[2].URL(), "air.*", 7000*13)
+		pub := []string{"pub", "pump", "--split", "--csv", filepath.Join(dir, "skab-leak.csv")}
+		wait := startSub(t, nodes[2].URL(), "pump.*", 745*10)
 		weirOutput(t, append(pub, "-s", nodes[0].URL())...)
 		checkSameLines(t, wait(), weirOutput(t, append(pub, "--dry-run")...))
 	})

@@ -44,8 +44,8 @@ func Call[Reply any](ctx context.Context, nc *nats.Conn, subject string, request
 // Refusal returns the Error that a reply's body holds, or nil if it is anything else.
 func Refusal(body []byte) *Error {
 	var e Error
-	if json.Unmarshal(body, &e) != nil || e.Message == "" || e.Code == "" {
-		return nil
+	if json.Unmarshal(body, &e) == nil && e.Message != "" && e.Code != "" {
+		return &e
 	}
-	return &e
+	return nil
 }

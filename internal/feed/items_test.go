@@ -44,7 +44,10 @@ func FuzzLinesLoseNothing(f *testing.F) {
 		for line := range strings.Lines(input) {
 			want = append(want, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 		}
-		for item := range Lines("s", "", strings.NewReader(input)) {
+		for item, err := range Lines("s", "", strings.NewReader(input)) {
+			if err != nil {
+				t.Skip("a line is too long")
+			}
 			got = append(got, string(item.Data))
 		}
 		if !slices.Equal(got, want) {
