@@ -1,0 +1,5 @@
+// Package bench holds the benchmarks of whole meshes. Each runs for a fixed
+// time and reports what it measured:
+//
+//	go test ./internal/bench -run '^$' -bench . -benchtime 1x
+package bench

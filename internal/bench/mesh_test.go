@@ -1,0 +1,121 @@
+package bench
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weir-mesh/weir/internal/lab"
+	"github.com/weir-mesh/weir/internal/load"
+	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/topology"
+)
+
+const setupWait = time.Minute
+
+// line starts field → relay → control with the given last link, and returns
+// the URLs of its ends.
+type line func(b *testing.B, last netem.Shape) (field, control string)
+
+func weirLine(b *testing.B, last netem.Shape) (field, control string) {
+	mesh := startLab(b, topology.Topology{
+		Nodes: []string{"control", "relay", "field"},
+		Links: []topology.Link{{A: "field", B: "relay"}, {A: "relay", B: "control"}},
+	}, lab.Options{Shape: func(link topology.Link, s *netem.Shape) {
+		if link.B == "control" {
+			*s = last
+		}
+	}})
+	return mesh.Node("field").URL(), mesh.Node("control").URL()
+}
+
+func startLab(b *testing.B, t topology.Topology, o lab.Options) *lab.Lab {
+	ctx, cancel := context.WithTimeout(b.Context(), setupWait)
+	defer cancel()
+	mesh, err := lab.Start(ctx, t, o)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() {
+		if err := mesh.Close(); err != nil {
+			b.Error(err)
+		}
+	})
+	return mesh
+}
+
+// leafLine is the same line of plain NATS servers.
+func leafLine(b *testing.B, last netem.Shape) (field, control string) {
+	control, controlLeaf := startLeafServer(b, "control", "", netem.Shape{})
+	_, relayLeaf := startLeafServer(b, "relay", controlLeaf, last)
+	field, _ = startLeafServer(b, "field", relayLeaf, netem.Shape{})
+	return field, control
+}
+
+func startLeafServer(b *testing.B, name, hub string, toHub netem.Shape) (clientURL, leafAddr string) {
+	// The data is incompressible, and a server can spin for ever in Shutdown
+	// when a compressed leaf connection has a large backlog.
+	plain := server.CompressionOpts{Mode: server.CompressionOff}
+	options := &server.Options{
+		ServerName: name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true,
+		// An advertised address would let a leaf reconnect round the emulated link.
+		LeafNode: server.LeafNodeOpts{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoAdvertise: true, Compression: plain},
+	}
+	if hub != "" {
+		link, err := netem.Listen(hub, toHub)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(link.Close)
+		options.LeafNode.Remotes = []*server.RemoteLeafOpts{{
+			URLs: []*url.URL{{Scheme: "nats", Host: link.Addr()}}, FirstInfoTimeout: setupWait, Compression: plain,
+		}}
+	}
+	s, err := server.NewServer(options)
+	if err != nil {
+		b.Fatal(err)
+	}
+	s.Start()
+	b.Cleanup(s.Shutdown)
+	if !s.ReadyForConnections(setupWait) {
+		b.Fatalf("the NATS server %s did not start", name)
+	}
+	return s.ClientURL(), "127.0.0.1:" + strconv.Itoa(options.LeafNode.Port)
+}
+
+func openFlow(b *testing.B, from, to string, s load.Stream) *load.Flow {
+	ctx, cancel := context.WithTimeout(b.Context(), setupWait)
+	defer cancel()
+	flow, err := load.Open(ctx, from, to, s)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(flow.Close)
+	return flow
+}
+
+// publish runs the flows side by side for a time, and returns that period.
+func publish(b *testing.B, d time.Duration, flows ...*load.Flow) load.Period {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(b.Context(), d)
+	defer cancel()
+	var publishing sync.WaitGroup
+	for _, flow := range flows {
+		publishing.Go(func() {
+			if err := flow.Publish(ctx); err != nil {
+				b.Error(err)
+			}
+		})
+	}
+	publishing.Wait()
+	return load.Since(start)
+}
+
+func reportMS(b *testing.B, d time.Duration, name string) {
+	b.ReportMetric(d.Seconds()*1000, name+"-ms")
+}
