@@ -1,3 +1,4 @@
+// Package schemas defines the formats that nodes exchange and read.
 package schemas
 
 import _ "embed" // for the schema's text

@@ -48,7 +48,7 @@ func startFailure(cmd *cobra.Command, err error) error {
 	case errors.Is(err, broker.ErrConfig), errors.Is(err, identity.ErrOtherNode):
 		return usageError(err)
 	case cmd.Context().Err() != nil:
-		return nil
+		return nil //nolint:nilerr // the user asked for the end
 	}
 	return err
 }

@@ -58,9 +58,9 @@ func (s *show) run(ctx context.Context) error {
 	story := min(s.For, DefaultLength)
 	for _, act := range []struct {
 		play    func(ctx context.Context, until time.Time) error
-		percent time.Duration // of the story, at its end
+		percent int // of the story, at its end
 	}{{s.quiet, 12}, {s.overload, 56}, {s.cut, 84}, {s.repair, 100}} {
-		until := notBeforeShortestAct(s.start.Add(story * act.percent / 100))
+		until := notBeforeShortestAct(s.start.Add(story * time.Duration(act.percent) / 100))
 		if err := act.play(ctx, until); err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
