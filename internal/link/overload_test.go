@@ -101,6 +101,28 @@ func TestTheLinkIsFullAgainSoonAfterAStall(t *testing.T) {
 	}
 }
 
+// A radio that retries, or a busy processor, holds frames up for a moment
+// though the link has room.
+func TestHiccupsAreNotTakenForAQueue(t *testing.T) {
+	for _, p := range []path{uplink, {bitsPerSecond: 50e6, delay: 5 * ms}} {
+		s := newSim(t, p)
+		s.overload(time.Second, alarmEvery, s.a)
+		carried, open := 0.0, 0.0
+		for range 150 {
+			held := []*path{&s.a.out, &s.b.out}[s.rand.IntN(2)]
+			held.stalled = true
+			s.run(time.Duration(s.rand.IntN(30))*ms, nil)
+			held.stalled = false
+			spell := p.delay + time.Duration(30+s.rand.IntN(40))*ms
+			carried += s.overload(spell, 5*ms, s.a).share * spell.Seconds()
+			open += spell.Seconds()
+		}
+		if t.Logf("bulk %.1f%%", 100*carried/open); carried/open < 0.85 {
+			t.Errorf("want the link at least 85%% full between hiccups")
+		}
+	}
+}
+
 func TestBothDirectionsFull(t *testing.T) {
 	s := newSim(t, uplink)
 	s.overload(3*time.Second, alarmEvery, s.a, s.b)

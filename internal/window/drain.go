@@ -64,7 +64,7 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 	rise, aim := d.sum/time.Duration(d.samples), w.aim()
 	w.queue.base += rise
 	w.queue.smoothed = 0
-	if rise > aim/2 {
+	if rise > aim-w.slack()/2 { // more than a frame's own sending explains
 		w.pace = max(w.pace, d.bestRate) // we slowed down for nothing
 	}
 	d.active, d.last, d.bestRate = false, now, 0

@@ -57,23 +57,31 @@ type round struct {
 	// Delays are summed relative to the first: with the clocks' offset in
 	// them, their own sum could overflow.
 	forward, above time.Duration
-	samples        int
-	limited        bool
+	// least is the least delay in this round, and leastBefore in the one before.
+	least, leastBefore time.Duration
+	samples            int
+	limited            bool
 }
 
 // shortestRound keeps the rounds of a local link from being mere noise.
 const shortestRound = 10 * time.Millisecond
 
-func (r *round) begin(now time.Duration, after mark) { *r = round{began: now, after: after} }
+func (r *round) begin(now time.Duration, after mark) {
+	*r = round{began: now, after: after, least: r.least, leastBefore: r.least}
+}
 
 func (r *round) add(forward time.Duration, limited bool) {
 	if r.samples == 0 {
-		r.forward = forward
+		r.forward, r.least = forward, forward
 	}
+	r.least = min(r.least, forward)
 	r.above += forward - r.forward
 	r.samples++
 	r.limited = r.limited || limited
 }
+
+// standing is the least delay of the last one or two rounds.
+func (r *round) standing() time.Duration { return min(r.least, r.leastBefore) }
 
 func (r *round) over(now, sent time.Duration) bool {
 	return sent >= r.began && now-r.began >= shortestRound
@@ -91,7 +99,7 @@ func (c *capacity) add(last, first mark, full bool) {
 	// Frames that bunched up on the way do not count as a faster link.
 	last.received = max(last.received, first.received+last.sent-first.sent)
 	switch rate := last.rateSince(first); {
-	case full && c.known:
+	case full && c.known && rate > c.rate/2:
 		c.rate += (rate - c.rate) / 4
 	case full:
 		c.rate, c.known = rate, true

@@ -30,6 +30,8 @@ const (
 	correctOver = 2
 	// maxCut bounds how far one round trip lowers the pace.
 	maxCut = 8
+	// doubtfulGain bounds it for a queue that may not be ours.
+	doubtfulGain = 0.85
 	// timerSlack is how far ahead of its pace the link may run. Timers are no finer.
 	timerSlack = time.Millisecond
 )
@@ -201,6 +203,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	if w.pace == 0 {
 		w.smoothed, w.unqueued = elapsed, elapsed
 		w.pace = max(initialBytes/(elapsed+w.slack()).Seconds(), initialPace)
+		w.round.least = s.Received - s.At
 		w.round.begin(now, w.acked)
 		w.drain.last = now
 	}
@@ -237,11 +240,20 @@ func (w *Window) steer(s Sample, queued, elapsed time.Duration) {
 		w.clearRounds = 0
 	}
 	rate := max(arriving, s.pace)
-	if busy := w.idleAt < s.after.sent; busy && queued >= aim/2 || queued > 4*aim && w.idleAt < s.At {
-		// There was a queue, so this is the link's own rate, unless it stalled.
-		rate = max(arriving, s.pace/maxCut)
-	}
 	gain := min(1+float64(aim-queued)/float64(correctOver*max(elapsed, aim)), 1.5)
+	// Only a queue that stands is surely ours. One that comes and goes may be a
+	// hiccup on the way, so it never takes the pace far below the link's rate.
+	switch standing := min(w.round.standing()-w.queue.base, queued); {
+	case !w.capacity.known && queued >= aim/2, standing >= aim/2 && queued < 2*aim, standing > aim:
+		if w.idleAt < s.after.sent || queued > 4*aim && w.idleAt < s.At {
+			rate = max(arriving, s.pace/maxCut) // the link was busy, so this is its own rate
+		}
+	case queued >= aim/2:
+		rate, gain = min(rate, max(arriving, w.capacity.rate)), max(gain, doubtfulGain)
+		if gain < 1 && (rate*gain > w.pace || rate*gain < doubtfulGain*w.capacity.rate) {
+			return
+		}
+	}
 	want, weight := rate*gain, min(1, 4*float64(s.Bytes)/float64(w.acked.bytes-s.after.bytes))
 	if boost := growth[w.clearRounds]; boost > 1 && queued < aim*3/4 {
 		want, weight = max(want, s.pace*boost), 1
@@ -258,7 +270,7 @@ func (w *Window) endRound(now time.Duration) {
 	queued := r.meanForward() - w.queue.base
 	steady := r.limited && !w.drain.active && r.after.sent > w.drain.last
 	if r.after.sent < w.acked.sent {
-		w.capacity.add(w.acked, r.after, steady && w.idleAt < r.after.sent && queued >= aim/2)
+		w.capacity.add(w.acked, r.after, steady && w.idleAt < r.after.sent && r.standing()-w.queue.base >= aim/2)
 	}
 	if steady {
 		switch {
