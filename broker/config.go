@@ -17,6 +17,10 @@ type Config struct {
 	LinkListen string
 	// Peers are the link addresses of the nodes that this one dials.
 	Peers []string
+	// LinkCosts gives the links to some neighbours, by name, a cost from 0 to
+	// 1,000,000. Events take the cheapest path that will do, so a link with a
+	// cost is used only when no path without one will.
+	LinkCosts map[string]int64
 	// HTTP is the address of /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
 	HTTP string
 	// Store is a directory that keeps the node's identity across restarts.
@@ -46,6 +50,14 @@ type Topic struct {
 	MaxLatency time.Duration
 	Validity   time.Duration
 	Supersede  bool
+	// Paths is 1 or 2. Zero is 1.
+	Paths int
+	// Quality is what qos.ParseQuality reads, or else an expression on the data
+	// that gives a number from 0 to 1.
+	Quality string
+	Period  time.Duration
+	// Bandwidth is in bytes a second, for each publisher.
+	Bandwidth int64
 	// Trace is the share, from 0 to 1, to sample of the events that bring no
 	// trace context. Nil leaves it to OTEL_TRACES_SAMPLER.
 	Trace *float64

@@ -1,10 +1,9 @@
-// Package qos holds the quality of service that a publisher offers.
+// Package qos holds what a publisher offers, what a subscriber requires, and
+// the four rules that connect the two. The rules are in rules.go.
 package qos
 
 import (
 	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -15,9 +14,6 @@ const (
 	DefaultPriority = 4
 	MaxPriority     = 9
 )
-
-// maxDuration keeps sums of durations far from overflow.
-const maxDuration = 10 * 365 * 24 * time.Hour
 
 var (
 	// ErrMalformed is wrapped by the error for a value that cannot be read.
@@ -31,8 +27,8 @@ var (
 type Offer struct {
 	// Priority orders events on every link: higher goes first and is shed last.
 	Priority int
-	// MaxLatency orders events within a priority. A later delivery is counted
-	// as late. Zero is no budget.
+	// MaxLatency picks the path, and orders events within a priority. A later
+	// delivery is counted as late. Zero is no budget.
 	MaxLatency time.Duration
 	// Validity is how long the event may be delivered after its node took it.
 	// Zero is for ever.
@@ -42,6 +38,18 @@ type Offer struct {
 	// Supersede lets a newer event of the same subject and source take this
 	// one's place in a queue.
 	Supersede bool
+	// Delivery is AtMostOnce in this release.
+	Delivery Delivery
+	// Paths is 2 for a second copy by a disjoint path. Zero is 1.
+	Paths int
+	// Quality is what the publisher says of its readings. If it says nothing,
+	// its node measures completeness and timeliness.
+	Quality Quality
+	// Period is the longest gap that it promises between events. Zero is no promise.
+	Period time.Duration
+	// Bandwidth is the most that it will send, in bytes a second. What it
+	// sends beyond that is shed first. Zero is no limit.
+	Bandwidth int64
 }
 
 // Set reads one attribute, given in its text form, into the offer. It ignores
@@ -50,62 +58,39 @@ func (o *Offer) Set(name, value string) error {
 	value = strings.TrimSpace(value)
 	switch name {
 	case "priority":
-		p, err := strconv.Atoi(value)
-		if err != nil || p < MinPriority || p > MaxPriority {
-			return malformed(name, value, "a whole number from 0 to 9")
-		}
-		o.Priority = p
+		return setInt(&o.Priority, name, value, MinPriority, MaxPriority)
 	case "maxlatency":
 		return setDuration(&o.MaxLatency, name, value)
 	case "validity":
 		return setDuration(&o.Validity, name, value)
 	case "expirytime":
 		t, err := time.Parse(time.RFC3339Nano, value)
-		if err != nil {
+		if err != nil || t.IsZero() {
 			return malformed(name, value, "an RFC 3339 time such as 2030-01-02T15:04:05Z")
 		}
 		o.ExpiryTime = t
 	case "supersede":
-		b, err := strconv.ParseBool(value)
-		if err != nil {
-			return malformed(name, value, "true or false")
-		}
-		o.Supersede = b
+		return setBool(&o.Supersede, name, value)
 	case "delivery":
-		switch value {
-		case "at-most-once":
-		case "at-least-once", "exactly-once":
+		var d Delivery
+		if err := d.set(name, value); err != nil {
+			return err
+		}
+		if d != AtMostOnce {
 			return unsupported(name, value)
-		default:
-			return malformed(name, value, "at-most-once, at-least-once or exactly-once")
 		}
 	case "paths":
-		switch value {
-		case "1":
-		case "2":
-			return unsupported(name, value)
-		default:
+		if setInt(&o.Paths, name, value, 1, 2) != nil {
 			return malformed(name, value, "1 or 2")
 		}
-	case "confidentiality", "quality", "period", "bandwidth":
+	case "quality":
+		return o.Quality.set(name, value)
+	case "period":
+		return setDuration(&o.Period, name, value)
+	case "bandwidth":
+		return setRate(&o.Bandwidth, name, value)
+	case "confidentiality":
 		return unsupported(name, value)
 	}
 	return nil
-}
-
-func setDuration(field *time.Duration, name, value string) error {
-	d, err := time.ParseDuration(value)
-	if err != nil || d <= 0 || d > maxDuration {
-		return malformed(name, value, "a positive duration with its unit, such as 250ms or 2s, of ten years at most")
-	}
-	*field = d
-	return nil
-}
-
-func malformed(name, value, want string) error {
-	return fmt.Errorf("%w: %s is %.64q; give %s", ErrMalformed, name, value, want)
-}
-
-func unsupported(name, value string) error {
-	return fmt.Errorf("%w: this release does not enforce %s %.64q; leave the attribute out", ErrUnsupported, name, value)
 }

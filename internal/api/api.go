@@ -9,9 +9,10 @@ const (
 	SubjectStatus = Prefix + "STATUS" // no body → Status
 	SubjectTrace  = Prefix + "TRACE"  // TraceRequest → TraceReply
 	SubjectSub    = Prefix + "SUB"    // SubRequest → SubReply
+	SubjectWhy    = Prefix + "WHY"    // WhyRequest → WhyReply
 	SubjectFlush  = Prefix + "FLUSH"  // FlushRequest or no body → FlushReply
 
-	// EventPrefix is followed by what happened, such as LINK.DOWN.
+	// EventPrefix is followed by what happened, such as LINK.LOST.
 	EventPrefix = "$WEIR.EVENT."
 )
 
@@ -38,6 +39,7 @@ type Code string
 const (
 	CodeBadRequest  Code = "bad-request"
 	CodeUnsupported Code = "unsupported"
+	CodeNotFound    Code = "not-found"
 	CodeLimit       Code = "limit"
 	CodeUnavailable Code = "unavailable"
 )
@@ -57,6 +59,11 @@ func (e *Error) Error() string { return e.Message }
 type SubRequest struct {
 	Subject string `json:"subject"`
 	Deliver string `json:"deliver"`
+	// Name is for WhyRequest, and unique on its node. It follows the rule for nodes' names.
+	Name    string  `json:"name,omitempty"`
+	Require Require `json:"require,omitempty"`
+	// Advise is an inbox that gets a Verdict for each new reason to hold events back.
+	Advise string `json:"advise,omitempty"`
 }
 
 // SubReply says that a subscription is ready.
@@ -87,7 +94,10 @@ type FlushReply struct {
 
 // Notice is the data of an event under EventPrefix.
 type Notice struct {
-	Node   string `json:"node"` // the one that noticed
-	Peer   string `json:"peer"` // the link's other end, or the node that came or went
-	Reason string `json:"reason,omitempty"`
+	Node string `json:"node"`           // the one that noticed
+	Peer string `json:"peer,omitempty"` // the link's other end, or the node that came or went
+	// Source and Subject name the publisher that missed its period.
+	Source  string `json:"source,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	Reason  string `json:"reason,omitempty"`
 }

@@ -17,6 +17,9 @@ type Status struct {
 	Latency       []Latency     `json:"latency"`
 	// Dropped counts events by reason, and holds every reason.
 	Dropped map[string]uint64 `json:"dropped"`
+	// Withheld counts the events that no subscriber got, as each had asked, by
+	// reason: rejected, filtered, thinned or standby. It holds every reason.
+	Withheld map[string]uint64 `json:"withheld"`
 	// SlowClients counts the clients that were disconnected for not reading.
 	SlowClients int64 `json:"slow_clients"`
 }
@@ -36,6 +39,8 @@ type Link struct {
 	Address string `json:"address,omitempty"`
 	// DelayMS is one way, without queueing.
 	DelayMS float64 `json:"delay_ms"`
+	// Cost is the greater of what its two ends have configured.
+	Cost int64 `json:"cost,omitempty"`
 	// BitsPerSecond is the rate that the link has been seen to carry. It is a
 	// lower bound until the link has been full.
 	BitsPerSecond uint64  `json:"bandwidth_bps"`
@@ -63,6 +68,7 @@ type Route struct {
 	To      string   `json:"to"`
 	Path    []string `json:"path"`
 	DelayMS float64  `json:"delay_ms"`
+	Cost    int64    `json:"cost,omitempty"`
 	// Degraded is true if the path takes a link that is not up, for want of another.
 	Degraded bool `json:"degraded,omitempty"`
 }
@@ -80,6 +86,7 @@ type Events struct {
 	Relayed   uint64 `json:"relayed"`   // passed from one link to another
 	Delivered uint64 `json:"delivered"` // handed to its own subscribers
 	Late      uint64 `json:"late"`      // delivered after their maxlatency
+	Redundant uint64 `json:"redundant"` // second copies of events sent by two paths
 	Missing   uint64 `json:"missing"`   // numbered for this node, but not arrived
 }
 

@@ -25,6 +25,7 @@ const (
 	OutcomeLate      = "late"
 	OutcomeDropped   = "dropped"
 	OutcomeUnwanted  = "unwanted"
+	OutcomeWithheld  = "withheld"
 )
 
 // TracedEvent is the way of one event to the node where it ended.
@@ -37,7 +38,7 @@ type TracedEvent struct {
 	Priority  int       `json:"priority"`
 	TraceID   string    `json:"trace_id,omitempty"`
 	Outcome   string    `json:"outcome"`
-	Reason    string    `json:"reason,omitempty"` // a key of Status.Dropped
+	Reason    string    `json:"reason,omitempty"` // a key of Status.Dropped or Status.Withheld
 	Detail    string    `json:"detail,omitempty"`
 	LatencyMS float64   `json:"latency_ms"`
 	Hops      []Hop     `json:"hops"`
