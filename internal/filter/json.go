@@ -1,0 +1,118 @@
+package filter
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+var (
+	errNoData      = errors.New("the event has no data")
+	errNotJSON     = errors.New("the data is not JSON")
+	errHugeNumber  = errors.New("the data holds a number beyond 1.8e308")
+	errDeepData    = fmt.Errorf("the data is nested more than %d deep", maxDataDepth)
+	errLargeBody   = fmt.Errorf("the data is over %d KiB, the most that an expression reads", maxBodyBytes>>10)
+	errLargeHeader = fmt.Errorf("the headers are over %d KiB, the most that an expression reads", maxHeaderBytes>>10)
+)
+
+func parseJSON(body []byte) (value, error) {
+	switch {
+	case len(body) == 0:
+		return value{}, errNoData
+	case len(body) > maxBodyBytes:
+		return value{}, errLargeBody
+	case !json.Valid(body):
+		return value{}, errNotJSON
+	}
+	s := splitter{rest: string(body)}
+	v := s.value(0)
+	return v, s.err
+}
+
+// splitter takes apart text that is known to be JSON. Its values share the text.
+type splitter struct {
+	rest string
+	err  error
+}
+
+// peek skips to the next value or closing bracket.
+func (s *splitter) peek() byte {
+	for s.rest[0] <= ' ' || s.rest[0] == ',' || s.rest[0] == ':' {
+		s.rest = s.rest[1:]
+	}
+	return s.rest[0]
+}
+
+func (s *splitter) take(n int) (taken string) {
+	taken, s.rest = s.rest[:n], s.rest[n:]
+	return taken
+}
+
+func (s *splitter) value(depth int) value {
+	switch s.peek() {
+	case '{':
+		return s.container(object, depth+1)
+	case '[':
+		return s.container(list, depth+1)
+	case '"':
+		return textOf(s.text())
+	}
+	end := 0
+	for end < len(s.rest) && s.rest[end] > ' ' && s.rest[end] != ',' && s.rest[end] != ']' && s.rest[end] != '}' {
+		end++
+	}
+	switch word := s.take(end); word {
+	case "null":
+		return value{}
+	case "true", "false":
+		return booleanOf(word == "true")
+	default:
+		v, ok := parseNumber(word)
+		if !ok {
+			s.err = errHugeNumber
+		}
+		return v
+	}
+}
+
+func (s *splitter) container(k kind, depth int) value {
+	if depth > maxDataDepth {
+		s.err = errDeepData
+		return value{}
+	}
+	v := value{kind: k}
+	if depth == 1 {
+		v.items = make([]value, 0, min(strings.Count(s.rest, ",")+1, 64))
+	}
+	for s.take(1); s.peek() != '}' && s.peek() != ']'; {
+		var key string
+		if k == object {
+			key = s.text()
+		}
+		item := s.value(depth)
+		if s.err != nil {
+			return value{}
+		}
+		item.key = key
+		v.items = append(v.items, item)
+	}
+	s.take(1)
+	return v
+}
+
+func (s *splitter) text() string {
+	end, escaped := 1, false
+	for ; s.rest[end] != '"'; end++ {
+		if s.rest[end] == '\\' {
+			end, escaped = end+1, true
+		}
+	}
+	quoted := s.take(end + 1)
+	if !escaped {
+		return quoted[1:end]
+	}
+	var plain string
+	_ = json.Unmarshal([]byte(quoted), &plain) // it is valid
+	return plain
+}
