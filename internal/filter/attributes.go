@@ -2,6 +2,7 @@ package filter
 
 import (
 	"bytes"
+	"errors"
 	"net/url"
 	"slices"
 	"strconv"
@@ -30,6 +31,11 @@ func (in *Input) parseAttributes() (value, error) {
 		return value{}, errLargeHeader
 	case len(e.Body) > maxBodyBytes && !isBinary(e.Header) && mayBeEnvelope(e.Body):
 		return value{}, errLargeBody
+	}
+	if in.measure(); in.maybeStructured && !isBinary(e.Header) {
+		if _, err := in.readBody(); err != nil && !errors.Is(err, errNotJSON) {
+			return value{}, err // its own attributes are out of reach, and made-up ones would be wrong
+		}
 	}
 	all := make([]value, 0, 16)
 	add := func(name, spelling string) {

@@ -5,8 +5,8 @@ import "errors"
 // Work is counted in units of about a nanosecond. BenchmarkCost compares these
 // prices with the clock.
 const (
-	runWork       = 1500 // starting, and wording an error
-	termWork      = 50
+	runWork       = 2000 // starting, and wording an error
+	termWork      = 80
 	callWork      = 400 // a function that parses, formats or allocates
 	itemWork      = 10  // looking at one member or item
 	textWork      = 2   // comparing or searching one byte

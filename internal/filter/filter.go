@@ -23,6 +23,7 @@ const (
 	maxNesting     = 32
 	maxBodyBytes   = 256 << 10
 	maxHeaderBytes = 64 << 10
+	maxDataValues  = 20_000
 	maxDataDepth   = 64
 	maxJoinedBytes = 1024
 )

@@ -104,6 +104,7 @@ func (in *Input) measure() {
 		if in.maybeStructured && bytes.Contains(body, []byte(`"data_base64"`)) {
 			in.bodySize = size{in.bodySize.items + in.bodySize.bytes/2, 2 * in.bodySize.bytes}
 		}
+		in.bodySize.items = min(in.bodySize.items, 3*maxDataValues) // a value, and escapes in it and its key
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 var (
@@ -12,6 +11,7 @@ var (
 	errNotJSON     = errors.New("the data is not JSON")
 	errHugeNumber  = errors.New("the data holds a number beyond 1.8e308")
 	errDeepData    = fmt.Errorf("the data is nested more than %d deep", maxDataDepth)
+	errManyValues  = fmt.Errorf("the data holds over %d values, the most that an expression reads", maxDataValues)
 	errLargeBody   = fmt.Errorf("the data is over %d KiB, the most that an expression reads", maxBodyBytes>>10)
 	errLargeHeader = fmt.Errorf("the headers are over %d KiB, the most that an expression reads", maxHeaderBytes>>10)
 )
@@ -25,7 +25,7 @@ func parseJSON(body []byte) (value, error) {
 	case !json.Valid(body):
 		return value{}, errNotJSON
 	}
-	s := splitter{rest: string(body)}
+	s := splitter{rest: string(body), room: make([]value, min(count(body, ",[{"), maxDataValues))}
 	v := s.value(0)
 	return v, s.err
 }
@@ -33,6 +33,11 @@ func parseJSON(body []byte) (value, error) {
 // splitter takes apart text that is known to be JSON. Its values share the text.
 type splitter struct {
 	rest string
+	// room holds every item in one allocation. Those of containers that are
+	// still open fill it from the front; closing one moves its items to the
+	// back, and cuts that part off.
+	room []value
+	open int
 	err  error
 }
 
@@ -81,24 +86,29 @@ func (s *splitter) container(k kind, depth int) value {
 		s.err = errDeepData
 		return value{}
 	}
-	v := value{kind: k}
-	if depth == 1 {
-		v.items = make([]value, 0, min(strings.Count(s.rest, ",")+1, 64))
-	}
+	first := s.open
 	for s.take(1); s.peek() != '}' && s.peek() != ']'; {
 		var key string
 		if k == object {
 			key = s.text()
 		}
 		item := s.value(depth)
+		if s.err == nil && s.open == len(s.room) {
+			s.err = errManyValues
+		}
 		if s.err != nil {
 			return value{}
 		}
 		item.key = key
-		v.items = append(v.items, item)
+		s.room[s.open] = item
+		s.open++
 	}
 	s.take(1)
-	return v
+	back := len(s.room) - (s.open - first)
+	items := s.room[back:]
+	copy(items, s.room[first:s.open])
+	s.room, s.open = s.room[:back], first
+	return value{kind: k, items: items}
 }
 
 func (s *splitter) text() string {
