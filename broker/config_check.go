@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
@@ -34,11 +35,15 @@ const (
 	maxGroups          = 64
 	maxLabels          = 64
 	maxLabelValueBytes = 256
+
+	maxConfiguredCost = 1_000_000
 )
 
 var (
 	hostNameSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*\.?$`)
 	labelKeySyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_./-]{0,127}$`)
+	// meantAsQuality matches a quality gone wrong, such as 1.5, 90%, NaN or precison=0.9.
+	meantAsQuality = regexp.MustCompile(`(?i)^\s*([-+]?[\d.,\s]*(e[-+]?\d+)?%?\s*$|[-+]?(nan|inf)\s*$|\w+\s*(:|=$|=[^=]))`)
 )
 
 // checked returns a valid copy with every default filled in but Name, which
@@ -52,11 +57,13 @@ func (c Config) checked() (Config, error) {
 	c.Limits.LinkQueueBytes = cmp.Or(c.Limits.LinkQueueBytes, defaultLinkQueueBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Peers, c.Groups, c.Labels, c.Topics = slices.Clone(c.Peers), slices.Clone(c.Groups), maps.Clone(c.Labels), slices.Clone(c.Topics)
+	c.LinkCosts = maps.Clone(c.LinkCosts)
 
 	err := cmp.Or(
 		checkNodeName(c.Name),
 		c.checkListeners(),
 		checkEach(c.Peers, checkPeer),
+		c.checkLinkCosts(),
 		checkEach(c.Groups, checkGroup),
 		checkLabels(c.Labels),
 		checkEach(c.Topics, checkTopic),
@@ -150,6 +157,25 @@ func checkPeer(address string, earlier []string) error {
 	return nil
 }
 
+func (c Config) checkLinkCosts() error {
+	for _, peer := range slices.Sorted(maps.Keys(c.LinkCosts)) {
+		if err := checkLinkCost(peer, c.LinkCosts[peer]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkLinkCost(peer string, cost int64) error {
+	if identity.CheckName(peer) != nil {
+		return fmt.Errorf("link-cost names %.80q, which cannot be a node; give the neighbour's name, not its address", peer)
+	}
+	if cost < 0 || cost > maxConfiguredCost {
+		return fmt.Errorf("link-cost of %s is %d; give a whole number from 0 to %d", peer, cost, maxConfiguredCost)
+	}
+	return nil
+}
+
 func checkGroup(group string, earlier []string) error {
 	switch err := identity.CheckName(group); {
 	case err != nil:
@@ -201,11 +227,34 @@ func checkTopic(t Topic, earlier []Topic) error {
 	if t.Validity != 0 {
 		err = cmp.Or(err, offer.Set("validity", t.Validity.String()))
 	}
+	if t.Paths != 0 {
+		err = cmp.Or(err, offer.Set("paths", strconv.Itoa(t.Paths)))
+	}
+	if t.Quality != "" {
+		err = cmp.Or(err, checkTopicQuality(t.Quality))
+	}
+	if t.Period != 0 {
+		err = cmp.Or(err, offer.Set("period", t.Period.String()))
+	}
+	if t.Bandwidth != 0 {
+		err = cmp.Or(err, offer.Set("bandwidth", strconv.FormatInt(t.Bandwidth, 10)))
+	}
 	if t.Trace != nil {
 		err = cmp.Or(err, checkTraceShare(*t.Trace))
 	}
 	if err != nil {
 		return fmt.Errorf("the topic %q: %w", t.Subject, err)
+	}
+	return nil
+}
+
+func checkTopicQuality(text string) error {
+	_, err := qos.ParseQuality(text)
+	if err == nil || meantAsQuality.MatchString(text) {
+		return err
+	}
+	if _, err := filter.CompileNumber(text); err != nil {
+		return fmt.Errorf("quality: %w", err)
 	}
 	return nil
 }

@@ -54,6 +54,11 @@ func TestConfigRefuses(t *testing.T) {
 		`the topic "a" is given twice`:                    {Topics: []Topic{{Subject: "a"}, {Subject: "a"}}},
 		`the topic "a": malformed QoS: priority is "10"`:  {Topics: []Topic{{Subject: "a", Priority: new(10)}}},
 		`the topic "a": malformed QoS: validity is "-1s"`: {Topics: []Topic{{Subject: "a", Validity: -time.Second}}},
+		`paths is "3"`:                                    {Topics: []Topic{{Subject: "a", Paths: 3}}},
+		`quality is "1.5"`:                                {Topics: []Topic{{Subject: "a", Quality: "1.5"}}},
+		`period is "-1s"`:                                 {Topics: []Topic{{Subject: "a", Period: -time.Second}}},
+		`bandwidth is "-1"`:                               {Topics: []Topic{{Subject: "a", Bandwidth: -1}}},
+		"link-cost of b is 1000001":                       {LinkCosts: map[string]int64{"b": 1_000_001}},
 		"trace is NaN":                                    {Topics: []Topic{{Subject: "a", Trace: new(math.NaN())}}},
 		"give 2MiB or more":                               {Limits: Limits{LinkQueueBytes: -1}},
 	} {

@@ -100,6 +100,8 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		return readAddress(&c.HTTP, n)
 	case "peer", "peers":
 		return readList(&c.Peers, n, checkPeer)
+	case "link-cost", "link-costs":
+		return c.readLinkCosts(n)
 	case "group", "groups":
 		return readList(&c.Groups, n, checkGroup)
 	case "label", "labels":
@@ -139,32 +141,50 @@ func readList(list *[]string, n *yamldoc.Node, check func(string, []string) erro
 	return nil
 }
 
-func (c *Config) readLabels(n *yamldoc.Node) error {
-	labels := n.Items()
+// readPairs reads a map, or items in a flag's form, which is KEY=VALUE or the like.
+func readPairs[T any](pairs *map[string]T, n *yamldoc.Node, noun, form string, read func(key, value string) (T, error)) error {
+	items := n.Items()
 	if n.Kind == yamldoc.Map {
-		labels = n.Children
+		items = n.Children
 	}
-	for _, label := range labels {
-		key, value, ok := label.Key, label.Text, true
+	for _, item := range items {
+		key, text, ok := item.Key, item.Text, true
 		if n.Kind != yamldoc.Map {
-			key, value, ok = strings.Cut(label.Text, "=")
-			key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+			key, text, ok = strings.Cut(item.Text, "=")
+			key, text = strings.TrimSpace(key), strings.TrimSpace(text)
 		}
 		if !ok {
-			return label.Blame(fmt.Errorf("the label %.80q has no value; give KEY=VALUE", label.Text))
+			return item.Blame(fmt.Errorf("the %s %.80q has no value; give %s", noun, item.Text, form))
 		}
-		if _, twice := c.Labels[key]; twice {
-			return label.Blame(fmt.Errorf("the label %s is given twice; remove one", key))
+		if _, twice := (*pairs)[key]; twice {
+			return item.Blame(fmt.Errorf("the %s %s is given twice; remove one", noun, key))
 		}
-		if err := checkLabel(key, value, len(c.Labels)); err != nil {
-			return label.Blame(err)
+		value, err := read(key, text)
+		if err != nil {
+			return item.Blame(err)
 		}
-		if c.Labels == nil {
-			c.Labels = map[string]string{}
+		if *pairs == nil {
+			*pairs = map[string]T{}
 		}
-		c.Labels[key] = value
+		(*pairs)[key] = value
 	}
 	return nil
+}
+
+func (c *Config) readLabels(n *yamldoc.Node) error {
+	return readPairs(&c.Labels, n, "label", "KEY=VALUE", func(key, value string) (string, error) {
+		return value, checkLabel(key, value, len(c.Labels))
+	})
+}
+
+func (c *Config) readLinkCosts(n *yamldoc.Node) error {
+	return readPairs(&c.LinkCosts, n, "link-cost", "NAME=N", func(peer, text string) (int64, error) {
+		cost, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+		if err != nil {
+			return 0, fmt.Errorf("link-cost of %.80s is %.64q; give a whole number from 0 to %d", peer, text, maxConfiguredCost)
+		}
+		return cost, checkLinkCost(peer, cost)
+	})
 }
 
 func (c *Config) readTopics(n *yamldoc.Node) error {
@@ -200,6 +220,18 @@ func (t *Topic) setKey(n *yamldoc.Node) error {
 		t.Validity = offer.Validity
 	case "supersede":
 		t.Supersede = isSwitchedOn(n)
+	case "paths":
+		err = offer.Set(n.Key, n.Text)
+		t.Paths = offer.Paths
+	case "quality":
+		t.Quality = n.Text
+		return checkTopicQuality(t.Quality)
+	case "period":
+		err = offer.Set(n.Key, n.Text)
+		t.Period = offer.Period
+	case "bandwidth":
+		err = offer.Set(n.Key, n.Text)
+		t.Bandwidth = offer.Bandwidth
 	case "trace":
 		share, err := strconv.ParseFloat(strings.TrimSpace(n.Text), 64)
 		if err != nil {

@@ -5,6 +5,7 @@ link-listen: "[::1]:7422"
 peer:
   - relay-1.example:7422
   - relay-2.example:7422
+link-cost: {relay-2: 10}
 http: off
 store: /var/lib/weir
 group: safety
@@ -18,8 +19,11 @@ topics:
     priority: 9
     maxlatency: 50ms
     delivery: at-most-once
-    paths: 1
+    paths: 2
+    quality: precision=0.9,completeness=1
+    period: 1s
+    bandwidth: 64KiB/s
     trace: 0.25
-  - {subject: "plant.*.vibration", priority: 0, validity: 2s, supersede: true, time-field: ts}
+  - {subject: "plant.*.vibration", priority: 0, validity: 2s, supersede: true, time-field: ts, quality: 1 - noise}
 limits:
   link-queue: 4MiB

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -19,6 +21,7 @@ type nodeFlags struct {
 	file     string
 	given    broker.Config
 	labels   []string
+	costs    []string
 	compress string
 	logLevel logLevelFlag
 }
@@ -30,6 +33,7 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&n.given.Listen, "listen", "127.0.0.1:4222", "the `ADDR` for NATS clients; port 0 picks a free one")
 	f.StringVar(&n.given.LinkListen, "link-listen", "", "the `ADDR` that other nodes dial (default none)")
 	f.StringSliceVar(&n.given.Peers, "peer", nil, "dial the node at `HOST:PORT` (repeatable)")
+	f.StringSliceVar(&n.costs, "link-cost", nil, "give the link to a neighbour a cost, as `NAME=N`; the cheapest path that will do is taken (repeatable)")
 	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for /healthz and /metrics, or off")
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity in `DIR`")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
@@ -44,7 +48,7 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 }
 
 // config lays the flags that were given over the file. A list replaces the
-// file's, and a label only the one with its key.
+// file's, and a label or a link's cost only the one with its key.
 func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	for _, name := range unsupportedNodeFlags {
 		if f.Changed(name) {
@@ -72,12 +76,11 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	default:
 		return c, fmt.Errorf("--compress is %q; give on or off", n.compress)
 	}
-	labels, err := parseLabelFlags(n.labels)
-	if c.Labels == nil {
-		c.Labels = labels
-	}
-	maps.Copy(c.Labels, labels)
-	return c, err
+	return c, cmp.Or(
+		overlayPairs(&c.Labels, "--label", "KEY=VALUE", n.labels, func(value string) (string, error) { return value, nil }),
+		overlayPairs(&c.LinkCosts, "--link-cost", "NAME=N, with a whole number from 0 to 1000000", n.costs,
+			func(value string) (int64, error) { return strconv.ParseInt(strings.TrimSpace(value), 10, 64) }),
+	)
 }
 
 func overlay[T any](f *pflag.FlagSet, name string, field *T, value T) {
@@ -86,19 +89,27 @@ func overlay[T any](f *pflag.FlagSet, name string, field *T, value T) {
 	}
 }
 
-func parseLabelFlags(pairs []string) (map[string]string, error) {
-	labels := map[string]string{}
+func overlayPairs[T any](field *map[string]T, flag, form string, pairs []string, parse func(string) (T, error)) error {
+	given := map[string]T{}
 	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
+		key, text, ok := strings.Cut(pair, "=")
 		if !ok {
-			return nil, fmt.Errorf("--label %q has no value; give KEY=VALUE", pair)
+			return fmt.Errorf("%s %q has no value; give %s", flag, pair, form)
 		}
-		if _, twice := labels[key]; twice {
-			return nil, fmt.Errorf("--label %q is given twice; remove one", key)
+		if _, twice := given[key]; twice {
+			return fmt.Errorf("%s %q is given twice; remove one", flag, key)
 		}
-		labels[key] = value
+		value, err := parse(text)
+		if err != nil {
+			return fmt.Errorf("%s %q has a bad value; give %s", flag, pair, form)
+		}
+		given[key] = value
 	}
-	return labels, nil
+	if *field == nil {
+		*field = map[string]T{}
+	}
+	maps.Copy(*field, given)
+	return nil
 }
 
 // logLevelFlag is --log-level, and the level of a logger.

@@ -24,7 +24,7 @@ const freePort = "127.0.0.1:0"
 type Options struct {
 	// Logger takes the nodes' logs. By default they are discarded.
 	Logger *slog.Logger
-	// Configure may change each node's configuration, in which Name is set.
+	// Configure may change each node's configuration, in which Name and LinkCosts are set.
 	Configure func(*broker.Config)
 	// Shape may change each link's shape, in which its delay and rate are set.
 	Shape func(topology.Link, *netem.Shape)
@@ -59,11 +59,14 @@ func Start(ctx context.Context, t topology.Topology, o Options) (*Lab, error) {
 // startNode has the node dial those of its neighbours that already run.
 func (l *Lab) startNode(ctx context.Context, name string, o Options) error {
 	config := broker.Config{
-		Name: name, Listen: freePort, LinkListen: freePort, HTTP: freePort,
+		Name: name, Listen: freePort, LinkListen: freePort, HTTP: freePort, LinkCosts: map[string]int64{},
 		Logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 	}
 	for _, link := range l.topology.Links {
 		peer := otherEnd(link, name)
+		if peer != "" && link.Cost != 0 {
+			config.LinkCosts[peer] = link.Cost
+		}
 		if l.nodes[peer] == nil {
 			continue
 		}

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,19 @@ func TestEventsCrossTheEmulatedLinks(t *testing.T) {
 	}
 	if got, least := l.Carried("b", "c"), int64(r.Sent*4096); got < least {
 		t.Errorf("%d bytes went from b to c, want %d or more", got, least)
+	}
+}
+
+func TestBothEndsGetALinksCost(t *testing.T) {
+	line := topology.Topology{Nodes: []string{"a", "b", "c"}, Links: []topology.Link{{A: "a", B: "b", Cost: 7}, {A: "b", B: "c"}}}
+	got := map[string]map[string]int64{}
+	l, err := Start(t.Context(), line, Options{Configure: func(c *broker.Config) { got[c.Name] = c.LinkCosts }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	if want := (map[string]map[string]int64{"a": {"b": 7}, "b": {"a": 7}, "c": {}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

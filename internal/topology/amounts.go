@@ -24,6 +24,7 @@ var (
 		"mbit", []string{"mbit/s", "mbit", "mbps"}, 1e9,
 		"give the rate in Mbit/s, from 0.000001 to 1e9, or leave it empty for no limit",
 	}
+	cost = quantity{"cost", nil, 1_000_000, "give a whole number from 0 to 1000000, or leave it empty for 0"}
 )
 
 // bare returns cell without the quantity's unit.
@@ -50,6 +51,9 @@ func newAmounts(table *sheet.Reader, at columns, records []sheet.Record) amounts
 		if at.mbit >= 0 {
 			decimals.Observe(record.Line, at.mbit, mbit.bare(record.Cells[at.mbit]))
 		}
+		if at.cost >= 0 {
+			decimals.Observe(record.Line, at.cost, record.Cells[at.cost])
+		}
 	}
 	return amounts{at, table.Columns(), decimals}
 }
@@ -69,6 +73,17 @@ func (a amounts) bitsPerSecond(record sheet.Record) (int64, error) {
 		return 0, refuse(record.Line, "mbit is "+sheet.Quote(record.Cells[a.at.mbit])+", under one bit a second", mbit.remedy)
 	}
 	return bits, err
+}
+
+func (a amounts) cost(record sheet.Record) (int64, error) {
+	if a.at.cost < 0 || record.Cells[a.at.cost] == "" {
+		return 0, nil
+	}
+	value, err := a.read(record, a.at.cost, cost)
+	if value != math.Trunc(value) {
+		return 0, refuse(record.Line, "cost is "+sheet.Quote(record.Cells[a.at.cost]), cost.remedy)
+	}
+	return int64(value), err
 }
 
 func (a amounts) read(record sheet.Record, column int, q quantity) (float64, error) {

@@ -2,16 +2,17 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/weir-mesh/weir/internal/sheet"
 )
 
-const columnsRemedy = "the columns are a, b, delay_ms and optionally mbit"
+const columnsRemedy = "the columns are a, b, delay_ms and optionally mbit and cost"
 
-// columns has the index of each column. mbit is -1 if there is none.
-type columns struct{ a, b, delay, mbit int }
+// columns has the index of each column. mbit and cost are -1 if there is none.
+type columns struct{ a, b, delay, mbit, cost int }
 
 // fold makes "Delay (ms)" and "delay_ms" the same.
 func fold(name string) string {
@@ -33,6 +34,8 @@ func (c *columns) named(name string) *int {
 		return &c.delay
 	case "mbit", "mbits":
 		return &c.mbit
+	case "cost":
+		return &c.cost
 	}
 	return nil
 }
@@ -41,7 +44,7 @@ func (c *columns) named(name string) *int {
 func isColumnName(name string) bool { return len(name) > 1 && new(columns).named(name) != nil }
 
 func findColumns(table *sheet.Reader) (columns, error) {
-	at, line := columns{-1, -1, -1, -1}, table.HeaderLine()
+	at, line := columns{-1, -1, -1, -1, -1}, table.HeaderLine()
 	var others []string
 	for i, column := range table.Columns() {
 		switch index := at.named(column.Name); {
@@ -75,6 +78,8 @@ func (c *columns) meantBy(name string) string {
 		return "delay_ms"
 	case c.mbit < 0 && resembles(name, "mbit", "bit", "bps", "bandwidth", "bw", "capacity", "rate", "speed"):
 		return "mbit"
+	case c.cost < 0 && slices.Contains([]string{"costs", "linkcost", "cots", "csot", "cst"}, name): // host and post are no slips
+		return "cost"
 	}
 	return ""
 }

@@ -23,6 +23,7 @@ type Link struct {
 	A, B          string
 	Delay         time.Duration // one way
 	BitsPerSecond int64         // 0 is unlimited
+	Cost          int64         // 0 is free
 	Line          int           // where the table gives it
 }
 
@@ -32,8 +33,8 @@ type Topology struct {
 	Links []Link
 }
 
-// Read reads a table with the columns a, b, delay_ms and optionally mbit, in
-// any order and letter case.
+// Read reads a table with the columns a, b, delay_ms and optionally mbit and
+// cost, in any order and letter case.
 func Read(r io.Reader) (Topology, error) {
 	table, err := sheet.NewReader(r, sheet.Options{Expected: isColumnName})
 	if err != nil {
@@ -55,6 +56,9 @@ func Read(r io.Reader) (Topology, error) {
 			return Topology{}, err
 		}
 		if link.BitsPerSecond, err = amounts.bitsPerSecond(record); err != nil {
+			return Topology{}, err
+		}
+		if link.Cost, err = amounts.cost(record); err != nil {
 			return Topology{}, err
 		}
 		if err := b.add(link); err != nil {

@@ -60,6 +60,13 @@ func TestSpellingsAgree(t *testing.T) {
 	}
 }
 
+func TestCostIsOptional(t *testing.T) {
+	got, err := topology.Read(strings.NewReader("a,b,Cost,delay_ms,host\nx,y,10,5,h\ny,z,,5,h\n"))
+	if err != nil || got.Links[0].Cost != 10 || got.Links[1].Cost != 0 {
+		t.Errorf("got %v, %v; want the costs 10 and 0", got.Links, err)
+	}
+}
+
 func TestNodesMayBeNumbers(t *testing.T) {
 	got, err := topology.Read(strings.NewReader("a,b,delay_ms\n1,02,5\n02,3,5\n"))
 	if want := []string{"1", "02", "3"}; err != nil || !slices.Equal(got.Nodes, want) {
@@ -92,6 +99,10 @@ func TestRefusals(t *testing.T) {
 		"a,b,dealy_ms\nx,y,1\n":                   "meant to be delay_ms",
 		"a,b,delay_ms,mbti\nx,y,1,1\n":            "meant to be mbit",
 		"a,b,delay_ms,kbit\nx,y,1,1\n":            "meant to be mbit",
+		"a,b,delay_ms,costs\nx,y,1,1\n":           "meant to be cost",
+		"a,b,delay_ms,cost\nx,y,1,1.5\n":          `line 2: cost is "1.5"`,
+		"a,b,delay_ms,cost\nx,y,1,-1\n":           `line 2: cost is "-1"`,
+		"a,b,delay_ms,cost\nx,y,1,1000001\n":      `line 2: cost is "1000001"`,
 		"a,b,delay_ms,A\nx,y,1,z\n":               "comes twice",
 		"a,b,delay_ms,mbit\nx,y,1,-1\n":           `line 2: mbit is "-1"`,
 		"a,b,delay_ms,mbit\nx,y,1,1e-9":           "under one bit a second",
@@ -113,7 +124,7 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%v does not match ErrInput", err)
 		}
 		for _, l := range got.Links {
-			if l.A == l.B || l.Delay < 0 || l.BitsPerSecond < 0 || !slices.Contains(got.Nodes, l.A) || !slices.Contains(got.Nodes, l.B) {
+			if l.A == l.B || l.Delay < 0 || l.Cost < 0 || l.BitsPerSecond < 0 || !slices.Contains(got.Nodes, l.A) || !slices.Contains(got.Nodes, l.B) {
 				t.Fatalf("took %+v with nodes %q", l, got.Nodes)
 			}
 		}
