@@ -34,7 +34,9 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	status := p.status()
 	c := collection{started: p.started, now: time.Now()}
 	c.addNode(status)
-	c.addEvents(status.Events, status.Dropped)
+	c.addEvents(status.Events)
+	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
+	c.countByReason(metric{"weir.events.withheld", "{event}", "Events that no subscriber got, as each had asked."}, status.Withheld)
 	for _, link := range status.Links {
 		c.addLink(link)
 		c.addQueues(link)
@@ -53,15 +55,19 @@ func (c *collection) addNode(s api.Status) {
 	c.count(metric{"weir.clients.slow", "{client}", "Clients that were disconnected for not reading."}, uint64(s.SlowClients))
 }
 
-func (c *collection) addEvents(e api.Events, dropped map[string]uint64) {
+func (c *collection) addEvents(e api.Events) {
 	c.count(metric{"weir.events.taken", "{event}", "Events taken from the node's own publishers."}, e.Taken)
 	c.count(metric{"weir.events.unwanted", "{event}", "Events taken that nobody had subscribed to."}, e.Unwanted)
 	c.count(metric{"weir.events.relayed", "{event}", "Events passed from one link to another."}, e.Relayed)
 	c.count(metric{"weir.events.delivered", "{event}", "Events handed to the node's own subscribers."}, e.Delivered)
 	c.count(metric{"weir.events.late", "{event}", "Events delivered after their maxlatency."}, e.Late)
+	c.count(metric{"weir.events.redundant", "{event}", "Second copies of events that were sent by two paths."}, e.Redundant)
 	c.gauge(metric{"weir.events.missing", "{event}", "Events numbered for this node that have not arrived."}, float64(e.Missing))
-	for _, reason := range slices.Sorted(maps.Keys(dropped)) {
-		c.count(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, dropped[reason], labelReason.String(reason))
+}
+
+func (c *collection) countByReason(m metric, counts map[string]uint64) {
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		c.count(m, counts[reason], labelReason.String(reason))
 	}
 }
 

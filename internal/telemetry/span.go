@@ -24,6 +24,7 @@ const (
 	keyLatency  = attribute.Key("weir.latency_ms")
 	keyOutcome  = attribute.Key("weir.outcome")
 	keyReason   = attribute.Key("weir.drop.reason")
+	keyWithheld = attribute.Key("weir.withheld.reason")
 	keyDetail   = attribute.Key("weir.detail")
 )
 
@@ -46,7 +47,7 @@ type Span struct {
 	// by. Latency runs from when its own node took it.
 	Wait, Transit, Latency time.Duration
 	// Outcome is empty if it was sent on to To, and else an api.Outcome value.
-	// Reason says why it was dropped.
+	// Reason says why it was dropped or withheld.
 	Outcome, Reason, Detail string
 }
 
@@ -69,11 +70,14 @@ func (t *Telemetry) Record(s Span) {
 	}
 	_, span := t.tracer.Start(ctx, name,
 		trace.WithTimestamp(s.Start), trace.WithSpanKind(op.kind), trace.WithAttributes(s.attributes(t.node)...))
-	if s.Reason != "" {
+	if s.failed() {
 		span.SetStatus(codes.Error, validText(strings.TrimSuffix("dropped: "+s.Reason+": "+s.Detail, ": ")))
 	}
 	span.End(trace.WithTimestamp(s.End))
 }
+
+// failed is false of a withheld event, for its subscribers asked for that.
+func (s Span) failed() bool { return s.Reason != "" && s.Outcome != api.OutcomeWithheld }
 
 type operation struct {
 	name     string
@@ -117,11 +121,15 @@ func (s Span) attributes(node string) []attribute.KeyValue {
 	text(semconv.MessagingMessageIDKey, s.EventID)
 	text(semconv.CloudEventsEventIDKey, s.EventID)
 	text(semconv.CloudEventsEventSourceKey, s.EventSource)
-	text(semconv.ErrorTypeKey, s.Reason)
 	text(keyFrom, s.From)
 	text(keyPeer, s.To)
 	text(keyOutcome, s.Outcome)
-	text(keyReason, s.Reason)
+	if s.failed() {
+		text(semconv.ErrorTypeKey, s.Reason)
+		text(keyReason, s.Reason)
+	} else {
+		text(keyWithheld, s.Reason)
+	}
 	text(keyDetail, s.Detail)
 	if s.From != "" {
 		list = append(list, keyTransit.Float64(milliseconds(s.Transit)))

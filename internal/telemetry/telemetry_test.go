@@ -34,9 +34,10 @@ func sampleStatus() api.Status {
 			Peer: "control", Up: true, DelayMS: 20, BitsPerSecond: 10e6, WindowBytes: 56_000, SentBytes: 900, RecvEvents: 3,
 			Queues: []api.Queue{{Priority: 1, Events: 7, Bytes: 7168, OldestMS: 1500}},
 		}, {Peer: "field"}},
-		Events:  api.Events{Taken: 11, Missing: 2},
-		Dropped: map[string]uint64{"expired": 5, "shed": 0},
-		Latency: []api.Latency{{Priority: 9, Count: 3, SumMS: 60_045, Buckets: [15]uint64{4: 2, 14: 1}}},
+		Events:   api.Events{Taken: 11, Missing: 2, Redundant: 4},
+		Withheld: map[string]uint64{"filtered": 6, "standby": 0},
+		Dropped:  map[string]uint64{"expired": 5, "shed": 0},
+		Latency:  []api.Latency{{Priority: 9, Count: 3, SumMS: 60_045, Buckets: [15]uint64{4: 2, 14: 1}}},
 	}
 }
 
@@ -116,6 +117,21 @@ func TestCloseFlushesToThePerSignalEndpoint(t *testing.T) {
 	}
 }
 
+func TestAWithheldEventIsNoError(t *testing.T) {
+	collector := otlptest.Start(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.URL()+"/v1/traces")
+	telemetry := start(t, nil)
+	telemetry.Record(Span{TraceID: [16]byte{1}, SpanID: [8]byte{1}, Subject: "a", Outcome: api.OutcomeWithheld, Reason: "filtered"})
+	if err := telemetry.Close(); err != nil {
+		t.Fatal(err)
+	}
+	collector.Await(t, func() bool { return len(collector.Spans()) > 0 })
+	s := collector.Spans()[0]
+	if a := s.Attributes; s.Failed || a["error.type"]+a["weir.drop.reason"] != "" || a["weir.outcome"] != "withheld" || a["weir.withheld.reason"] != "filtered" {
+		t.Errorf("got %+v, want a withheld span with no error", s)
+	}
+}
+
 func TestSilentCollectorDoesNotHoldUpExit(t *testing.T) {
 	for protocol := range collectorsByProtocol {
 		t.Run(protocol, func(t *testing.T) {
@@ -160,6 +176,9 @@ func TestPrometheusText(t *testing.T) {
 		`weir_queue_age_seconds{peer="control",priority="1"} 1.5`,
 		`weir_events_taken_total 11`,
 		`weir_events_missing 2`,
+		`weir_events_redundant_total 4`,
+		`weir_events_withheld_total{reason="filtered"} 6`,
+		`weir_events_withheld_total{reason="standby"} 0`,
 		`weir_events_dropped_total{reason="expired"} 5`,
 		`weir_events_dropped_total{reason="shed"} 0`,
 		`weir_delivery_latency_seconds_bucket{priority="9",le="0.01"} 0`,
