@@ -24,6 +24,11 @@ func TestSetReadsEachAttribute(t *testing.T) {
 		{name: "supersede", value: "true", want: qos.Offer{Supersede: true}},
 		{name: "supersede", value: "false"},
 		{name: "delivery", value: "at-most-once"},
+		{name: "paths", value: "2", want: qos.Offer{Paths: 2}},
+		{name: "quality", value: "0.9", want: qos.Offer{Quality: qos.OverallQuality(0.9)}},
+		{name: "period", value: "100ms", want: qos.Offer{Period: 100 * time.Millisecond}},
+		{name: "bandwidth", value: "64KiB", want: qos.Offer{Bandwidth: 64 << 10}},
+		{name: "bandwidth", value: "10Mbit/s", want: qos.Offer{Bandwidth: 1_250_000}},
 		{name: "colour", value: "red"},
 	} {
 		var got qos.Offer
@@ -44,7 +49,10 @@ func TestSetRefusesAndLeavesTheOfferAlone(t *testing.T) {
 			"expirytime": {"", "2030-01-02", "2030-01-02T15:04:05", "1893596645"},
 			"supersede":  {"", "maybe"},
 			"delivery":   {"", "twice"},
-			"paths":      {"0", "many"},
+			"paths":      {"0", "3", "many"},
+			"quality":    {"", "1.5", "precison=0.9"},
+			"period":     durations,
+			"bandwidth":  {"", "0", "-1", "1bit", "10Mb", "fast"},
 		},
 		qos.ErrUnsupported: {
 			"delivery":        {"at-least-once", "exactly-once"},
@@ -53,7 +61,10 @@ func TestSetRefusesAndLeavesTheOfferAlone(t *testing.T) {
 	} {
 		for name, values := range refused {
 			for _, value := range values {
-				before := qos.Offer{Priority: 7, MaxLatency: time.Second, Validity: time.Minute, ExpiryTime: time.Unix(1, 0), Supersede: true}
+				before := qos.Offer{
+					Priority: 7, MaxLatency: time.Second, Validity: time.Minute, ExpiryTime: time.Unix(1, 0), Supersede: true,
+					Paths: 2, Quality: qos.OverallQuality(0.5), Period: time.Hour, Bandwidth: 9,
+				}
 				got := before
 				err := got.Set(name, value)
 				if !errors.Is(err, want) || !strings.Contains(err.Error(), name) || len(err.Error()) > 300 {
