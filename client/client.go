@@ -1,7 +1,9 @@
 // Package client publishes and subscribes to CloudEvents through a weir node.
 //
 // An event asks for quality of service with extension attributes, such as
-// priority and validity: see [github.com/weir-mesh/weir/qos.Offer].
+// priority and validity: see [github.com/weir-mesh/weir/qos.Offer]. A
+// subscription says what it needs with [WithRequirement], and [Client.Why]
+// explains whatever is held back.
 package client
 
 import (

@@ -174,6 +174,18 @@ func TestUnenforcedQoSIsRefusedBeforeSending(t *testing.T) {
 	}
 }
 
+func TestBadOptionsAreRefusedBeforeAsking(t *testing.T) {
+	c, ctx := connect(t, testmesh.PlainNATS(t, "", "")), testmesh.Context(t)
+	for _, need := range []qos.Requirement{{MaxLatency: -time.Second}, {Field: "level"}, {Order: "random"}, {Priority: new(10)}} {
+		if _, err := c.Subscribe(ctx, "x", client.WithRequirement(need)); !errors.Is(err, qos.ErrMalformed) {
+			t.Errorf("%v: got %v, want %v", need.Values(), err, qos.ErrMalformed)
+		}
+	}
+	if _, err := c.Subscribe(ctx, "x", client.WithName("two words")); err == nil || errors.Is(err, api.ErrNotNode) {
+		t.Errorf("got %v, want the name refused", err)
+	}
+}
+
 func TestFlushReportsALostConnectionOnce(t *testing.T) {
 	link, ctx := testmesh.Proxy(t, testmesh.Start(t, "a").URL(), netem.Shape{}), testmesh.Context(t)
 	back := make(chan struct{}, 1)

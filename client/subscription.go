@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -22,6 +23,7 @@ type Subscription struct {
 	client  *Client
 	options subscribeOptions
 	inbox   *nats.Subscription // holds the buffer
+	advice  *nats.Subscription // nil without WithVerdicts
 	next    chan *nats.Msg
 	dropped atomic.Uint64 // the last count of inbox, which forgets it on closing
 
@@ -75,7 +77,21 @@ func (s *Subscription) open(ctx context.Context) (err error) {
 	if err := s.inbox.SetPendingLimits(maxBufferEvents, s.options.bufferBytes); err != nil {
 		return err
 	}
+	if s.options.advised != nil {
+		nc := s.client.conn.NATS
+		s.options.request.Advise = nc.NewInbox()
+		if s.advice, err = nc.Subscribe(s.options.request.Advise, s.advise); err != nil {
+			return err
+		}
+	}
 	return s.request(ctx)
+}
+
+func (s *Subscription) advise(msg *nats.Msg) {
+	var v api.Verdict
+	if json.Unmarshal(msg.Data, &v) == nil {
+		s.options.advised(newVerdict(v))
+	}
 }
 
 func (s *Subscription) request(ctx context.Context) error {
@@ -145,6 +161,9 @@ func (s *Subscription) close(cause error) {
 	if s.inbox != nil {
 		s.Dropped()
 		_ = s.inbox.Unsubscribe() // fails only if it has ended already
+	}
+	if s.advice != nil {
+		_ = s.advice.Unsubscribe()
 	}
 	s.end(cause)
 }

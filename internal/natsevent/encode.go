@@ -73,6 +73,9 @@ func attributeHeaders(c *event.EventContextV1) (nats.Header, error) {
 
 	var offer qos.Offer
 	for name, typed := range c.Extensions {
+		if name == "quality" && typed == int32(0) {
+			return nil, fmt.Errorf(`%w: quality is the integer 0, which is what SetExtension makes of a fraction; give a string such as "0.9"`, qos.ErrMalformed)
+		}
 		value, err := types.Format(typed)
 		if err = cmp.Or(err, checkExtensionName(name), offer.Set(name, value)); err != nil {
 			return nil, err
