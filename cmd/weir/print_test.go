@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/qos"
 )
 
 func TestPrintableEscapesWhatSteersATerminal(t *testing.T) {
@@ -28,32 +30,35 @@ func TestStatusTables(t *testing.T) {
 		Node: "a", UptimeSeconds: 61.5, Labels: map[string]string{"site": "\x1bx"},
 		Problems: []string{"two nodes are named b"},
 		Dropped:  map[string]uint64{"expired": 0, "shed": 7},
+		Withheld: map[string]uint64{"filtered": 98, "rejected": 0, "thinned": 3},
+		Events:   api.Events{Redundant: 5},
 		Links: []api.Link{
 			{
 				Peer: "b", State: api.LinkUp, DelayMS: 20.12, BitsPerSecond: 9_710_000, Address: "host:1", QueuedEvents: 2, QueuedBytes: 2048,
 				Queues: []api.Queue{{Priority: 1, Events: 2, Bytes: 2048, OldestMS: 1500}},
 			},
-			{Peer: "c", State: api.LinkDown},
+			{Peer: "c", State: api.LinkDown, Cost: 10},
 		},
-		Routes:  []api.Route{{To: "c", Path: []string{"a", "b", "c"}, DelayMS: 25, Degraded: true}},
+		Routes:  []api.Route{{To: "c", Path: []string{"a", "b", "c"}, DelayMS: 25, Cost: 2, Degraded: true}},
 		Latency: []api.Latency{{Priority: 9, Count: 100, SumMS: 2100, Buckets: [15]uint64{4: 98, 5: 1, 14: 1}}},
 	})
 	want := `node           a, up for 1m1s
 labels         site=\x1bx
 subscriptions  0 local, 0 remote
-events         0 taken, 0 unwanted, 0 relayed, 0 delivered, 0 late, 0 missing
+events         0 taken, 0 unwanted, 0 relayed, 0 delivered, 0 late, 0 missing, 5 redundant
+withheld       98 filtered, 3 thinned
 dropped        7 shed
 problem        two nodes are named b
 
-LINK  STATE  DELAY    BANDWIDTH    QUEUED     SENT     RECEIVED  ADDRESS
-b     up     20.1 ms  9.71 Mbit/s  2 (2 KiB)  0 (0 B)  0 (0 B)   host:1
-c     down   -        -            0 (0 B)    0 (0 B)  0 (0 B)
+LINK  STATE  DELAY    BANDWIDTH    COST  QUEUED     SENT     RECEIVED  ADDRESS
+b     up     20.1 ms  9.71 Mbit/s  0     2 (2 KiB)  0 (0 B)  0 (0 B)   host:1
+c     down   -        -            10    0 (0 B)    0 (0 B)  0 (0 B)
 
 QUEUE FOR  PRIORITY  QUEUED     OLDEST
 b          1         2 (2 KiB)  1.50 s
 
-ROUTE TO  DELAY    PATH
-c         25.0 ms  a > b > c (degraded)
+ROUTE TO  DELAY    COST  PATH
+c         25.0 ms  2     a > b > c (degraded)
 
 PRIORITY  DELIVERED  MEAN LATENCY  P99
 9         100        21.0 ms       <= 50.0 ms
@@ -77,5 +82,38 @@ func TestTraceOfADroppedEvent(t *testing.T) {
 `
 	if out.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
+func TestWhyTable(t *testing.T) {
+	var out strings.Builder
+	printWhy(&out, api.WhyReply{
+		Name: "gauges", Node: "c", Subject: "x.*", Require: api.Require{"where": "value > 3", "sources": "1"},
+		Verdicts: []api.Verdict{
+			{Source: "/1", Subject: "x.y", Node: "a", State: "delivering", Rule: "app", Reason: "it is the best", Path: []string{"a", "b", "c"}, Delivered: 12, Late: 2},
+			{Source: "/\x1b", Subject: "x.y", Node: "d", State: "rejected", Rule: "gd", Reason: "no route"},
+		},
+	})
+	want := `subscription  gauges, to x.* at node c
+--sources     1
+--where       value > 3
+
+SUBJECT  SOURCE  PATH         DELIVERED    STATE       RULE  REASON
+x.y      /1      a > b > c    12 (2 late)  delivering  app   it is the best
+x.y      /\x1b   none from d  0            rejected    gd    no route
+`
+	if out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
+func TestVerdictLine(t *testing.T) {
+	for want, v := range map[string]client.Verdict{
+		"/1 on x.y from node a: standby (rule net): it is farther": {Source: "/1", Subject: "x.y", Node: "a", State: qos.Standby, Rule: qos.Net, Reason: "it is farther"},
+		"x.*: no publisher": {Subject: "x.*", State: qos.Rejected, Rule: qos.GD, Reason: "no publisher"},
+	} {
+		if got := verdictLine(v); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

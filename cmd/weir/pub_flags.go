@@ -28,11 +28,11 @@ var attributeFlags = []struct{ name, usage string }{
 	{"expirytime", "never deliver after this RFC 3339 `TIME`"},
 	{"supersede", "let a newer event of the same subject and source replace it in any queue"},
 	{"delivery", "the `GUARANTEE`; only at-most-once in this release"},
-	{"paths", "send over `N` disjoint paths; only 1 in this release"},
+	{"paths", "`N` is 1, or 2 for a second copy by a disjoint path"},
 	{"confidentiality", "keep the events within `GROUP` (refused in this release)"},
-	{"quality", "the information `QUALITY` (refused in this release)"},
-	{"period", "the longest gap between events, a `DURATION` (refused in this release)"},
-	{"bandwidth", "the most that is sent, a `SIZE` a second (refused in this release)"},
+	{"quality", "the information `QUALITY`: 0 to 1, or a list such as precision=0.9,completeness=1"},
+	{"period", "promise an event in each `DURATION`; a miss is reported"},
+	{"bandwidth", "promise at most this `SIZE` a second; what exceeds it is shed first"},
 }
 
 type pubFlags struct {

@@ -24,6 +24,7 @@ func commands() []*cobra.Command {
 		newUpCommand(),
 		newPubCommand(),
 		newSubCommand(),
+		newWhyCommand(),
 		newStatusCommand(),
 		newTraceCommand(),
 	}

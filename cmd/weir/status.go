@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -64,17 +65,9 @@ func statusSummary(s api.Status) [][]string {
 			rows = append(rows, []string{name, strings.Join(values, ", ")})
 		}
 	}
-	var labels, drops []string
+	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		labels = append(labels, key+"="+s.Labels[key])
-	}
-	for _, reason := range slices.Sorted(maps.Keys(s.Dropped)) {
-		if n := s.Dropped[reason]; n > 0 {
-			drops = append(drops, fmt.Sprint(n, " ", reason))
-		}
-	}
-	if drops == nil {
-		drops = []string{"none"}
 	}
 	add("groups", s.Groups...)
 	add("labels", labels...)
@@ -83,9 +76,10 @@ func statusSummary(s api.Status) [][]string {
 	}
 	add("subscriptions", fmt.Sprintf("%d local, %d remote", s.Subscriptions.Local, s.Subscriptions.Remote))
 	e := s.Events
-	add("events", fmt.Sprintf("%d taken, %d unwanted, %d relayed, %d delivered, %d late, %d missing",
-		e.Taken, e.Unwanted, e.Relayed, e.Delivered, e.Late, e.Missing))
-	add("dropped", drops...)
+	add("events", fmt.Sprintf("%d taken, %d unwanted, %d relayed, %d delivered, %d late, %d missing, %d redundant",
+		e.Taken, e.Unwanted, e.Relayed, e.Delivered, e.Late, e.Missing, e.Redundant))
+	add("withheld", countsByReason(s.Withheld))
+	add("dropped", countsByReason(s.Dropped))
 	if s.SlowClients > 0 {
 		add("slow clients", fmt.Sprint(s.SlowClients, " disconnected"))
 	}
@@ -95,8 +89,18 @@ func statusSummary(s api.Status) [][]string {
 	return rows
 }
 
+func countsByReason(counts map[string]uint64) string {
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if n := counts[reason]; n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", reason))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
 func statusLinks(links []api.Link) [][]string {
-	rows := [][]string{{"LINK", "STATE", "DELAY", "BANDWIDTH", "QUEUED", "SENT", "RECEIVED", "ADDRESS"}}
+	rows := [][]string{{"LINK", "STATE", "DELAY", "BANDWIDTH", "COST", "QUEUED", "SENT", "RECEIVED", "ADDRESS"}}
 	for _, l := range links {
 		delay, bandwidth := "-", "-"
 		if l.State != api.LinkDown {
@@ -106,7 +110,7 @@ func statusLinks(links []api.Link) [][]string {
 			bandwidth = units.FormatRate(float64(l.BitsPerSecond))
 		}
 		rows = append(rows, []string{
-			l.Peer, l.State, delay, bandwidth, eventsAndBytes(l.QueuedEvents, l.QueuedBytes),
+			l.Peer, l.State, delay, bandwidth, fmt.Sprint(l.Cost), eventsAndBytes(l.QueuedEvents, l.QueuedBytes),
 			eventsAndBytes(l.SentEvents, l.SentBytes), eventsAndBytes(l.RecvEvents, l.RecvBytes), l.Address,
 		})
 	}
@@ -124,13 +128,13 @@ func statusQueues(links []api.Link) [][]string {
 }
 
 func statusRoutes(routes []api.Route) [][]string {
-	rows := [][]string{{"ROUTE TO", "DELAY", "PATH"}}
+	rows := [][]string{{"ROUTE TO", "DELAY", "COST", "PATH"}}
 	for _, r := range routes {
 		path := strings.Join(r.Path, " > ")
 		if r.Degraded {
 			path += " (degraded)"
 		}
-		rows = append(rows, []string{r.To, printableMS(r.DelayMS), path})
+		rows = append(rows, []string{r.To, printableMS(r.DelayMS), fmt.Sprint(r.Cost), path})
 	}
 	return rows
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,14 @@ import (
 
 	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/subject"
 )
 
 type subFlags struct {
 	connect connectFlags
+	name    string
 	asJSON  bool
 	count   int
 	timeout time.Duration
@@ -30,9 +33,12 @@ func newSubCommand() *cobra.Command {
 		Use:   "sub SUBJECT",
 		Short: "Print the events on a subject",
 		Long: `Print the events on SUBJECT, which may hold the wildcards * and >, one a line.
-A line that starts with "ready" appears on stderr once every reachable node knows the subscription.`,
+A line that starts with "ready" appears on stderr once every reachable node knows the subscription.
+The other flags say what it requires, and each new reason to hold events back appears on stderr.`,
 		Example: `  weir sub 'plant.>'
-  weir sub plant.tank1.alarm --json --count 1 --timeout 30s`,
+  weir sub plant.tank1.alarm --json --count 1 --timeout 30s
+  weir sub 'plant.*.pressure' --where 'value > 3.5' --max-rate 10
+  weir sub plant.tank1.level --name level --sources 1 --max-latency 50ms`,
 		Args: subjectArgument,
 		RunE: func(cmd *cobra.Command, args []string) error { return runSub(cmd, &flags, args[0]) },
 	}
@@ -41,6 +47,8 @@ A line that starts with "ready" appears on stderr once every reachable node know
 	f.BoolVar(&flags.asJSON, "json", false, "print each event in the CloudEvents JSON format")
 	f.IntVar(&flags.count, "count", 0, "exit after `N` events")
 	f.DurationVar(&flags.timeout, "timeout", 0, "exit after this `DURATION`; before --count is reached, that is a failure")
+	f.StringVar(&flags.name, "name", "", "a `NAME` for 'weir why', unique on the node")
+	registerRequirement(f)
 	flags.connect.register(cmd)
 	return cmd
 }
@@ -53,6 +61,10 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 		return usageError(fmt.Errorf("--count is %d; give 1 or more", flags.count))
 	case flags.timeout < 0:
 		return usageError(fmt.Errorf("--timeout is %v; give a positive duration", flags.timeout))
+	}
+	options, err := subscribeOptions(cmd, flags)
+	if err != nil {
+		return usageError(err)
 	}
 	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
 	if flags.timeout > 0 {
@@ -74,7 +86,7 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 		return err
 	}
 	defer c.Close()
-	sub, err := subscribe(ctx, c, pattern, stderr)
+	sub, err := subscribe(ctx, c, pattern, options, stderr)
 	if err != nil {
 		return err
 	}
@@ -96,17 +108,42 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 	return printer.flush(nil)
 }
 
-func subscribe(ctx context.Context, c *client.Client, pattern string, stderr io.Writer) (*client.Subscription, error) {
+func subscribeOptions(cmd *cobra.Command, flags *subFlags) ([]client.SubscribeOption, error) {
+	need, err := readRequirement(cmd.Flags())
+	if err != nil {
+		return nil, err
+	}
+	options := []client.SubscribeOption{
+		client.WithRequirement(need),
+		client.WithVerdicts(func(v client.Verdict) { printWarning(cmd.ErrOrStderr(), verdictLine(v)) }),
+	}
+	if cmd.Flags().Changed("name") {
+		if err := identity.CheckName(flags.name); err != nil {
+			return nil, fmt.Errorf("--name: %w", err)
+		}
+		options = append(options, client.WithName(flags.name))
+	}
+	return options, nil
+}
+
+func verdictLine(v client.Verdict) string {
+	if v.Source == "" && v.Node == "" {
+		return fmt.Sprintf("%s: %s", v.Subject, v.Reason)
+	}
+	return fmt.Sprintf("%s on %s from node %s: %v (rule %s): %s", cmp.Or(v.Source, "a publisher"), v.Subject, v.Node, v.State, v.Rule, v.Reason)
+}
+
+func subscribe(ctx context.Context, c *client.Client, pattern string, options []client.SubscribeOption, stderr io.Writer) (*client.Subscription, error) {
 	slow := time.AfterFunc(answerTimeout, func() {
 		printWarning(stderr, "still waiting for every node to learn of the subscription; `weir status` shows the links")
 	})
 	defer slow.Stop()
-	sub, err := c.Subscribe(ctx, pattern, client.WithResubscribed(func() {
+	sub, err := c.Subscribe(ctx, pattern, append(options, client.WithResubscribed(func() {
 		fmt.Fprintln(stderr, "ready again:", printable(pattern))
-	}))
+	}))...)
 	var refusal *api.Error
 	switch {
-	case errors.As(err, &refusal) && refusal.Code == api.CodeBadRequest:
+	case errors.As(err, &refusal) && (refusal.Code == api.CodeBadRequest || refusal.Code == api.CodeUnsupported):
 		return nil, usageError(err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, errors.New("timed out before every node knew the subscription; raise --timeout, or check the links with `weir status`")

@@ -24,7 +24,8 @@ func newTraceCommand() *cobra.Command {
 		Use:   "trace SUBJECT",
 		Short: "Show recent sampled, late and dropped events, hop by hop",
 		Long: `Ask every reachable node for its recent sampled, late and dropped events on SUBJECT,
-which may hold wildcards, and show where each one waited. It needs no collector.`,
+which may hold wildcards, and show where each one waited. It needs no collector.
+A sampled event that no subscriber wanted, by its own requirements, is shown as withheld.`,
 		Example: `  weir pub plant.tank1.alarm high --trace
   weir trace 'plant.*.alarm' --since 5m`,
 		Args: subjectArgument,
