@@ -2,15 +2,19 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/subject"
@@ -35,20 +39,35 @@ func (c *core) serve(name, reply string, body []byte) {
 		err = handle(body, reply, c.serveSub)
 	case api.SubjectFlush:
 		err = handle(body, reply, c.serveFlush)
+	case api.SubjectWhy:
+		err = handle(body, reply, c.serveWhy)
 	case api.SubjectTrace:
 		err = handle(body, reply, c.serveTrace)
 	default:
-		c.fail(reply, api.CodeUnsupported, fmt.Errorf("this node has no %s; docs/api.md lists what it answers", name))
+		err = fmt.Errorf("this node has no %s; %w", name, errNoSuchRequest)
+	}
+	if err != nil {
+		c.fail(reply, err)
+	}
+}
+
+var errNoSuchRequest = errors.New("docs/api.md lists what it answers")
+
+func codeOf(err error) api.Code {
+	is := func(targets ...error) bool {
+		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
 	switch {
-	case err == nil:
-	case errors.Is(err, errDraining):
-		c.fail(reply, api.CodeUnavailable, err)
-	case errors.Is(err, mesh.ErrBusy), errors.Is(err, mesh.ErrTooManySubscriptions):
-		c.fail(reply, api.CodeLimit, err)
-	default:
-		c.fail(reply, api.CodeBadRequest, err)
+	case is(errDraining, mesh.ErrNoAnswer):
+		return api.CodeUnavailable
+	case is(errOversized, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions):
+		return api.CodeLimit
+	case is(errNoSuchRequest, qos.ErrUnsupported):
+		return api.CodeUnsupported
+	case is(mesh.ErrNoSuchName):
+		return api.CodeNotFound
 	}
+	return api.CodeBadRequest
 }
 
 // handle refuses a field that it does not know: a requirement must never be ignored.
@@ -65,10 +84,10 @@ func handle[Request any](body []byte, reply string, serve func(Request, string) 
 }
 
 func (c *core) serveSub(r api.SubRequest, reply string) error {
-	if err := subject.CheckPattern(r.Subject); err != nil {
-		return err
-	}
+	s, err := subscriptionOf(r)
 	switch {
+	case err != nil:
+		return err
 	case c.draining:
 		return errDraining
 	case staysLocal(r.Subject):
@@ -76,8 +95,11 @@ func (c *core) serveSub(r api.SubRequest, reply string) error {
 	case subject.CheckLiteral(r.Deliver) != nil || !c.listens(r.Deliver):
 		return fmt.Errorf("nobody has subscribed to the deliver subject %.80q; subscribe to an inbox without wildcards first, and name it in deliver", r.Deliver)
 	}
+	if r.Advise != "" {
+		s.Advise = func(v api.Verdict) { answer(c, r.Advise, v) }
+	}
 	c.endPrivate(r.Deliver)
-	id, err := c.mesh.Subscribe(0, mesh.Subscription{Subject: r.Subject, Private: true})
+	id, err := c.mesh.Subscribe(c.now, 0, s)
 	if err != nil {
 		return err
 	}
@@ -86,6 +108,35 @@ func (c *core) serveSub(r api.SubRequest, reply string) error {
 		c.endPrivate(r.Deliver)
 	}
 	return err
+}
+
+func subscriptionOf(r api.SubRequest) (mesh.Subscription, error) {
+	need, err := mesh.ReadRequirement(r.Require)
+	err = cmp.Or(subject.CheckPattern(r.Subject), err)
+	if err == nil && need.Where != "" {
+		_, err = filter.CompileCondition(need.Where)
+	}
+	if err == nil && r.Name != "" {
+		err = identity.CheckName(r.Name)
+	}
+	if err == nil && r.Advise != "" {
+		err = subject.CheckLiteral(r.Advise)
+	}
+	return mesh.Subscription{Subject: r.Subject, Private: true, Name: r.Name, Need: need}, err
+}
+
+func (c *core) serveWhy(r api.WhyRequest, reply string) error {
+	if err := identity.CheckName(r.Name); err != nil {
+		return err
+	}
+	c.mesh.Why(c.now, r.Name, func(why api.WhyReply, err error) {
+		if err != nil {
+			c.fail(reply, err)
+		} else {
+			answer(c, reply, why)
+		}
+	})
+	return nil
 }
 
 func (c *core) serveFlush(r api.FlushRequest, reply string) error {
@@ -109,7 +160,7 @@ func (c *core) serveFlush(r api.FlushRequest, reply string) error {
 		if s.err != nil {
 			return s.err
 		}
-		lanes[i] = mesh.Lane{Subject: s.name, Publisher: event.PublisherOf([]byte(r.Source)), Priority: s.topic.offer().Priority}
+		lanes[i] = mesh.Lane{Subject: s.name, Publisher: event.PublisherOf([]byte(r.Source)), Priority: s.topic.offer.Priority}
 		if r.Priority != nil {
 			lanes[i].Priority = *r.Priority
 		}
@@ -143,16 +194,18 @@ func optionalDuration(field, text string, otherwise time.Duration) (time.Duratio
 	return d, nil
 }
 
+var errLargeAnswer = errors.New("the answer is too large for one message")
+
 func answer[Reply any](c *core, reply string, value Reply) {
 	if c.tell(leaf.Message{Subject: reply, Body: toJSON(value)}) == drop.Oversized {
-		c.fail(reply, api.CodeLimit, errors.New("the answer is too large for one message"))
+		c.fail(reply, errLargeAnswer)
 	}
 }
 
 // fail tells the sender of a request or an event why it was refused, if it gave a reply subject.
-func (c *core) fail(reply string, code api.Code, err error) {
+func (c *core) fail(reply string, err error) {
 	if subject.CheckLiteral(reply) == nil {
-		c.tell(leaf.Message{Subject: reply, Body: toJSON(api.Error{Message: err.Error(), Code: code})})
+		c.tell(leaf.Message{Subject: reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err)})})
 	}
 }
 

@@ -121,7 +121,7 @@ func (k *connection) write() error {
 			}
 		}
 		if over != nil {
-			return nil //nolint:nilerr // the mesh keeps its reason for Disconnect
+			return nil // the mesh keeps its reason for Disconnect
 		}
 		wait := again - time.Since(c.started)
 		if again == event.Never {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/telemetry"
 )
@@ -30,11 +31,13 @@ type core struct {
 	// writing orders the writes to the tap. It is taken before mu.
 	writing sync.Mutex
 	spare   []byte
+	alarm   *time.Timer
 
 	mu sync.Mutex
 	// now is the time of this turn, since started.
 	now         time.Duration
 	mesh        *mesh.Node
+	alarmAt     time.Duration
 	name        string
 	tap         tap
 	local       localInterest
@@ -53,7 +56,7 @@ type core struct {
 func newCore(n *Node, wall func() time.Time, sampler telemetry.Sampler, config mesh.Config) *core {
 	c := &core{
 		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
-		started: time.Now(), wall: wall, stop: make(chan struct{}),
+		started: time.Now(), wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
 		local: newLocalInterest(), intake: newIntake(n.config.Topics, sampler, config.Rand),
 		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
 	}
@@ -77,12 +80,12 @@ func (c *core) Start() error {
 }
 
 func (c *core) tick() {
-	ticker := time.NewTicker(mesh.TickEvery)
-	defer ticker.Stop()
+	defer c.alarm.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-c.alarm.C:
 			c.enter()
+			c.alarmAt = event.Never
 			c.mesh.Tick(c.now)
 			c.leave()
 		case <-c.stop:
@@ -102,6 +105,10 @@ func (c *core) leave() {
 		notice := c.notices[0]
 		c.notices = c.notices[1:]
 		c.publishNotice(notice)
+	}
+	if due := c.mesh.Due(); due < c.alarmAt {
+		c.alarmAt = due
+		c.alarm.Reset(due - time.Since(c.started))
 	}
 	var few [4]chan struct{}
 	woken := append(few[:0], c.woken...)

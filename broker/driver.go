@@ -2,7 +2,6 @@ package broker
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -34,26 +33,13 @@ func (d *driver) Ended(conn *mesh.Conn) {
 
 func (d *driver) Notify(notice mesh.Notice) { d.notices = append(d.notices, notice) }
 
-// Deliver reports a drop if any subscriber that is still there misses the event, or if none is.
-func (d *driver) Deliver(e *event.Event, route *event.Route) drop.Reason {
+func (d *driver) Deliver(e *event.Event, queues []string) drop.Reason {
+	return (*core)(d).write(leaf.Message{Subject: e.Subject, Reply: mesh.ReturnAddress(e), Queues: queues, Header: e.Header, Body: e.Body})
+}
+
+func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
 	c := (*core)(d)
-	m := leaf.Message{Subject: e.Subject, Reply: mesh.ReturnAddress(e), Queues: route.Queues, Header: e.Header, Body: e.Body}
-	why, wanted := drop.None, route.Plain || len(route.Queues) > 0
-	if wanted {
-		why = c.write(m)
-	}
-	if len(route.Subscriptions) > 0 {
-		m.Queues, m.Header = nil, c.privateHeader(e)
-	}
-	for _, id := range route.Subscriptions {
-		if m.Subject = c.local.inboxes[id]; m.Subject != "" {
-			why, wanted = cmp.Or(c.write(m), why), true
-		}
-	}
-	if !wanted {
-		return drop.Unsubscribed
-	}
-	return why
+	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: mesh.ReturnAddress(e), Header: c.privateHeader(e), Body: e.Body})
 }
 
 // privateHeader adds what an inbox hides and what a bare message lacks. It is
@@ -73,8 +59,9 @@ func (c *core) privateHeader(e *event.Event) []byte {
 			h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
 		}
 	}
-	c.header = append(h, "\r\n"...)
-	return c.header
+	h = append(h, "\r\n"...)
+	c.header = h
+	return h
 }
 
 // isOurs keeps a publisher from forging the headers that the node adds.
@@ -97,7 +84,7 @@ func (d *driver) Span(s mesh.Stay) {
 		Start: wall.Add(s.Arrived - d.now), End: wall.Add(s.Ended - d.now),
 		Subject: s.Subject, EventID: s.ID, EventSource: s.Source, Priority: s.Priority, Bytes: len(s.Body),
 		To: s.To, Wait: s.Ended - s.Arrived, Latency: s.Ended - s.Taken,
-		Outcome: s.Outcome, Reason: s.Reason.String(), Detail: s.Detail,
+		Outcome: s.Outcome, Reason: s.Reason, Detail: s.Detail,
 	}
 	if len(s.Via) > 0 {
 		span.From, span.Transit = s.Via[len(s.Via)-1], wire.Duration(s.TimesUS[len(s.TimesUS)-1])

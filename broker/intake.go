@@ -14,6 +14,7 @@ import (
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/subject"
@@ -28,7 +29,7 @@ var errDraining = errors.New("the node is shutting down; publish to another, or 
 
 // intake turns clients' messages into events.
 type intake struct {
-	topics  subject.Trie[*Topic]
+	topics  subject.Trie[*topic]
 	known   map[string]knownSubject
 	sampler telemetry.Sampler
 	rand    *rand.Rand
@@ -37,16 +38,39 @@ type intake struct {
 // knownSubject saves the work that is the same for every event on a subject.
 type knownSubject struct {
 	name  string
-	topic *Topic
+	topic *topic
 	err   error
 }
 
-var noTopic Topic
+// topic is a Topic that is ready for use.
+type topic struct {
+	Topic
+	offer qos.Offer
+	// quality is nil unless it is computed from the data.
+	quality *filter.Program
+}
+
+var noTopic = newTopic(Topic{})
+
+// newTopic takes a Topic that has been checked.
+func newTopic(t Topic) *topic {
+	out := &topic{Topic: t, offer: qos.Offer{
+		Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede,
+		Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
+	}}
+	if t.Priority != nil {
+		out.offer.Priority = *t.Priority
+	}
+	if t.Quality != "" && out.offer.Set("quality", t.Quality) != nil {
+		out.quality, _ = filter.CompileNumber(t.Quality) // the check compiled it too
+	}
+	return out
+}
 
 func newIntake(topics []Topic, sampler telemetry.Sampler, random *rand.Rand) intake {
 	in := intake{known: map[string]knownSubject{}, sampler: sampler, rand: random}
-	for i := range topics {
-		in.topics.Add(topics[i].Subject, &topics[i])
+	for _, t := range topics {
+		in.topics.Add(t.Subject, newTopic(t))
 	}
 	return in
 }
@@ -55,12 +79,12 @@ func (in *intake) lookUp(name []byte) knownSubject {
 	if s, ok := in.known[string(name)]; ok {
 		return s
 	}
-	s := knownSubject{name: string(name), topic: &noTopic}
+	s := knownSubject{name: string(name), topic: noTopic}
 	if s.err = subject.CheckLiteral(s.name); s.err != nil || staysLocal(s.name) {
 		return s // inboxes seldom come twice, and no topic is meant for them
 	}
 	if matches := in.topics.Match(s.name, nil); len(matches) > 0 {
-		s.topic = slices.MinFunc(matches, func(a, b *Topic) int { return subject.CompareSpecificity(a.Subject, b.Subject) })
+		s.topic = slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.Subject, b.Subject) })
 	}
 	if len(in.known) >= maxKnownSubjects {
 		clear(in.known)
@@ -69,19 +93,11 @@ func (in *intake) lookUp(name []byte) knownSubject {
 	return s
 }
 
-func (t *Topic) offer() qos.Offer {
-	o := qos.Offer{Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede}
-	if t.Priority != nil {
-		o.Priority = *t.Priority
-	}
-	return o
-}
-
 // take handles a message from a client. NATS has given it to the plain
 // subscribers on this node already.
 func (c *core) take(op *leaf.Op) {
 	s := c.intake.lookUp(op.Subject)
-	offer := s.topic.offer()
+	offer := mesh.Offered{Offer: s.topic.offer, Wall: c.wall()}
 	back, isAnswer := mesh.ParseReturn(s.name)
 	switch {
 	case isAnswer:
@@ -96,7 +112,7 @@ func (c *core) take(op *leaf.Op) {
 		return
 	}
 
-	e, err := c.newEvent(s, offer, op)
+	e, err := c.newEvent(s, &offer, op)
 	switch {
 	case err != nil:
 		c.refuse(e, err)
@@ -104,35 +120,39 @@ func (c *core) take(op *leaf.Op) {
 		e.Validity = 0
 		c.mesh.Refuse(e, drop.Expired, "its expirytime had passed when its node took it")
 	case isAnswer:
-		c.mesh.Answer(e, back)
-	case !c.mesh.Publish(e) && e.Reply != "":
+		c.mesh.Answer(e, &offer, back)
+	case !c.mesh.Publish(e, &offer) && e.Reply != "":
 		c.noResponders(e.Subject, e.Reply)
 	}
 }
 
 // newEvent returns an event that the mesh has taken, even with an error. Its
 // Validity is negative if it has expired.
-func (c *core) newEvent(s knownSubject, offer qos.Offer, op *leaf.Op) (*event.Event, error) {
+func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, error) {
 	payload := slices.Concat(op.Header, op.Body)
 	e := &event.Event{Subject: s.name, Reply: string(op.Reply), Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
-	found, err := attrs.Read(e.Header, e.Body, &offer)
+	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
+	offer.Source, offer.Time = found.Source, found.Time
 	e.Priority, e.MaxLatency, e.Validity, e.Supersede = offer.Priority, offer.MaxLatency, offer.Validity, offer.Supersede
 	e.Publisher = event.PublisherOf(found.Source)
 	if !offer.ExpiryTime.IsZero() {
 		const century = 100 * 365 * 24 * time.Hour
-		if left := min(offer.ExpiryTime.Sub(c.wall()), century); left <= 0 {
+		if left := min(offer.ExpiryTime.Sub(offer.Wall), century); left <= 0 {
 			e.Validity = -1
 		} else if e.Validity == 0 || left < e.Validity {
 			e.Validity = left
 		}
 	}
-	if !found.HasTime {
-		e.UnixNano = c.timeOf(found.Data, s.topic)
+	if len(found.Time) == 0 {
+		e.UnixNano = c.timeOf(found.Data, s.topic, offer.Wall)
 	}
 	e.Trace = c.intake.sample(found.Traceparent, s.topic)
 	c.mesh.Take(c.now, e, len(found.ID) == 0)
 	if e.Trace != nil && e.Trace.SpanID == [8]byte{} {
 		c.startTrace(e)
+	}
+	if s.topic.quality != nil && offer.Quality == (qos.Quality{}) && err == nil {
+		offer.Quality = c.qualityOf(e, s.topic)
 	}
 
 	switch {
@@ -152,7 +172,15 @@ func (c *core) newEvent(s knownSubject, offer qos.Offer, op *leaf.Op) (*event.Ev
 
 var errOversized = fmt.Errorf("an event may hold %d bytes; send it in parts", api.MaxEventBytes)
 
-func (c *core) timeOf(data []byte, topic *Topic) int64 {
+func (c *core) qualityOf(e *event.Event, topic *topic) qos.Quality {
+	figure, err := topic.quality.Number(mesh.Input(e, c.name))
+	if err != nil {
+		c.warn("a topic's quality fails on an event, which gets the quality 0", slog.String("topic", topic.Subject), slog.Any("error", err))
+	}
+	return qos.OverallQuality(figure)
+}
+
+func (c *core) timeOf(data []byte, topic *topic, wall time.Time) int64 {
 	if topic.TimeField != "" {
 		if t, ok := attrs.TimeField(data, topic.TimeField); ok {
 			return t.UnixNano()
@@ -160,11 +188,11 @@ func (c *core) timeOf(data []byte, topic *Topic) int64 {
 		c.warn("an event has no time in its time-field, so it gets the node's",
 			slog.String("topic", topic.Subject), slog.String("time-field", topic.TimeField))
 	}
-	return c.wall().UnixNano()
+	return wall.UnixNano()
 }
 
 // sample returns nil for an event that is not traced.
-func (in *intake) sample(traceparent []byte, topic *Topic) *event.Trace {
+func (in *intake) sample(traceparent []byte, topic *topic) *event.Trace {
 	parent, sampled, hasParent := attrs.ParseTraceparent(traceparent)
 	share := in.sampler.Share
 	if topic.Trace != nil {
@@ -185,19 +213,19 @@ func (in *intake) sample(traceparent []byte, topic *Topic) *event.Trace {
 }
 
 func (c *core) refuse(e *event.Event, err error) {
-	why, code := drop.Malformed, api.CodeBadRequest
+	why := drop.Malformed
 	switch {
 	case errors.Is(err, qos.ErrUnsupported):
-		why, code = drop.Unsupported, api.CodeUnsupported
+		why = drop.Unsupported
 	case errors.Is(err, errOversized):
-		why, code = drop.Oversized, api.CodeLimit
+		why = drop.Oversized
 	case errors.Is(err, errDraining):
-		why, code = drop.Shutdown, api.CodeUnavailable
+		why = drop.Shutdown
 	}
 	e.Subject = strings.ToValidUTF8(e.Subject[:min(len(e.Subject), subject.MaxBytes)], "?")
 	c.mesh.Refuse(e, why, err.Error())
 	c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
-	c.fail(e.Reply, code, err)
+	c.fail(e.Reply, err)
 }
 
 // noResponders does what the server would, were the tap not always a subscriber.

@@ -43,7 +43,7 @@ func (c *core) addInterest(key interestKey, members int) {
 	}
 	if !staysLocal(key.subject) {
 		var err error
-		if id, err = c.mesh.Subscribe(id, mesh.Subscription{Subject: key.subject, Queue: key.queue, Members: members}); err != nil {
+		if id, err = c.mesh.Subscribe(c.now, id, mesh.Subscription{Subject: key.subject, Queue: key.queue, Members: members}); err != nil {
 			c.warn("a subscription gets events from this node only", slog.Any("error", err))
 		}
 	}
@@ -59,7 +59,7 @@ func (c *core) removeInterest(key interestKey) {
 
 func (c *core) forgetInterest(key interestKey) {
 	if id := c.local.plain[key]; id != 0 {
-		c.mesh.Unsubscribe(id)
+		c.mesh.Unsubscribe(c.now, id)
 	}
 	delete(c.local.plain, key)
 	c.local.index.Remove(key.subject, key)
@@ -80,7 +80,7 @@ func (c *core) endPrivate(inbox string) {
 	if id, ok := c.local.private[inbox]; ok {
 		delete(c.local.private, inbox)
 		delete(c.local.inboxes, id)
-		c.mesh.Unsubscribe(id)
+		c.mesh.Unsubscribe(c.now, id)
 	}
 }
 

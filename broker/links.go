@@ -132,7 +132,9 @@ func (l *links) dial(address string) {
 		l.report(address, err)
 		l.pause(backoff/2 + rand.N(backoff/2))
 		for l.ctx.Err() == nil && !l.wants(name) {
-			l.report(address, nil)
+			if !errors.Is(err, mesh.ErrNameTaken) {
+				l.report(address, nil)
+			}
 			l.pause(4 * mesh.TickEvery)
 		}
 	}

@@ -108,7 +108,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.core = newCore(n, wall, sampler, mesh.Config{
 		Name: n.Name(), Groups: n.config.Groups, Generation: n.identity.Generation,
 		Rand: mathrand.New(mathrand.NewChaCha8(seed)), QueueBytes: n.config.Limits.LinkQueueBytes,
-		Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
+		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
 	if err := n.core.Start(); err != nil {
 		return err

@@ -13,8 +13,7 @@ import (
 
 // Attrs point into the message that they were read from.
 type Attrs struct {
-	Source, ID, Traceparent []byte
-	HasTime                 bool
+	Source, ID, Time, Traceparent []byte
 	// Data is the body, or the data member of a structured event.
 	Data []byte
 }
@@ -61,7 +60,7 @@ func (r *reader) set(name, value []byte) {
 	case "id":
 		r.ID = value
 	case "time":
-		r.HasTime = len(value) > 0
+		r.Time = value
 	case "traceparent":
 		if r.Traceparent == nil {
 			r.Traceparent = value
@@ -112,8 +111,11 @@ func lower(buf, name []byte) []byte {
 	return buf
 }
 
-// unescape undoes the binding's percent-encoding, and leaves a stray % alone.
+// unescape undoes the binding's quotes and percent-encoding, and leaves a stray % alone.
 func unescape(value []byte) []byte {
+	if last := len(value) - 1; last > 0 && value[0] == '"' && value[last] == '"' && !bytes.ContainsAny(value[1:last], `"\`) {
+		value = value[1:last]
+	}
 	if bytes.IndexByte(value, '%') < 0 {
 		return value
 	}

@@ -90,7 +90,7 @@ func TestRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			offer := c.before
 			a, err := Read([]byte(c.header), []byte(c.body), &offer)
-			got := reading{source: string(a.Source), id: string(a.ID), traceparent: string(a.Traceparent), data: string(a.Data), hasTime: a.HasTime, offer: offer}
+			got := reading{source: string(a.Source), id: string(a.ID), traceparent: string(a.Traceparent), data: string(a.Data), hasTime: len(a.Time) > 0, offer: offer}
 			if !reflect.DeepEqual(got, c.want) || !errors.Is(err, c.err) {
 				t.Errorf("got %+v, %v; want %+v, %v", got, err, c.want, c.err)
 			}

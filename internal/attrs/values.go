@@ -51,10 +51,21 @@ func TimeField(data []byte, name string) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	unit := int64(time.Second)
-	for ; count*float64(unit) >= 9e18; unit /= 1000 {
+	for count*float64(unit) >= 9e18 {
+		unit /= 1000
 	}
 	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return time.Unix(0, whole*unit), true
 	}
 	return time.UnixMicro(int64(math.Round(count * float64(unit) / 1e3))), true
+}
+
+// TimeOf is an event's time attribute, or else the time that its node gave it.
+// It is not ok if the attribute is malformed.
+func TimeOf(e *event.Event, attribute []byte) (time.Time, bool) {
+	if len(attribute) == 0 {
+		return time.Unix(0, e.UnixNano), true
+	}
+	t, err := time.Parse(time.RFC3339Nano, string(attribute))
+	return t, err == nil
 }

@@ -18,6 +18,7 @@ const (
 	Oversized           // it was too large to deliver
 	Unsubscribed        // its subscription ended while it travelled
 	Shutdown            // the node stopped
+	Late                // it missed a subscriber's max-latency
 	numReasons
 )
 
@@ -25,7 +26,7 @@ var names = [numReasons]string{
 	Expired: "expired", Superseded: "superseded", Shed: "shed", NoRoute: "no_route",
 	Duplicate: "duplicate", Overtaken: "overtaken", Malformed: "malformed",
 	Unsupported: "unsupported", Oversized: "oversized", Unsubscribed: "unsubscribed",
-	Shutdown: "shutdown",
+	Shutdown: "shutdown", Late: "late",
 }
 
 // String is the reason's name in status, metrics and traces.

@@ -19,6 +19,9 @@ const Never = time.Duration(math.MaxInt64)
 // MaxHops bounds an event's path, and so ends any loop between nodes whose maps disagree.
 const MaxHops = 255
 
+// MaxDemotion is the difference between the highest and the lowest rank of a subscription.
+const MaxDemotion = 9
+
 // Event is a message and its envelope. Once handed to the mesh it is shared
 // between queues, and nobody changes it.
 type Event struct {
@@ -34,6 +37,8 @@ type Event struct {
 	UnixNano int64
 	// Taken is when its origin took it, and Arrived when this node did.
 	Taken, Arrived time.Duration
+	// Aged is how long before Taken it happened. It is set only where a subscription cares.
+	Aged time.Duration
 	// TimesUS holds, for each node of Via, the wait there and the transit onward.
 	TimesUS []uint64
 	// Trace is nil unless the event is sampled.
@@ -52,12 +57,18 @@ type Profile struct {
 	// Marker is set on a probe that follows a publisher's events through the
 	// queues. Its Serial names the question that it belongs to.
 	Marker bool
+	// Demotion, from 0 to MaxDemotion, puts it behind others of its priority,
+	// because its subscribers rank other subscriptions higher.
+	Demotion int
+	// Twice is set if it goes by two paths, and Excess if its publisher is over its bandwidth.
+	Twice, Excess bool
 }
 
 // Equal reports whether two profiles are the same.
 func (p *Profile) Equal(q *Profile) bool {
 	return p.Instance == q.Instance && p.MaxLatency == q.MaxLatency && p.Validity == q.Validity &&
 		p.Priority == q.Priority && p.Supersede == q.Supersede && p.Marker == q.Marker &&
+		p.Demotion == q.Demotion && p.Twice == q.Twice && p.Excess == q.Excess &&
 		slices.Equal(p.Via, q.Via)
 }
 

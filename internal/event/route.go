@@ -1,6 +1,9 @@
 package event
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Route leads to the subscribers on one node. Many events share one, and
 // nobody changes it.
@@ -12,13 +15,26 @@ type Route struct {
 	// Queues are the queue groups of which one member gets it.
 	Queues []string
 	// Subscriptions are the ids of the private subscriptions that get it.
-	Subscriptions []uint64
+	// Ordered are further ones, for which it is numbered.
+	Subscriptions, Ordered []uint64
+	// Lane is 0 unless a requirement chose another path than the usual one.
+	// Events keep their order only within a lane.
+	Lane uint32
+	// Need is what the path was chosen for. Only the origin knows it.
+	Need Need
 }
 
 // Equal reports whether two routes are the same.
 func (r *Route) Equal(s *Route) bool {
 	return r == s || r.Plain == s.Plain && slices.Equal(r.Path, s.Path) &&
-		slices.Equal(r.Queues, s.Queues) && slices.Equal(r.Subscriptions, s.Subscriptions)
+		slices.Equal(r.Queues, s.Queues) && slices.Equal(r.Subscriptions, s.Subscriptions) &&
+		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane
+}
+
+// Need is what a path should keep. Its zero value takes the cheapest.
+type Need struct {
+	Latency        time.Duration
+	BytesPerSecond int64
 }
 
 // Target is one destination of one event.
@@ -27,6 +43,8 @@ type Target struct {
 	// Seq numbers the event, from 1, among those of its origin and priority
 	// for this destination.
 	Seq uint64
+	// Ordinals number it, for each of Ordered, among its publisher's events.
+	Ordinals []uint64
 }
 
 // SameRoutes reports whether two events go to the same subscribers the same way.
@@ -40,4 +58,21 @@ type Copy struct {
 	Targets []Target
 	// SpanID names the wait for this link in the event's trace, if it is sampled.
 	SpanID [8]byte
+}
+
+// MaxRouteBytes bounds a Copy's RouteBytes, since routes are not cut into pieces.
+const MaxRouteBytes = 512 << 10
+
+// RouteBytes is no less than the targets take on a link.
+func (c Copy) RouteBytes() (n int) {
+	const numberBytes, nameBytes = 10, 3
+	for _, t := range c.Targets {
+		n += numberBytes * (3 + len(t.Subscriptions) + 2*len(t.Ordered))
+		for _, names := range [...][]string{t.Path, t.Queues} {
+			for _, name := range names {
+				n += nameBytes + len(name)
+			}
+		}
+	}
+	return n
 }

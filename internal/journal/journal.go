@@ -13,7 +13,7 @@ import (
 
 // Each subject has a ring for its late and dropped events and one for the
 // others, so that neither a flood elsewhere nor sampling pushes out the one
-// alarm that was late. The ring used least recently makes way for a new one.
+// alarm that was late. Past MaxRings of a kind, the one used least recently makes way.
 const (
 	PerRing  = 100
 	MaxRings = 256
@@ -23,8 +23,9 @@ const (
 
 // Journal is empty as its zero value.
 type Journal struct {
-	rings  map[key]*list.Element
-	recent list.List // of *ring
+	rings map[key]*list.Element
+	// Each lists its *ring values, the most recent first.
+	troubled, sampled list.List
 }
 
 type key struct {
@@ -46,18 +47,22 @@ type entry struct {
 // Add keeps the story of an event that its origin took at the given time.
 func (j *Journal) Add(now, taken time.Duration, trouble bool, story *wire.Story) {
 	k := key{story.Subject, trouble}
+	recent := &j.sampled
+	if trouble {
+		recent = &j.troubled
+	}
 	element := j.rings[k]
 	if element == nil {
 		if j.rings == nil {
 			j.rings = map[key]*list.Element{}
 		}
-		if len(j.rings) == MaxRings {
-			delete(j.rings, j.recent.Remove(j.recent.Back()).(*ring).key)
+		if recent.Len() == MaxRings {
+			delete(j.rings, recent.Remove(recent.Back()).(*ring).key)
 		}
-		element = j.recent.PushFront(&ring{key: k})
+		element = recent.PushFront(&ring{key: k})
 		j.rings[k] = element
 	}
-	j.recent.MoveToFront(element)
+	recent.MoveToFront(element)
 	r := element.Value.(*ring)
 	if len(r.entries) < PerRing {
 		r.entries = append(r.entries, entry{})
@@ -75,11 +80,7 @@ func (j *Journal) Find(now time.Duration, pattern string, since time.Duration) [
 		newer int // entries in its ring
 	}
 	var found []ranked
-	for element := j.recent.Front(); element != nil; element = element.Next() {
-		r := element.Value.(*ring)
-		if !subject.Matches(pattern, r.key.subject) {
-			continue
-		}
+	for _, r := range j.matching(pattern) {
 		for newer := range len(r.entries) {
 			e := r.entries[(r.next-1-newer+PerRing)%PerRing]
 			if since == 0 || now-e.ended <= since {
@@ -95,4 +96,15 @@ func (j *Journal) Find(now time.Duration, pattern string, since time.Duration) [
 		stories[i] = e.story
 	}
 	return stories
+}
+
+func (j *Journal) matching(pattern string) (rings []*ring) {
+	for _, recent := range []*list.List{&j.troubled, &j.sampled} {
+		for element := recent.Front(); element != nil; element = element.Next() {
+			if r := element.Value.(*ring); subject.Matches(pattern, r.key.subject) {
+				rings = append(rings, r)
+			}
+		}
+	}
+	return rings
 }

@@ -169,9 +169,14 @@ func FuzzRead(f *testing.F) {
 	for stream := range wellFormed {
 		f.Add([]byte(PingLine+stream+stream), uint8(10))
 	}
+	f.Add([]byte(PingLine+" LMSG w 100\r\n"), uint8(200))
+	f.Add([]byte(PingLine+"LMSG w\r100\r\nxx"), uint8(200))
 	f.Fuzz(func(t *testing.T, stream []byte, chunk uint8) {
 		want, _, wantErr := readAll(stream, bufferBytes)
-		got, _, err := readAll(stream, int(chunk)+1)
+		got, waitedWhenReady, err := readAll(stream, int(chunk)+1)
+		if waitedWhenReady {
+			t.Error("Read waited, though Ready was true")
+		}
 		if !reflect.DeepEqual(got, want) || errors.Is(err, ErrProtocol) != errors.Is(wantErr, ErrProtocol) {
 			t.Errorf("in chunks got %+v, %v; at once %+v, %v", got, err, want, wantErr)
 		}

@@ -70,11 +70,12 @@ func (r *Reader) Ready() bool {
 	if end < 0 {
 		return false
 	}
-	if end < 4 || !bytes.EqualFold(buffered[1:4], []byte("MSG")) {
+	const blanks = " \t\r" // as in split
+	line := bytes.Trim(buffered[:end], blanks)
+	if len(line) < 4 || !bytes.EqualFold(line[1:4], []byte("MSG")) {
 		return true
 	}
-	line := bytes.TrimSpace(buffered[:end])
-	size, _ := number(line[bytes.LastIndexAny(line, " \t")+1:])
+	size, _ := number(line[bytes.LastIndexAny(line, blanks)+1:])
 	return end+1+size+2 <= len(buffered)
 }
 

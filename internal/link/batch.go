@@ -51,6 +51,9 @@ func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame
 // It returns false if that must wait for a frame of its own.
 func (l *Link) addNext(now time.Duration, room, whole int, record *sentFrame) bool {
 	it := l.queue.Next(now, whole)
+	if it == nil || it.Priority != record.priority {
+		return false // the rest of this priority was shed
+	}
 	var c *cut
 	left := len(it.Body)
 	if i := slices.IndexFunc(l.cutting, func(c *cut) bool { return c.item == it }); i >= 0 {
@@ -64,7 +67,7 @@ func (l *Link) addNext(now time.Duration, room, whole int, record *sentFrame) bo
 		l.queue.Hopeless(it)
 		return true
 	}
-	if len(l.batch) > 0 && len(l.batch)+left > whole {
+	if len(l.batch) > 0 && (len(l.batch)+left > whole || len(l.batch) > MaxMessageBytes/4) {
 		return false
 	}
 

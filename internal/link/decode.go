@@ -16,7 +16,7 @@ import (
 )
 
 // maxPartial is the most events that a sender's scheduler has in pieces at once.
-const maxPartial = sched.MaxStarted * (qos.MaxPriority + 1)
+const maxPartial = sched.MaxStarted * sched.Levels
 
 // decoder undoes the encoder, and puts pieces together. It trusts nothing.
 type decoder struct {
@@ -60,7 +60,7 @@ func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Cop
 		d.partial = map[uint32]*arrival{}
 	}
 	kept := a
-	kept.Body = make([]byte, 0, a.size)
+	kept.Body = make([]byte, 0, min(a.size, 64<<10)) // a claim alone must not cost much
 	d.partial[in.PieceOf] = &kept
 	return d.extend(now, &kept, in)
 }
@@ -113,6 +113,7 @@ func (d *decoder) describe(in *wire.DataEvent) (event.Copy, error) {
 	e := &event.Event{
 		Profile: s.profile, Subject: s.subject, Reply: s.reply, Header: s.header,
 		Publisher: s.publisher, Serial: s.serial, UnixNano: s.unixNano, TimesUS: in.TimesUs,
+		Aged: wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0))),
 	}
 	if in.Trace != nil {
 		e.Trace = new(event.Trace)
@@ -146,13 +147,13 @@ func (s *slot) setProfile(p *wire.Profile, peer string) error {
 	if p == nil {
 		return nil
 	}
-	if p.Priority > qos.MaxPriority || len(p.Via) >= event.MaxHops {
+	if p.Priority > qos.MaxPriority || p.Demotion > event.MaxDemotion || len(p.Via) >= event.MaxHops {
 		return fmt.Errorf("an event has priority %d after %d hops", p.Priority, len(p.Via))
 	}
 	s.profile = event.Profile{
 		Instance: p.Instance, Via: slices.Concat(p.Via, []string{peer}), Priority: int(p.Priority),
 		MaxLatency: wire.Duration(p.MaxLatencyUs), Validity: wire.Duration(p.ValidityUs),
-		Supersede: p.Supersede, Marker: p.Marker,
+		Supersede: p.Supersede, Marker: p.Marker, Demotion: int(p.Demotion), Twice: p.Twice, Excess: p.Excess,
 	}
 	return checkAll(p.Via, identity.CheckName)
 }
@@ -176,7 +177,18 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 		if err := errors.Join(checkAll(r.Path, identity.CheckName), checkAll(r.Queues, subject.CheckQueue)); err != nil {
 			return err
 		}
-		targets[i].Route = &event.Route{Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions}
+		targets[i].Route = &event.Route{
+			Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions, Ordered: r.Ordered, Lane: r.Lane,
+		}
+	}
+	ordinals := in.Ordinals
+	for i, t := range targets {
+		if len(t.Ordered) > len(ordinals) {
+			return errors.New("an event's ordinals do not match its routes")
+		}
+		if len(t.Ordered) > 0 {
+			targets[i].Ordinals, ordinals = ordinals[:len(t.Ordered)], ordinals[len(t.Ordered):]
+		}
 	}
 	s.targets = targets
 	return nil

@@ -72,7 +72,7 @@ func (enc *encoder) blank() *wire.DataEvent {
 	o := &enc.out
 	*o = wire.DataEvent{
 		SubjectEdit: o.SubjectEdit[:0], ReplyEdit: o.ReplyEdit[:0], HeaderEdit: o.HeaderEdit[:0],
-		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0],
+		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0],
 	}
 	return o
 }
@@ -99,17 +99,19 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 		out.Profile = &wire.Profile{
 			Instance: c.Instance, Via: c.Via, Priority: uint32(c.Priority), Supersede: c.Supersede, Marker: c.Marker,
 			MaxLatencyUs: budgetMicros(c.MaxLatency), ValidityUs: budgetMicros(c.Validity),
+			Demotion: uint32(c.Demotion), Twice: c.Twice, Excess: c.Excess,
 		}
 	}
 	if !event.SameRoutes(s.targets, c.Targets) {
 		for _, t := range c.Targets {
 			out.Routes = append(out.Routes, &wire.Route{
-				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions,
+				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions, Ordered: t.Ordered, Lane: t.Lane,
 			})
 		}
 	}
 	for i, t := range c.Targets {
 		out.SeqSteps = append(out.SeqSteps, int64(t.Seq-s.seq(i)))
+		out.Ordinals = append(out.Ordinals, t.Ordinals...)
 	}
 	s.targets = c.Targets
 	if s.publisher != c.Publisher {
@@ -118,6 +120,7 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 	}
 	out.SerialStep, s.serial = int64(c.Serial-s.serial), c.Serial
 	out.TimeStep, s.unixNano = c.UnixNano-s.unixNano, c.UnixNano
+	out.AgedUs = c.Aged.Microseconds()
 	out.TimesUs = append(append(out.TimesUs, c.TimesUS...), wire.Micros(now-c.Arrived))
 	if c.Trace != nil {
 		out.Trace = &wire.Trace{TraceId: c.Trace.TraceID[:], SpanId: slices.Clone(c.SpanID[:])}

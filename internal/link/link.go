@@ -18,11 +18,15 @@ const (
 	MaxMessageBytes = 1 << 20
 	// MaxQMEventBytes bounds a QMEvent that arrives in pieces.
 	MaxQMEventBytes = 16 << 20
+	// maxGreetingBytes bounds one that arrives before Attach, from anybody.
+	maxGreetingBytes = 2 << 20
 
 	// ProbeEvery is how seldom an idle link is probed: metered sites pay for it.
 	ProbeEvery = 5 * time.Second
 	// firstProbe, doubling up to ProbeEvery, measures a new link's delay well and soon.
 	firstProbe = 20 * time.Millisecond
+	// doubtProbe finds out soon whether a link has become slower.
+	doubtProbe = 250 * time.Millisecond
 	// A link is silent when nothing is acknowledged within the longer of these.
 	silentAfter      = time.Second
 	silentRoundTrips = 4
@@ -65,6 +69,8 @@ type Link struct {
 	batch      []byte
 	probeAt    time.Duration
 	probeAfter time.Duration
+	// padAt is when a trial may next send padding.
+	padAt time.Duration
 
 	// Receiving.
 	received   uint64
@@ -76,6 +82,7 @@ type Link struct {
 	roundTrip time.Duration
 	qmEvent   []byte
 	decoder   decoder
+	parting   bool
 }
 
 // New starts a connection's protocol.
@@ -97,8 +104,9 @@ func (l *Link) Attach(peer string, queue *sched.Queue, counts *Counts) {
 func (l *Link) Send(qmEvent []byte) { l.control.push(qmEvent) }
 
 // SendLast drops whatever has not been begun, and queues a parting QMEvent.
+// What arrives from now on is not acknowledged, so the peer keeps it.
 func (l *Link) SendLast(qm *wire.QMEvent) {
-	l.queue, l.cutting = nil, nil
+	l.queue, l.cutting, l.parting = nil, nil, true
 	l.control.truncate()
 	l.Send(wire.Bytes(qm))
 }

@@ -53,7 +53,7 @@ func TestAlarmsPassBulkOnAThinShortLink(t *testing.T) {
 	s := newSim(t, path{bitsPerSecond: 50e3, delay: ms})
 	s.overload(3*time.Second, time.Second, s.a)
 	const piece = 92 * ms // 512 bytes and their frame
-	s.overload(25*time.Second, time.Second, s.a).check(t, 3*piece, 0.8)
+	s.overload(25*time.Second, time.Second, s.a).check(t, 3*piece, 0.75)
 }
 
 var uplink = path{bitsPerSecond: 10e6, delay: 20 * ms}

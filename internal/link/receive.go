@@ -35,6 +35,9 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	if err != nil {
 		return err
 	}
+	if l.parting {
+		return l.readAck(now, frame)
+	}
 	l.received++
 	l.receivedAt = now
 	l.counts.ReceivedBytes += uint64(len(message) + framingBytes)
@@ -58,7 +61,7 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
 	l.owedBytes += size
 	delay := min(l.roundTrip/ackShare, maxAckDelay)
-	if frame.Probe || l.owedBytes >= ackBytes || delay < time.Millisecond/2 {
+	if frame.Probe && len(frame.Padding) == 0 || l.owedBytes >= ackBytes || delay < time.Millisecond/2 {
 		delay = 0 // a timer would take longer than that
 	}
 	l.ackAt = min(l.ackAt, now+delay)
@@ -78,13 +81,21 @@ func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {
 	l.roundTrip += (sample.RoundTrip - l.roundTrip) / 8
 	l.clock.add(now, stamp.At, sample.Received, sample.RoundTrip)
 	l.window.Acked(now, sample)
+	if l.window.DelayInDoubt() {
+		l.probeAfter = min(l.probeAfter, doubtProbe)
+		l.probeAt = min(l.probeAt, now+doubtProbe)
+	}
 	return nil
 }
 
 // readQMEvent returns nil while pieces are missing.
 func (l *Link) readQMEvent(frame *wire.Frame) (*wire.QMEvent, error) {
-	if len(l.qmEvent)+len(frame.QmEvent) > MaxQMEventBytes {
-		return nil, fmt.Errorf("a QMEvent exceeds %d bytes", MaxQMEventBytes)
+	limit := MaxQMEventBytes
+	if l.decoder.peer == "" {
+		limit = maxGreetingBytes
+	}
+	if len(l.qmEvent)+len(frame.QmEvent) > limit {
+		return nil, fmt.Errorf("a QMEvent exceeds %d bytes", limit)
 	}
 	l.qmEvent = append(l.qmEvent, frame.QmEvent...)
 	if frame.More {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
@@ -8,8 +9,19 @@ import (
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
-// framingBytes is what the leaf protocol adds to a message.
-const framingBytes = 14
+const (
+	// framingBytes is what the leaf protocol adds to a message.
+	framingBytes = 14
+	// padCredit makes up for late timers.
+	padCredit = 20 * time.Millisecond
+)
+
+// padding is noise, or a modem that compresses would seem faster than it is.
+var padding = func() []byte {
+	noise := make([]byte, window.MaxPieceBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	return noise
+}()
 
 // Next appends to dst the message to send now. If there is none, it returns
 // dst as it was, and when to ask again unless something happens first.
@@ -18,7 +30,8 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	record := sentFrame{priority: qmPriority}
 	qmWaits := len(l.control.waiting) > 0
 
-	if !qmWaits && l.top() < 0 {
+	pads := !qmWaits && l.pads()
+	if !qmWaits && l.top() < 0 && !pads {
 		l.window.Idle(now)
 	}
 	qmFirst := qmWaits && l.control.withinShare() && l.allows(now, qmPriority)
@@ -29,6 +42,9 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	case len(frame.Batch) > 0:
 	case qmFirst || qmWaits && l.top() < 0 && l.allows(now, qmPriority):
 		frame.QmEvent, frame.More = l.control.next(l.window.PieceBytes())
+	case pads && now >= l.padAt && l.window.Open(now):
+		frame.Probe, frame.Padding, record.priority = true, padding[:l.window.PieceBytes()], 0
+		l.padAt = max(l.padAt, now-padCredit) + time.Duration(float64(len(frame.Padding))/l.window.TrialPace()*float64(time.Second))
 	case now >= l.probeAt && l.window.InFlight() == 0:
 		frame.Probe = true
 		l.probeAfter = min(2*l.probeAfter, ProbeEvery)
@@ -37,6 +53,9 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	}
 	return l.seal(now, dst, &frame, record), now
 }
+
+// pads reports whether a trial of the link's rate has no events to fill it with.
+func (l *Link) pads() bool { return l.window.TrialPace() > 0 && l.queue != nil && l.top() < 0 }
 
 // top is the highest priority of events that may be sent, or -1.
 func (l *Link) top() int {
@@ -57,6 +76,8 @@ func (l *Link) wakeAt() time.Duration {
 	}
 	if opens, ok := l.window.OpensAt(); ok && (l.top() >= 0 || len(l.control.waiting) > 0) {
 		at = min(at, opens)
+	} else if ok && l.pads() {
+		at = min(at, max(opens, l.padAt))
 	}
 	return at
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
@@ -59,7 +60,7 @@ func (n *Node) sendRouted(r *wire.Routed) {
 	if r.Hops++; route == nil || len(route.path) == 0 || r.Hops > event.MaxHops {
 		return
 	}
-	if c := n.peers[route.path[0]].conn; c != nil {
+	if c := n.peers[route.path[0]].conn; c != nil && c.link.Backlog() <= link.MaxQMEventBytes {
 		n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Routed{Routed: r}})
 	}
 }
@@ -72,7 +73,14 @@ func (n *Node) receiveRouted(r *wire.Routed) {
 	switch kind := r.Kind.(type) {
 	case *wire.Routed_TraceQuery:
 		n.answerTrace(r, kind.TraceQuery)
-	case *wire.Routed_Drained, *wire.Routed_TraceAnswer:
+	case *wire.Routed_WhyQuery:
+		n.answerWhy(r, kind.WhyQuery)
+	case *wire.Routed_Report:
+		n.refresh()
+		n.receiveReport(r.From, kind.Report)
+	case *wire.Routed_Lease:
+		n.receiveLease(r.From, kind.Lease)
+	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer:
 		a := n.asks[r.Ask]
 		if a == nil || a.awaited[r.From] == 0 {
 			return

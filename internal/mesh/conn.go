@@ -112,13 +112,13 @@ func (n *Node) Receive(now time.Duration, c *Conn, message []byte) {
 	if err == nil && n.inbox.QMEvent != nil {
 		err = n.receiveQM(c, n.inbox.QMEvent)
 	}
-	if err != nil {
-		n.hangUp(c, wire.Close_CAUSE_ERROR, err)
-		return
-	}
 	for _, arrived := range n.inbox.Events {
 		n.arrive(arrived)
 	}
+	if err != nil {
+		n.hangUp(c, wire.Close_CAUSE_ERROR, err)
+	}
+	n.flushPost()
 }
 
 // Disconnect reports that a connection broke. It returns the first reason
@@ -144,7 +144,9 @@ func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
 	}
 	switch kind := qm.Kind.(type) {
 	case *wire.QMEvent_Digest:
-		n.answerDigest(c, kind.Digest)
+		if c.link.Backlog() <= crowdedBytes { // else it asks again, if what waits is not enough
+			n.answerDigest(c, kind.Digest)
+		}
 	case *wire.QMEvent_Record:
 		return n.receiveRecord(c, kind.Record)
 	case *wire.QMEvent_Interest:

@@ -24,20 +24,21 @@ func (n *Node) WhenDrained(now time.Duration, lanes []Lane, wait time.Duration, 
 	if err != nil {
 		return err
 	}
-	type way struct {
-		stream   uint64
-		priority int
-		to       *member
+	type trail struct {
+		stream             uint64
+		priority, demotion int
+		to                 *member
 	}
-	marked := map[way]bool{}
+	marked := map[trail]bool{}
 	for _, lane := range lanes {
+		plan := n.planFor(lane.Subject)
 		marker := &event.Event{
-			Profile: event.Profile{Instance: n.self.life.Instance, Priority: lane.Priority, Marker: true},
+			Profile: event.Profile{Instance: n.self.life.Instance, Priority: lane.Priority, Demotion: plan.demotion, Marker: true},
 			Subject: lane.Subject, Publisher: lane.Publisher, Serial: id, Taken: now, Arrived: now,
 		}
 		var targets []event.Target
-		for _, d := range n.planFor(lane.Subject).destinations {
-			if w := (way{marker.Stream(), lane.Priority, d.member}); d.member != n.self && !marked[w] {
+		for _, d := range plan.destinations {
+			if w := (trail{marker.Stream(), lane.Priority, plan.demotion, d.member}); d.member != n.self && !marked[w] {
 				marked[w] = true
 				a.awaited[d.member.name()]++
 				targets = append(targets, event.Target{Route: &event.Route{Path: d.route.Path}})

@@ -46,6 +46,10 @@ func (n *Node) dispatch(e *event.Event, targets []event.Target) {
 }
 
 func (n *Node) enqueue(p *peer, c event.Copy) {
+	if c.RouteBytes() > event.MaxRouteBytes {
+		n.dropped(n.copyOf(c.Event, nil), p.name, drop.Oversized, "it has too many subscriptions and queue groups to list on a link")
+		return
+	}
 	sendBy := c.Expires()
 	if sendBy != event.Never {
 		sendBy -= min(c.Validity/lastMileShare, maxLastMile) + n.onward(p, c.Targets)
@@ -64,16 +68,25 @@ func (n *Node) onward(p *peer, targets []event.Target) time.Duration {
 	}
 	least := event.Never
 	for _, t := range targets {
-		delay, _ := n.follow(from, t.Path[1:])
-		least = min(least, delay)
+		least = min(least, n.follow(from, t.Path[1:]).Delay)
 	}
 	return least
 }
 
 // detour returns the path that a target should take instead of its own, if
 // that is broken and there is a better one. It is not ok if no path is left.
-func (n *Node) detour(t event.Target) (path []string, ok bool) {
-	if _, sound := n.follow(n.self, t.Path); sound {
+//
+// Our own events also follow their way when that changes. Left behind, they
+// would be overtaken by the next.
+func (n *Node) detour(e *event.Event, t event.Target) (path []string, ok bool) {
+	if len(t.Path) > 0 && len(e.Via) == 0 && !e.Twice {
+		if to := n.members[t.Path[len(t.Path)-1]]; to != nil && to.reachable {
+			if w := n.wayTo(to, t.Need); w.sound() && !slices.Equal(w.path, t.Path) {
+				return w.path, true
+			}
+		}
+	}
+	if n.follow(n.self, t.Path).sound() {
 		return nil, true
 	}
 	next := n.peers[t.Path[0]]
@@ -96,7 +109,7 @@ func (n *Node) mend(e *event.Event, targets []event.Target) []event.Target {
 	}
 	mended := make([]event.Target, 0, len(targets))
 	for _, t := range targets {
-		path, ok := n.detour(t)
+		path, ok := n.detour(e, t)
 		if !ok || looping && len(t.Path) > 0 {
 			n.dropped(n.copyOf(e, nil), t.Path[0], drop.NoRoute, "no path leads to node "+t.Path[len(t.Path)-1])
 			continue
@@ -113,45 +126,23 @@ func (n *Node) mend(e *event.Event, targets []event.Target) []event.Target {
 
 func (n *Node) needsMending(c event.Copy) bool {
 	for _, t := range c.Targets {
-		if path, ok := n.detour(t); !ok || path != nil {
+		if path, ok := n.detour(c.Event, t); !ok || path != nil {
 			return true
 		}
 	}
 	return false
 }
 
-// reroute moves the events that wait for a broken path onto a working one,
-// with those that a silent link has not acknowledged ahead of them.
+// reroute moves the events that wait for the wrong path onto the right one,
+// with those that have not been acknowledged ahead of them.
 func (n *Node) reroute() {
 	for _, p := range n.neighbours {
 		var moving []event.Copy
-		if p.state == suspect {
+		if p.conn != nil {
 			moving = p.conn.link.Recall(n.needsMending)
 		}
 		for _, c := range append(moving, p.queue.Extract(n.needsMending)...) {
 			n.dispatch(c.Event, n.mend(c.Event, c.Targets))
 		}
-	}
-}
-
-func (n *Node) deliver(e *event.Event, t event.Target) {
-	if e.Marker {
-		n.answerMarker(e)
-		return
-	}
-	why := drop.None
-	if len(e.Via) > 0 {
-		why = n.flowOf(e).admit(n.now, t.Seq, e.Series())
-	}
-	if why == drop.None && n.now > e.Expires() {
-		why = drop.Expired
-	}
-	if why == drop.None {
-		why = n.driver.Deliver(e, t.Route)
-	}
-	if why == drop.None {
-		n.delivered(e)
-	} else {
-		n.dropped(n.copyOf(e, nil), "", why, "")
 	}
 }

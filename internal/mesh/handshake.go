@@ -118,5 +118,6 @@ func (n *Node) adopt(c *Conn) {
 	n.answerDigest(c, c.digest)
 	c.digest = nil
 	p.conn, p.address, p.delay = c, c.address, c.link.Window().LeastRoundTrip()/2
+	p.trial = trial{}
 	n.setState(p, up, nil)
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
 )
 
 // maxInterestBytes bounds one node's subscriptions, so that all of them fit a QMEvent.
@@ -20,14 +22,58 @@ var ErrTooManySubscriptions = fmt.Errorf("a node's subscriptions may take %d MiB
 
 // interest is one node's subscriptions.
 type interest struct {
-	version       uint64
-	subscriptions map[uint64]*subscription
-	bytes         int
+	// heardOf is a later version, of which a change came that we could not apply.
+	version, heardOf uint64
+	subscriptions    map[uint64]*subscription
+	bytes            int
+	// ranks counts the subscriptions of each priority.
+	ranks [qos.MaxPriority + 1]int
+}
+
+// topRank is the highest priority among the subscriptions.
+func (i *interest) topRank() int {
+	top := qos.MaxPriority
+	for top > 0 && i.ranks[top] == 0 {
+		top--
+	}
+	return top
 }
 
 type subscription struct {
 	*wire.Subscription
 	owner *member
+	bytes int
+	need  qos.Requirement
+	// fault is why this node cannot apply the requirement.
+	fault error
+	// sender is nil until a publisher on this node has matched.
+	sender *sender
+}
+
+// demanding reports whether the rules have anything to look at.
+func (s *subscription) demanding() bool {
+	_, ranked := s.Require["priority"]
+	return len(s.Require) > 1 || len(s.Require) == 1 && !ranked || s.fault != nil
+}
+
+func (s *subscription) rank() int {
+	if s.need.Priority == nil {
+		return qos.DefaultPriority
+	}
+	return *s.need.Priority
+}
+
+// ReadRequirement reads the values of a subscription's flags.
+func ReadRequirement(values map[string]string) (need qos.Requirement, err error) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if err := need.Set(name, values[name]); err != nil {
+			return qos.Requirement{}, err
+		}
+	}
+	if err := need.Check(); err != nil {
+		return qos.Requirement{}, err
+	}
+	return need, nil
 }
 
 // ownInterest is what only a subscription's own node knows.
@@ -37,6 +83,11 @@ type ownInterest struct {
 	changed map[uint64]struct{}
 	// riding wait for the wave that is out, and boarding for the next.
 	riding, boarding []func()
+	// receivers holds the private subscriptions by id, and named those with a name.
+	receivers    map[uint64]*receiver
+	named        map[string]*receiver
+	sightings    int
+	lastSighting uint64
 }
 
 // Subscription describes the interest of this node's clients.
@@ -48,25 +99,48 @@ type Subscription struct {
 	// Private subscriptions get their events from the driver, by id. The others
 	// are NATS's own, and NATS serves them for publishers on this node.
 	Private bool
+	// The rest is for private ones. Advise may be nil.
+	Name   string
+	Need   qos.Requirement
+	Advise func(api.Verdict)
 }
 
-// Subscribe adds a subscription, or with the id of an earlier one replaces it.
+// Subscribe adds a subscription, or with the id of a queue group changes its Members.
 // Other nodes hear of it at the next SpreadInterest.
-func (n *Node) Subscribe(id uint64, s Subscription) (uint64, error) {
+func (n *Node) Subscribe(now time.Duration, id uint64, s Subscription) (uint64, error) {
+	n.now = now
+	if n.own.named[s.Name] != nil {
+		return 0, fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", s.Name)
+	}
 	if id == 0 {
 		n.own.lastID++
 		id = n.own.lastID
 	}
-	sub := &wire.Subscription{Id: id, Subject: s.Subject, Queue: s.Queue, Members: uint32(s.Members), Private: s.Private}
+	sub := &wire.Subscription{Id: id, Subject: s.Subject, Queue: s.Queue, Members: uint32(s.Members), Private: s.Private, Name: s.Name}
+	if s.Private {
+		sub.Require = s.Need.Values()
+	}
 	if err := n.setSubscription(n.self, sub); err != nil {
 		return 0, err
+	}
+	if s.Private {
+		r := n.newReceiver(n.self.subscriptions[id], s.Advise)
+		if n.own.receivers[id] = r; s.Name != "" {
+			n.own.named[s.Name] = r
+		}
 	}
 	n.markChanged(id)
 	return id, nil
 }
 
 // Unsubscribe ends a subscription.
-func (n *Node) Unsubscribe(id uint64) {
+func (n *Node) Unsubscribe(now time.Duration, id uint64) {
+	n.now = now
+	if r := n.own.receivers[id]; r != nil {
+		delete(n.own.receivers, id)
+		delete(n.own.named, r.Name)
+		n.closeReceiver(r)
+	}
 	n.removeSubscription(n.self, id)
 	n.markChanged(id)
 }
@@ -114,9 +188,18 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 	case m == nil || m == n.self || compareLives(i.Life, m.life) != 0 || i.Version <= m.version:
 		return nil
 	case i.Base == 0:
-		n.clearInterest(m)
+		// Those that stay keep their state.
+		stays := make(map[uint64]bool, len(i.Set))
+		for _, s := range i.Set {
+			stays[s.Id] = true
+		}
+		for id := range m.subscriptions {
+			if !stays[id] {
+				n.removeSubscription(m, id)
+			}
+		}
 	case i.Base != m.version:
-		n.sendDigest(from)
+		m.heardOf = i.Version
 		return nil
 	}
 	for _, id := range i.Removed {
@@ -141,16 +224,27 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if err != nil {
 		return err
 	}
+	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.Subject == s.Subject && maps.Equal(old.Require, s.Require) {
+		old.Starved = s.Starved
+		return nil
+	}
 	n.removeSubscription(m, s.Id)
-	if m.bytes+s.SizeVT() > maxInterestBytes {
+	sub := &subscription{Subscription: s, owner: m, bytes: s.SizeVT()}
+	if m.bytes+sub.bytes > maxInterestBytes {
 		return ErrTooManySubscriptions
 	}
 	if m.subscriptions == nil {
 		m.subscriptions = map[uint64]*subscription{}
 	}
-	sub := &subscription{Subscription: s, owner: m}
+	if len(s.Require) > 0 {
+		sub.need, sub.fault = ReadRequirement(s.Require)
+	}
+	if sub.need.MinBandwidth > 0 {
+		n.wide[sub] = struct{}{}
+	}
 	m.subscriptions[s.Id] = sub
-	m.bytes += s.SizeVT()
+	m.bytes += sub.bytes
+	m.ranks[sub.rank()]++
 	n.index.Add(s.Subject, sub)
 	n.forgetPlans()
 	return nil
@@ -159,7 +253,12 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 func (n *Node) removeSubscription(m *member, id uint64) {
 	if s := m.subscriptions[id]; s != nil {
 		delete(m.subscriptions, id)
-		m.bytes -= s.SizeVT()
+		delete(n.wide, s)
+		m.bytes -= s.bytes
+		m.ranks[s.rank()]--
+		if s.sender != nil {
+			n.closeSender(s.sender)
+		}
 		n.index.Remove(s.Subject, s)
 		n.forgetPlans()
 	}

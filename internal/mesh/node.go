@@ -18,10 +18,11 @@ import (
 	"github.com/weir-mesh/weir/internal/journal"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
-// TickEvery is how often the driver calls Tick.
+// TickEvery is how often a node looks at its links.
 const TickEvery = 50 * time.Millisecond
 
 // Driver acts for a Node. Its methods neither block nor call the Node, and the
@@ -31,8 +32,11 @@ type Driver interface {
 	Wake(*Conn)
 	// Ended says that a connection is over, once for each. Next returns why.
 	Ended(*Conn)
-	// Deliver hands an event to this node's subscribers, or says why it cannot.
-	Deliver(*event.Event, *event.Route) drop.Reason
+	// Deliver hands an event to this node's ordinary subscribers and to one
+	// member of each queue group named, and DeliverTo to a private
+	// subscription. Each says why if it cannot.
+	Deliver(e *event.Event, queues []string) drop.Reason
+	DeliverTo(e *event.Event, subscription uint64) drop.Reason
 	// Notify reports a change in the mesh.
 	Notify(Notice)
 	// Span reports the end of a sampled event's stay at this node.
@@ -50,6 +54,8 @@ type Config struct {
 	// QueueBytes bounds what waits for each link.
 	QueueBytes int
 	Compress   bool
+	// LinkCosts is by the neighbour's name.
+	LinkCosts map[string]int64
 	// Spans is set if the driver exports them. A node that does not leaves no
 	// gap in a trace: the next node's span takes the previous one's as its parent.
 	Spans bool
@@ -82,6 +88,23 @@ type Node struct {
 	own   ownInterest
 	index subject.Trie[*subscription]
 	plans map[string]*plan
+	// wide holds the subscriptions that require a bandwidth.
+	wide map[*subscription]struct{}
+	// wavesMeasure is set while an echo waits for that.
+	wavesMeasure bool
+	// choices holds the results of choicesOver for the present map.
+	choices map[int64]map[*member][]*route
+	ways    map[wayKey]*way
+
+	// publishers holds those of this node that are watched, by series, and
+	// allowances those that declare a bandwidth, by stream.
+	publishers  map[uint64]*publisher
+	allowances  map[uint64]*bucket
+	bindings    int
+	dropsTold   map[dropKey]time.Duration
+	dropReports bucket
+	outbox      []*wire.Routed
+	timers      timer.Timers
 
 	serial  uint64
 	sent    map[string]*numbering
@@ -89,9 +112,9 @@ type Node struct {
 	asks    map[uint64]*ask
 	lastAsk uint64
 
-	tally   tally
-	journal journal.Journal
-	tidyAt  time.Duration
+	tally                   tally
+	journal                 journal.Journal
+	tickAt, tidyAt, sweepAt time.Duration
 }
 
 // New starts a node with no links.
@@ -100,18 +123,35 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 		config: config, driver: driver, now: now, started: now,
 		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
 		sent: map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
+		wide: map[*subscription]struct{}{}, choices: map[int64]map[*member][]*route{}, ways: map[wayKey]*way{},
+		publishers: map[uint64]*publisher{}, allowances: map[uint64]*bucket{}, dropsTold: map[dropKey]time.Duration{},
+		own: ownInterest{receivers: map[uint64]*receiver{}, named: map[string]*receiver{}},
 	}
 	n.self = newMember(now, &wire.Life{Name: config.Name, Generation: config.Generation, Instance: config.Rand.Uint64() | 1})
 	n.members[config.Name] = n.self
 	// Ids from another run of this node may still be on their way to it.
 	n.own.lastID = uint64(config.Rand.Uint32() >> 5)
+	n.healthChanged = true
 	n.publishRecord()
+	n.refresh()
 	return n
 }
+
+// Due is when to call Tick. Any other call may bring it forward.
+func (n *Node) Due() time.Duration { return min(n.tickAt, n.timers.Due()) }
 
 // Tick does what is due by now.
 func (n *Node) Tick(now time.Duration) {
 	n.now = now
+	n.timers.Run(now)
+	if now >= n.tickAt {
+		n.tickAt = now + TickEvery
+		n.watch()
+	}
+	n.flushPost()
+}
+
+func (n *Node) watch() {
 	for _, c := range slices.Clone(n.conns) {
 		n.watchConn(c)
 	}
@@ -119,11 +159,19 @@ func (n *Node) Tick(now time.Duration) {
 		n.watchPeer(p)
 	}
 	n.watchDelays()
-	n.SpreadInterest(now)
+	n.SpreadInterest(n.now)
 	n.refresh()
+	n.watchBandwidth()
+	n.finishMeasuredWaves()
 	n.expireAsks()
-	if now >= n.tidyAt {
-		n.tidyAt = now + time.Second
+	if n.now >= n.sweepAt {
+		n.sweepAt = n.now + time.Minute
+		n.forgetPublishers()
+		n.forgetSightings()
+		maps.DeleteFunc(n.dropsTold, func(_ dropKey, at time.Duration) bool { return n.now-at > dropsEvery })
+	}
+	if n.now >= n.tidyAt {
+		n.tidyAt = n.now + time.Second
 		n.askForUnknown()
 		n.forgetMembers()
 		n.forgetPeers()

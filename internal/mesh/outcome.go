@@ -21,8 +21,9 @@ const maxLabelBytes = 200
 // tally counts what became of events.
 type tally struct {
 	api.Events
-	dropped drop.Counts
-	latency [qos.MaxPriority + 1]api.Latency
+	dropped  drop.Counts
+	withheld drop.Holds
+	latency  [qos.MaxPriority + 1]api.Latency
 }
 
 // Stay is an event's time at this node, from its arrival to one outcome.
@@ -34,7 +35,7 @@ type Stay struct {
 	Ended time.Duration
 	// Outcome is empty if it went on to To, and else one of api's.
 	Outcome string
-	Reason  drop.Reason
+	Reason  string
 	Detail  string
 }
 
@@ -57,7 +58,8 @@ func (n *Node) forwarded(c event.Copy, to string, began time.Duration) {
 	}
 }
 
-func (n *Node) delivered(e *event.Event) {
+// delivered is told in late of a subscriber's bound that the event missed.
+func (n *Node) delivered(e *event.Event, late string) {
 	n.tally.Delivered++
 	if len(e.Via) > 0 {
 		ms := milliseconds(n.now - e.Taken)
@@ -66,10 +68,13 @@ func (n *Node) delivered(e *event.Event) {
 		l.SumMS += ms
 		l.Buckets[sort.SearchFloat64s(api.LatencyBoundsMS[:], ms)]++
 	}
+	if n.now > e.Due() {
+		late = "its maxlatency is " + e.MaxLatency.String()
+	}
 	switch {
-	case n.now > e.Due():
+	case late != "":
 		n.tally.Late++
-		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeLate, Detail: "its maxlatency is " + e.MaxLatency.String()})
+		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeLate, Detail: late})
 	case e.Trace != nil:
 		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeDelivered})
 	}
@@ -82,6 +87,13 @@ func (n *Node) unwanted(e *event.Event) {
 	}
 }
 
+func (n *Node) withheld(e *event.Event, why drop.Hold, detail string) {
+	n.tally.withheld[why]++
+	if e.Trace != nil {
+		n.report(Stay{Copy: n.copyOf(e, nil), Ended: n.now, Outcome: api.OutcomeWithheld, Reason: why.String(), Detail: detail})
+	}
+}
+
 // dropped is the one place that counts a drop.
 func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) {
 	if c.Marker {
@@ -91,16 +103,16 @@ func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) 
 	if why == drop.Expired && n.now <= c.Expires() {
 		detail = "it could not have arrived within its validity of " + c.Validity.String()
 	}
-	n.report(Stay{Copy: c, To: to, Ended: n.now, Outcome: api.OutcomeDropped, Reason: why, Detail: detail})
+	n.report(Stay{Copy: c, To: to, Ended: n.now, Outcome: api.OutcomeDropped, Reason: why.String(), Detail: detail})
+	if why == drop.Expired || why == drop.Shed || why == drop.Overtaken {
+		n.reportDrop(c, to, why)
+	}
 }
 
 // report gives a stay to the journal if the event ended here, and to the driver if it is sampled.
 func (n *Node) report(s Stay) {
 	found, _ := attrs.Read(s.Header, s.Body, new(qos.Offer)) // a fault in the offer was reported when it was taken
-	s.Source, s.ID = label(found.Source), label(found.ID)
-	if s.Source == "" {
-		s.Source = "//" + s.Origin(n.name()) + "/" + s.Subject
-	}
+	s.Source, s.ID = n.sourceOf(s.Event, found.Source), label(found.ID)
 	if s.ID == "" {
 		s.ID = s.GivenID()
 	}
@@ -112,7 +124,7 @@ func (n *Node) report(s Stay) {
 	}
 	story := &wire.Story{
 		Subject: s.Subject, Source: s.Source, Id: s.ID, Priority: uint32(s.Priority),
-		Outcome: s.Outcome, Reason: s.Reason.String(), Detail: s.Detail, To: s.To,
+		Outcome: s.Outcome, Reason: s.Reason, Detail: s.Detail, To: s.To,
 		Nodes:   append(slices.Clip(s.Via), n.name()),
 		TimesUs: append(slices.Clip(s.TimesUS), wire.Micros(s.Ended-s.Arrived)),
 	}
@@ -120,6 +132,14 @@ func (n *Node) report(s Stay) {
 		story.TraceId = s.Trace.TraceID[:]
 	}
 	n.journal.Add(n.now, s.Taken, s.Outcome == api.OutcomeLate || s.Outcome == api.OutcomeDropped, story)
+}
+
+// sourceOf is an event's source attribute, or the one that stands in for it.
+func (n *Node) sourceOf(e *event.Event, attribute []byte) string {
+	if len(attribute) == 0 {
+		return "//" + e.Origin(n.name()) + "/" + e.Subject
+	}
+	return label(attribute)
 }
 
 func label(value []byte) string {

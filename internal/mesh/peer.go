@@ -40,8 +40,10 @@ type peer struct {
 	since         time.Duration
 	queue         *sched.Queue
 	counts        link.Counts
-	// delay is what our record says of the link.
-	delay time.Duration
+	// delay and bytesPerSecond are what our record says of the link.
+	delay          time.Duration
+	bytesPerSecond int64
+	trial          trial
 }
 
 // NoticeKind is what happened. It is part of the subject that a Notice is published on.
@@ -49,17 +51,19 @@ type NoticeKind string
 
 // The kinds of Notice.
 const (
-	LinkUp   NoticeKind = "LINK.UP"
-	LinkLost NoticeKind = "LINK.LOST"
-	NodeUp   NoticeKind = "NODE.UP"
-	NodeLost NoticeKind = "NODE.LOST"
+	LinkUp       NoticeKind = "LINK.UP"
+	LinkLost     NoticeKind = "LINK.LOST"
+	NodeUp       NoticeKind = "NODE.UP"
+	NodeLost     NoticeKind = "NODE.LOST"
+	PeriodMissed NoticeKind = "PERIOD.MISSED"
 )
 
-// Notice tells of a link to, or the reach of, another node.
+// Notice tells of a link to, or the reach of, another node, or of a publisher on this one.
 type Notice struct {
-	Kind   NoticeKind
-	Peer   string
-	Reason string
+	Kind            NoticeKind
+	Peer            string
+	Source, Subject string
+	Reason          string
 }
 
 // Wants reports whether it is worth dialling the node of that name.

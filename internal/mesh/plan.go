@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/qos"
 )
 
 // maxPlans bounds the subjects whose plans are kept.
@@ -23,6 +24,10 @@ type plan struct {
 	// strandedAlways is set unless another member of a queue group can stand in.
 	stranded       string
 	strandedAlways bool
+	// demanding is set if a subscription has requirements, redundant if one picks
+	// among publishers, and timely if one cares for the age or the quality of events.
+	demanding, redundant, timely bool
+	demotion                     int
 }
 
 // destination is a node with subscribers for a subject.
@@ -30,9 +35,9 @@ type destination struct {
 	member *member
 	// route leaves out queue groups, which change from event to event.
 	route *event.Route
+	// demanding are the subscriptions with requirements, which route leaves out too.
+	demanding []*subscription
 }
-
-func (d destination) always() bool { return d.route.Plain || len(d.route.Subscriptions) > 0 }
 
 type queueGroup struct {
 	name string
@@ -70,7 +75,7 @@ func (n *Node) makePlan(subject string) *plan {
 		return cmp.Or(cmp.Compare(a.owner.name(), b.owner.name()), cmp.Compare(a.Id, b.Id))
 	})
 
-	p := new(plan)
+	p := &plan{demotion: event.MaxDemotion}
 	var localGroups []string
 	for _, s := range matches {
 		switch {
@@ -82,10 +87,15 @@ func (n *Node) makePlan(subject string) *plan {
 			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == ""
 			continue
 		case len(p.destinations) == 0 || p.destinations[len(p.destinations)-1].member != s.owner:
-			p.destinations = append(p.destinations, destination{s.owner, &event.Route{Path: s.owner.route.path}})
+			p.destinations = append(p.destinations, destination{member: s.owner, route: &event.Route{Path: n.wayTo(s.owner, event.Need{}).path}})
 		}
 		last := len(p.destinations) - 1
+		if s.owner != n.self {
+			p.demotion = min(p.demotion, s.owner.topRank()-s.rank())
+		}
 		switch route := p.destinations[last].route; {
+		case s.Private && s.demanding():
+			p.addDemanding(last, s)
 		case s.Private:
 			route.Subscriptions = append(route.Subscriptions, s.Id)
 		case s.Queue == "":
@@ -99,6 +109,12 @@ func (n *Node) makePlan(subject string) *plan {
 		p.groups[i].preferReachable(p.destinations)
 	}
 	return p
+}
+
+func (p *plan) addDemanding(destination int, s *subscription) {
+	p.destinations[destination].demanding = append(p.destinations[destination].demanding, s)
+	p.demanding, p.redundant = true, p.redundant || s.need.Sources > 0
+	p.timely = p.timely || p.redundant || s.need.MaxAge > 0 || s.need.MinQuality != qos.Quality{} || s.need.Order == qos.ByTime
 }
 
 func (p *plan) addSeat(group string, s seat) {

@@ -1,46 +1,24 @@
 package mesh
 
 import (
-	"strconv"
-	"strings"
+	"slices"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/qos"
 )
 
-// InboxPrefix starts the reply subjects of NATS clients. Interest in them does
-// not spread. Instead a request shows a return address on other nodes:
-// returnPrefix, its priority, its node, and the rest of the inbox.
-const (
-	InboxPrefix  = "_INBOX."
-	returnPrefix = InboxPrefix + "weir."
-)
-
-// ReturnAddress is the reply subject that an event has on this node.
-func ReturnAddress(e *event.Event) string {
-	inbox, ok := strings.CutPrefix(e.Reply, InboxPrefix)
-	if !ok || len(e.Via) == 0 || strings.HasPrefix(e.Reply, returnPrefix) {
-		return e.Reply
-	}
-	return returnPrefix + strconv.Itoa(e.Priority) + "." + e.Via[0] + "." + inbox
-}
-
-// Return is a parsed return address.
-type Return struct {
-	Node, Inbox string
-	Priority    int
-}
-
-// ParseReturn is not ok for a subject that is no return address.
-func ParseReturn(subject string) (r Return, ok bool) {
-	rest, ok := strings.CutPrefix(subject, returnPrefix)
-	if !ok || len(rest) < 2 || rest[0] < '0' || rest[0] > '0'+qos.MaxPriority || rest[1] != '.' {
-		return r, false
-	}
-	node, inbox, ok := strings.Cut(rest[2:], ".")
-	return Return{Node: node, Inbox: InboxPrefix + inbox, Priority: int(rest[0] - '0')}, ok
+// Offered is what the publisher's node knows of an event beyond its envelope.
+// The mesh keeps no part of it.
+type Offered struct {
+	qos.Offer
+	// Source and Time are its attributes, if it has them.
+	Source, Time []byte
+	// Wall is the time of day.
+	Wall time.Time
 }
 
 // Take makes an event this node's own. With giveID it gets a Serial.
@@ -59,79 +37,163 @@ func (n *Node) Refuse(e *event.Event, why drop.Reason, detail string) {
 	n.dropped(n.copyOf(e, nil), "", why, detail)
 }
 
-// Publish sends an event that was taken to its subscribers, and reports whether it has any.
-func (n *Node) Publish(e *event.Event) bool {
-	n.refresh()
-	if e.Reply != "" {
-		n.SpreadInterest(n.now) // the responder's node must know who awaits the answer
-	}
-	p := n.planFor(e.Subject)
-	targets := n.chooseTargets(p, e.Priority)
-	n.dispatch(e, targets)
-	if p.servedLocally && !deliversHere(targets) {
-		n.delivered(e)
-	}
-	wanted := p.servedLocally || len(targets) > 0
-	switch {
-	case p.stranded != "" && (p.strandedAlways || !wanted):
-		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+p.stranded)
-	case !wanted:
-		n.unwanted(e)
-	}
-	return wanted
-}
-
-// Answer sends an event that was taken to the inbox behind a return address.
-func (n *Node) Answer(e *event.Event, to Return) {
-	n.refresh()
-	e.Subject = to.Inbox
-	r := n.routeTo(to.Node)
-	if r == nil {
-		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+to.Node)
-		return
-	}
-	n.dispatch(e, []event.Target{{Route: &event.Route{Path: r.path, Plain: true}, Seq: n.number(to.Node, e.Priority)}})
-}
-
-func deliversHere(targets []event.Target) bool {
-	for _, t := range targets {
-		if len(t.Path) == 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// chooseTargets picks a node for each queue group, and numbers the event for each destination.
-func (n *Node) chooseTargets(p *plan, priority int) []event.Target {
-	var queues [][]string
-	if len(p.groups) > 0 {
-		queues = make([][]string, len(p.destinations))
-		for i := range p.groups {
-			g := &p.groups[i]
-			chosen := g.pick(n.config.Rand.IntN(g.total))
-			queues[chosen] = append(queues[chosen], g.name)
-		}
-	}
-	targets := make([]event.Target, 0, len(p.destinations))
-	for i, d := range p.destinations {
-		route := d.route
-		if queues != nil && queues[i] != nil {
-			withQueues := *route
-			withQueues.Queues = queues[i]
-			route = &withQueues
-		} else if !d.always() {
-			continue
-		}
-		targets = append(targets, event.Target{Route: route, Seq: n.number(d.member.name(), priority)})
-	}
-	return targets
-}
-
 // Wanted reports whether a subject has subscribers that NATS serves on this
 // node, and whether it has any others that can be reached.
 func (n *Node) Wanted(subject string) (plainHere, others bool) {
 	n.refresh()
 	p := n.planFor(subject)
 	return p.servedLocally, len(p.destinations) > 0
+}
+
+// Publish sends an event that was taken to its subscribers, and reports whether any will get it.
+func (n *Node) Publish(e *event.Event, o *Offered) bool {
+	n.refresh()
+	if e.Reply != "" {
+		n.SpreadInterest(n.now) // the responder's node must know who awaits the answer
+	}
+	p := n.planFor(e.Subject)
+	e.Demotion, e.Twice, e.Excess = p.demotion, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
+	var j *judgement
+	if p.demanding || o.Period > 0 {
+		j = n.hear(e, o, p)
+	}
+
+	queues := n.pickMembers(p)
+	targets := make([]event.Target, 0, len(p.destinations))
+	for i, d := range p.destinations {
+		var groups []string
+		if queues != nil {
+			groups = queues[i]
+		}
+		route := n.usualRoute(e, d, groups)
+		if len(d.demanding) == 0 {
+			targets = n.appendTargets(targets, e, d.member, route, nil)
+		} else {
+			targets = n.address(targets, j.parcel, d.member, route, n.judgeAll(j, d.demanding))
+		}
+	}
+	n.dispatch(e, targets)
+	if p.servedLocally && !slices.ContainsFunc(targets, func(t event.Target) bool { return len(t.Path) == 0 }) {
+		n.delivered(e, "")
+	}
+
+	sent := p.servedLocally || len(targets) > 0
+	stranded := p.stranded != "" && (p.strandedAlways || !sent)
+	switch {
+	case stranded:
+		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+p.stranded)
+	case !sent && !p.demanding:
+		n.unwanted(e)
+	}
+	if p.demanding {
+		j.counted = j.counted || sent || stranded
+		sent = sent || len(j.holders) > 0
+		n.account(j.parcel)
+	}
+	n.flushPost()
+	return sent
+}
+
+// pickMembers picks a node for each queue group, and lists the groups by destination.
+func (n *Node) pickMembers(p *plan) [][]string {
+	if len(p.groups) == 0 {
+		return nil
+	}
+	queues := make([][]string, len(p.destinations))
+	for i := range p.groups {
+		g := &p.groups[i]
+		chosen := g.pick(n.config.Rand.IntN(g.total))
+		queues[chosen] = append(queues[chosen], g.name)
+	}
+	return queues
+}
+
+// usualRoute serves the subscribers that require nothing. It is nil if the node has none for this event.
+func (n *Node) usualRoute(e *event.Event, d destination, queues []string) *event.Route {
+	switch {
+	case len(queues) == 0 && !d.route.Plain && len(d.route.Subscriptions) == 0:
+		return nil
+	case len(queues) == 0 && e.MaxLatency == 0:
+		return d.route
+	}
+	route := *d.route
+	route.Queues, route.Need = queues, event.Need{Latency: e.MaxLatency}
+	route.Path = n.wayTo(d.member, route.Need).path
+	return &route
+}
+
+// address adds the targets that take an event to one node: by the usual route,
+// which may be nil, and to the demanding subscriptions that it has passed.
+// Those whose paths agree share a target.
+func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *event.Route, passed []*binding) []event.Target {
+	if len(passed) == 0 && usual == nil {
+		return targets
+	}
+	type numbered struct {
+		event.Route
+		ordinals []uint64
+	}
+	var routes []numbered
+	find := func(path []string) int {
+		return slices.IndexFunc(routes, func(r numbered) bool { return slices.Equal(r.Path, path) })
+	}
+	add := func(b *binding) {
+		r := &routes[find(b.way.path)]
+		if s := b.subscription; s.need.Order == qos.BySource {
+			r.Ordered, r.ordinals = append(r.Ordered, s.Id), append(r.ordinals, s.sender.nextOrdinal(p.Stream()))
+		} else {
+			r.Subscriptions = append(slices.Clip(r.Subscriptions), s.Id)
+		}
+	}
+	if usual != nil {
+		routes = append(routes, numbered{Route: *usual})
+	}
+	usualPath := n.wayTo(to, event.Need{Latency: p.MaxLatency}).path
+	for _, b := range passed {
+		if w := b.way; find(w.path) < 0 {
+			routes = append(routes, numbered{Route: event.Route{Path: w.path, Need: w.need, Lane: laneOf(w.path, usualPath)}})
+		}
+		add(b)
+	}
+	// Where it crosses anyway, it serves those that were holding it for later.
+	// Their own node makes them wait.
+	for _, b := range slices.Clone(p.holders) {
+		if b.subscription.owner == to && b.gated == p && find(b.way.path) >= 0 {
+			n.ungate(b)
+			add(b)
+		}
+	}
+	for i := range routes {
+		targets = n.appendTargets(targets, p.Event, to, &routes[i].Route, routes[i].ordinals)
+	}
+	p.counted = true
+	return targets
+}
+
+func laneOf(path, usual []string) (lane uint32) {
+	if slices.Equal(path, usual) {
+		return 0
+	}
+	for _, name := range path {
+		lane = 31*lane + uint32(xxhash.Sum64String(name))
+	}
+	return lane | 1
+}
+
+// appendTargets numbers an event for a route, unless that is nil. An event that
+// goes twice has one number on both paths.
+func (n *Node) appendTargets(targets []event.Target, e *event.Event, to *member, route *event.Route, ordinals []uint64) []event.Target {
+	if route == nil {
+		return targets
+	}
+	t := event.Target{Route: route, Seq: n.number(to.name(), e.Priority), Ordinals: ordinals}
+	if !e.Twice {
+		return append(targets, t)
+	}
+	for _, r := range n.twoPaths(n.wayTo(to, route.Need)) {
+		byThis := *route
+		byThis.Path, t.Route = r.path, &byThis
+		targets = append(targets, t)
+	}
+	return targets
 }

@@ -31,6 +31,10 @@ type member struct {
 	route *route
 	// reachable is set if a path of working links does.
 	reachable bool
+	// returns counts the times that it became so.
+	returns int
+	// filterTime limits what its subscriptions' filters cost this node.
+	filterTime bucket
 	// seenAt is when it last had a route or a new record.
 	seenAt time.Duration
 }
@@ -57,11 +61,14 @@ func compareLives(a, b *wire.Life) int {
 func (n *Node) publishRecord() {
 	r := &wire.Record{
 		Life: n.self.life, Version: n.self.record.GetVersion() + 1, Groups: n.config.Groups,
-		Displaces: n.clash.displaces, UptimeMs: uint64((n.now - n.started).Milliseconds()),
+		Displaces: n.clash.displaces, UptimeMs: uint64((n.now - n.started).Milliseconds()), InterestVersion: n.self.version,
 	}
 	for _, p := range n.neighbours {
 		if p.state != gone {
-			r.Links = append(r.Links, &wire.Record_Link{Peer: p.name, DelayUs: wire.Micros(p.delay), Degraded: p.state != up || n.retiring})
+			r.Links = append(r.Links, &wire.Record_Link{
+				Peer: p.name, DelayUs: wire.Micros(p.delay), Degraded: p.state != up || n.retiring,
+				Cost: uint32(n.config.LinkCosts[p.name]), BytesPerSecond: uint64(p.bytesPerSecond),
+			})
 		}
 	}
 	n.recordAt = n.now
@@ -140,10 +147,6 @@ func (n *Node) digest() *wire.Digest {
 	return d
 }
 
-func (n *Node) sendDigest(c *Conn) {
-	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Digest{Digest: n.digest()}})
-}
-
 // answerDigest sends what the peer lacks. From then on flooding keeps it level with us.
 func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
 	theirs := make(map[string]*wire.Digest_Entry, len(d.GetEntries()))
@@ -162,13 +165,14 @@ func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
 	}
 }
 
-// askForUnknown fills in a node that we forgot while our neighbours did not.
+// askForUnknown fills in a node, or its subscriptions, that we forgot while our neighbours did not.
 func (n *Node) askForUnknown() {
 	if n.now-n.askedAt < askEvery {
 		return
 	}
 	for _, m := range n.members {
-		if !m.reachable || !slices.ContainsFunc(m.record.Links, func(l *wire.Record_Link) bool { return !l.Degraded && n.members[l.Peer] == nil }) {
+		unknown := func(l *wire.Record_Link) bool { return !l.Degraded && n.members[l.Peer] == nil }
+		if !m.reachable || m.version >= max(m.record.InterestVersion, m.heardOf) && !slices.ContainsFunc(m.record.Links, unknown) {
 			continue
 		}
 		n.askedAt = n.now

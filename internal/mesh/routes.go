@@ -2,38 +2,33 @@ package mesh
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
 )
 
 const (
-	// hopCost stands for a relay's own work, and keeps noise from favouring a detour.
-	hopCost = 200 * time.Microsecond
+	// hopDelay stands for a relay's own work, and keeps noise from favouring a detour.
+	hopDelay = 200 * time.Microsecond
 	// degradedCost outweighs any path of working links.
-	degradedCost = 24 * time.Hour
-	// maxLinkDelay keeps a wrong record from outweighing degradedCost.
+	degradedCost = 1 << 44
+	// maxLinkDelay keeps a wrong record from overflowing a sum.
 	maxLinkDelay = time.Minute
+	// maxChoices bounds the paths to one node that trade cost against delay.
+	maxChoices = 16
 )
 
-// route is the best path to a node.
-type route struct {
-	// path leaves out this node.
-	path  []string
-	delay time.Duration
-	// cost is what the path minimises.
-	cost time.Duration
-}
-
-func (r *route) degraded() bool { return r.cost >= degradedCost }
-
-// edge is a link that both of its ends list.
+// edge is one direction of a link that both of its ends list.
 type edge struct {
-	to       *member
-	delay    time.Duration
-	degraded bool
+	to             *member
+	delay          time.Duration
+	cost           int64
+	bytesPerSecond int64
+	degraded       bool
 }
 
 func (n *Node) edge(from *member, l *wire.Record_Link) (edge, bool) {
@@ -45,22 +40,59 @@ func (n *Node) edge(from *member, l *wire.Record_Link) (edge, bool) {
 	if back == nil {
 		return edge{}, false
 	}
-	delay := min(wire.Duration(min(l.DelayUs, back.DelayUs)), maxLinkDelay)
-	return edge{to: to, delay: delay, degraded: l.Degraded || back.Degraded}, true
+	return edge{
+		to: to, delay: min(wire.Duration(min(l.DelayUs, back.DelayUs)), maxLinkDelay), cost: int64(max(l.Cost, back.Cost)),
+		bytesPerSecond: int64(min(l.BytesPerSecond, math.MaxInt64)), degraded: l.Degraded || back.Degraded,
+	}, true
 }
 
-// follow walks a path on the map, as far as the map has it. It is sound if
-// every link on it works.
-func (n *Node) follow(from *member, path []string) (delay time.Duration, sound bool) {
-	sound = true
+// measure is what the map says of a path.
+type measure struct {
+	qos.Path
+	degradedLinks int64
+}
+
+// noLinks is the path from a node to itself.
+var noLinks = measure{Path: qos.Path{Exists: true, Bandwidth: math.MaxInt64}}
+
+func (m measure) plus(e edge) measure {
+	m.Links, m.Delay, m.Cost, m.Bandwidth = m.Links+1, m.Delay+e.delay, m.Cost+e.cost, min(m.Bandwidth, e.bytesPerSecond)
+	if e.degraded {
+		m.degradedLinks++
+	}
+	return m
+}
+
+func (m measure) degraded() bool { return m.degradedLinks > 0 }
+
+// sound reports whether every link of the path is there, and works.
+func (m measure) sound() bool { return m.Exists && !m.degraded() }
+
+// Paths rank by price, and then by length.
+func (m measure) price() int64          { return m.Cost + m.degradedLinks*degradedCost }
+func (m measure) length() time.Duration { return m.Delay + time.Duration(m.Links)*hopDelay }
+
+func (m measure) compare(other measure) int {
+	return cmp.Or(cmp.Compare(m.price(), other.price()), cmp.Compare(m.length(), other.length()))
+}
+
+// route is a path from this node, which it leaves out.
+type route struct {
+	measure
+	path []string
+}
+
+// follow measures a path as far as the map has it.
+func (n *Node) follow(from *member, path []string) measure {
+	m := noLinks
 	for _, name := range path {
 		e, ok := n.edge(from, from.linkTo(name))
-		if !ok {
-			return delay, false
+		if m.Exists = ok; !ok {
+			break
 		}
-		from, delay, sound = e.to, delay+e.delay, sound && !e.degraded
+		from, m = e.to, m.plus(e)
 	}
-	return delay, sound
+	return m
 }
 
 // refresh brings the routes, and all that depends on them, up to date with the map.
@@ -68,65 +100,91 @@ func (n *Node) refresh() {
 	if !n.mapChanged {
 		return
 	}
-	n.mapChanged = false
-	n.findRoutes()
-	n.forgetPlans()
-	if !n.healthChanged {
-		return
+	healthChanged := n.healthChanged
+	n.mapChanged, n.healthChanged = false, false
+	clear(n.choices)
+	choices := n.choicesOver(0)
+	for _, m := range n.members {
+		if m.route = nil; choices[m] != nil {
+			m.route = choices[m][0]
+		}
 	}
-	n.healthChanged = false
+	n.forgetPlans()
+	switched := n.reviewWays(healthChanged)
+	if healthChanged {
+		n.reviewReach()
+	}
+	if healthChanged || switched {
+		n.reroute()
+	}
+}
+
+func (n *Node) reviewReach() {
+	changed := false
 	for _, m := range n.sortedMembers() {
 		was := m.reachable
 		switch m.reachable = m.route != nil && !m.route.degraded(); {
 		case m == n.self || m.reachable == was:
+			continue
 		case m.reachable:
+			m.returns++
 			n.notify(Notice{Kind: NodeUp, Peer: m.name()})
 		default:
 			n.notify(Notice{Kind: NodeLost, Peer: m.name(), Reason: "no working link leads to it"})
 		}
+		changed = true
 	}
-	n.reroute()
+	if changed {
+		n.reviewSightings()
+	}
 }
 
-// findRoutes is Dijkstra's algorithm. Its paths form a tree, so an event
-// crosses no link twice.
-func (n *Node) findRoutes() {
-	for _, m := range n.members {
-		m.route = nil
+// choicesOver lists, for each node, the paths over links of at least a rate
+// that no other beats in both price and length: the cheapest first, and each
+// shorter than the one before. It is Dijkstra's algorithm with several labels
+// to a node (Martins, 1984). The cheapest paths form a tree.
+func (n *Node) choicesOver(bytesPerSecond int64) map[*member][]*route {
+	if known := n.choices[bytesPerSecond]; known != nil {
+		return known
+	}
+	found := make(map[*member][]*route, len(n.members))
+	beaten := func(to *member, m measure) bool {
+		rivals := found[to]
+		// A broken link is only for want of another way, however short it is.
+		return len(rivals) > 0 && (rivals[len(rivals)-1].length() <= m.length() || m.degraded() || len(rivals) == maxChoices)
 	}
 	type candidate struct {
-		to          *member
-		via         *route
-		delay, cost time.Duration
+		measure
+		to  *member
+		via *route
 	}
-	// The frontier is sorted with the cheapest last.
-	frontier := []candidate{{to: n.self}}
+	// The frontier is sorted with the best last.
+	frontier := []candidate{{measure: noLinks, to: n.self}}
 	for len(frontier) > 0 {
 		c := frontier[len(frontier)-1]
-		if frontier = frontier[:len(frontier)-1]; c.to.route != nil {
+		if frontier = frontier[:len(frontier)-1]; beaten(c.to, c.measure) {
 			continue
 		}
-		r := &route{delay: c.delay, cost: c.cost}
+		r := &route{measure: c.measure}
 		if c.via != nil {
 			r.path = append(slices.Clip(c.via.path), c.to.name())
 		}
-		c.to.route = r
+		found[c.to] = append(found[c.to], r)
 		for _, l := range c.to.record.Links {
 			e, ok := n.edge(c.to, l)
-			if !ok || e.to.route != nil || len(r.path) >= event.MaxHops {
+			if !ok || e.bytesPerSecond < bytesPerSecond || r.Links >= event.MaxHops || beaten(e.to, r.plus(e)) {
 				continue
 			}
-			next := candidate{to: e.to, via: r, delay: r.delay + e.delay, cost: r.cost + e.delay + hopCost}
-			if e.degraded {
-				next.cost += degradedCost
-			}
-			i, _ := slices.BinarySearchFunc(frontier, next.cost, func(c candidate, cost time.Duration) int { return cmp.Compare(cost, c.cost) })
+			next := candidate{measure: r.plus(e), to: e.to, via: r}
+			i, _ := slices.BinarySearchFunc(frontier, next, func(a, b candidate) int { return b.compare(a.measure) })
 			frontier = slices.Insert(frontier, i, next)
 		}
 	}
+	n.choices[bytesPerSecond] = found
+	return found
 }
 
-// routeTo is nil if no path leads to a node.
+// routeTo is the cheapest path to a node, or nil if there is none.
 func (n *Node) routeTo(name string) *route {
 	if m := n.members[name]; m != nil {
 		return m.route

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -49,8 +50,9 @@ type site struct {
 
 type delivery struct {
 	*event.Event
-	route *event.Route
-	at    time.Duration
+	// to is the private subscription, or 0.
+	to uint64
+	at time.Duration
 }
 
 func (*site) Wake(*Conn)        {}
@@ -58,8 +60,10 @@ func (*site) Ended(*Conn)       {}
 func (*site) Span(Stay)         {}
 func (s *site) Notify(n Notice) { s.notices = append(s.notices, n) }
 
-func (s *site) Deliver(e *event.Event, r *event.Route) drop.Reason {
-	s.got = append(s.got, delivery{e, r, s.world.now})
+func (s *site) Deliver(e *event.Event, _ []string) drop.Reason { return s.DeliverTo(e, 0) }
+
+func (s *site) DeliverTo(e *event.Event, id uint64) drop.Reason {
+	s.got = append(s.got, delivery{e, id, s.world.now})
 	return drop.None
 }
 
@@ -138,8 +142,8 @@ func (w *world) during(d, period time.Duration, do func()) {
 		if (w.now-began)%period == 0 {
 			do()
 		}
-		if w.now%TickEvery == 0 {
-			for _, s := range w.sites {
+		for _, s := range w.sites {
+			if s.Due() <= s.clock() {
 				s.Tick(s.clock())
 			}
 		}
@@ -172,7 +176,7 @@ func (w *world) carry(c *cable, from, to *cableEnd) {
 func (s *site) subscribe(sub Subscription) uint64 {
 	w := s.world
 	w.t.Helper()
-	id, err := s.Subscribe(0, sub)
+	id, err := s.Subscribe(s.clock(), 0, sub)
 	known := false
 	if err = errors.Join(err, s.WhenKnown(s.clock(), func() { known = true })); err != nil {
 		w.t.Fatalf("%v", err)
@@ -185,9 +189,17 @@ func (s *site) subscribe(sub Subscription) uint64 {
 	return id
 }
 
-func (s *site) publish(e event.Event) {
+func (s *site) publish(e event.Event) { s.offer(e, Offered{}) }
+
+// epoch is the time of day at which the world begins.
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// offer gives the event the world's time, unless it has one.
+func (s *site) offer(e event.Event, o Offered) {
+	o.Wall = epoch.Add(s.world.now)
+	e.UnixNano, e.Publisher = cmp.Or(e.UnixNano, o.Wall.UnixNano()), event.PublisherOf(o.Source)
 	s.Take(s.clock(), &e, true)
-	s.Publish(&e)
+	s.Publish(&e, &o)
 }
 
 func (s *site) status() api.Status { return s.Status(s.clock()) }

@@ -15,7 +15,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 	s := api.Status{
 		Node: n.name(), Protocol: wire.Protocol, UptimeSeconds: (now - n.started).Round(time.Millisecond).Seconds(),
 		Groups: n.config.Groups, Links: []api.Link{}, Routes: []api.Route{}, Latency: []api.Latency{},
-		Events: n.tally.Events, Dropped: n.tally.dropped.ByName(),
+		Events: n.tally.Events, Dropped: n.tally.dropped.ByName(), Withheld: n.tally.withheld.ByName(),
 	}
 	for _, p := range n.neighbours {
 		s.Links = append(s.Links, n.linkStatus(p))
@@ -27,9 +27,13 @@ func (n *Node) Status(now time.Duration) api.Status {
 	for _, m := range n.sortedMembers() {
 		if m != n.self && m.route != nil {
 			s.Subscriptions.Remote += len(m.subscriptions)
+			r := m.route
+			if w := n.ways[wayKey{to: m}]; w != nil {
+				r = w.route
+			}
 			s.Routes = append(s.Routes, api.Route{
-				To: m.name(), Path: append([]string{n.name()}, m.route.path...),
-				DelayMS: milliseconds(m.route.delay), Degraded: m.route.degraded(),
+				To: m.name(), Path: append([]string{n.name()}, r.path...),
+				DelayMS: milliseconds(r.Delay), Cost: r.Cost, Degraded: r.degraded(),
 			})
 		}
 	}
@@ -47,7 +51,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 
 func (n *Node) linkStatus(p *peer) api.Link {
 	l := api.Link{
-		Peer: p.name, Up: p.state == up, State: api.LinkDown, Address: p.address, DelayMS: milliseconds(p.delay),
+		Peer: p.name, Up: p.state == up, State: api.LinkDown, Address: p.address, DelayMS: milliseconds(p.delay), Cost: n.linkCost(p),
 		QueuedEvents: p.queue.Len(), QueuedBytes: p.queue.Bytes(),
 		SentEvents: p.counts.SentEvents, SentBytes: p.counts.SentBytes,
 		RecvEvents: p.counts.ReceivedEvents, RecvBytes: p.counts.ReceivedBytes,

@@ -29,7 +29,7 @@ func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since ti
 		answer: func(r *wire.Routed) {
 			var transit time.Duration
 			if route := n.routeTo(r.From); route != nil {
-				transit = route.delay
+				transit = route.Delay
 			}
 			add(r.GetTraceAnswer().GetStories(), transit)
 		},

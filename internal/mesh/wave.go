@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ type wave struct {
 	parent *Conn // nil at the origin
 	// awaited are the neighbours that have not echoed. With none the wave is over.
 	awaited []*peer
+	// measuredBy is set while the echo waits for our links to be measured.
+	measuredBy time.Duration
 }
 
 // WhenKnown calls done once every reachable node knows this node's present
@@ -26,6 +29,10 @@ func (n *Node) WhenKnown(now time.Duration, done func()) error {
 	n.now = now
 	if len(n.own.boarding) >= maxBoarding {
 		return ErrBusy
+	}
+	if known := done; n.needsBandwidth(n.self) {
+		// The first wave has the links measured, and the second follows the results round the mesh.
+		done = func() { n.own.boarding = append(n.own.boarding, known) }
 	}
 	n.own.boarding = append(n.own.boarding, done)
 	if len(n.own.riding) == 0 {
@@ -90,7 +97,27 @@ func (n *Node) excuseFromWaves(p *peer) {
 	}
 }
 
+func (n *Node) finishMeasuredWaves() {
+	if !n.wavesMeasure {
+		return
+	}
+	n.wavesMeasure = false
+	for _, m := range n.sortedMembers() {
+		if m.wave.measuredBy > 0 {
+			n.finishWave(m)
+		}
+	}
+}
+
 func (n *Node) finishWave(m *member) {
+	if n.needsBandwidth(m) {
+		n.watchBandwidth()
+		if m.wave.measuredBy = cmp.Or(m.wave.measuredBy, n.now+maxWaitForMeasure); n.measuring() && n.now < m.wave.measuredBy {
+			n.wavesMeasure = true
+			return
+		}
+	}
+	m.wave.measuredBy = 0
 	if m != n.self {
 		if parent := m.wave.parent; parent.state == linked {
 			n.sendWave(parent, m.life, m.wave.number, true)

@@ -1,14 +1,14 @@
 package sched
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/minheap"
 )
 
-// MaxStarted bounds the events of one priority that are partly sent, and with
+// MaxStarted bounds the events of one level that are partly sent, and with
 // that the memory in which the receiver puts them together.
 const MaxStarted = 4
 
@@ -24,12 +24,14 @@ const (
 	urgentBurstBytes = 64 << 10
 )
 
-// class holds the events of one priority.
+// class holds the events of one level.
 type class struct {
+	level          int
+	load           Load
 	oldest, newest *Item
 	streams        map[uint64]*stream
 	turn           *stream // in a ring of all streams
-	urgent         deadlines
+	urgent         minheap.Heap[*stream]
 	urgentDebt     int
 	started        []*Item
 	picked         pick
@@ -46,12 +48,12 @@ const (
 
 // stream holds the events of one publisher, and exists only while some wait.
 type stream struct {
-	key         uint64
-	head, tail  *Item
-	prev, next  *stream
-	creditBytes int
-	due         time.Duration
-	rank        int // in class.urgent, or -1
+	minheap.Place // in class.urgent
+	key           uint64
+	head, tail    *Item
+	prev, next    *stream
+	creditBytes   int
+	due           time.Duration
 }
 
 func (c *class) add(it *Item) {
@@ -69,7 +71,7 @@ func (c *class) add(it *Item) {
 		s.tail = it
 		return
 	}
-	s := &stream{key: key, head: it, tail: it, creditBytes: quantumBytes, rank: -1}
+	s := &stream{key: key, head: it, tail: it, creditBytes: quantumBytes}
 	it.stream = s
 	if c.streams == nil {
 		c.streams = map[uint64]*stream{}
@@ -126,31 +128,32 @@ func (c *class) remove(it *Item) {
 
 // rank files a stream under the deadline of its head, after that has changed.
 func (c *class) rank(s *stream) {
-	if s.rank >= 0 {
-		heap.Remove(&c.urgent, s.rank)
-	}
+	c.urgent.Remove(s)
 	if s.head != nil && s.head.Due() != event.Never {
 		s.due = s.head.Due()
-		heap.Push(&c.urgent, s)
+		c.urgent.Put(s)
 	}
 }
 
 func (c *class) next(now time.Duration, pieceBytes int) *Item {
 	it := c.choose(now)
 	if !it.started && len(c.started) >= MaxStarted && it.Size() > pieceBytes {
+		if c.picked == byTurn {
+			c.turn = c.turn.next // or the turn would stay with a stream that cannot use it
+		}
 		return c.started[0]
 	}
 	return it
 }
 
 func (c *class) choose(now time.Duration) *Item {
-	for len(c.urgent) > 0 && c.urgent[0].due < now {
-		heap.Pop(&c.urgent) // late already: it takes its turn with the rest
+	for c.urgent.Len() > 0 && c.urgent.First().due < now {
+		c.urgent.Pop() // late already: it takes its turn with the rest
 	}
 	switch {
-	case len(c.urgent) > 0 && c.urgentDebt < urgentBurstBytes:
+	case c.urgent.Len() > 0 && c.urgentDebt < urgentBurstBytes:
 		c.picked = byDeadline
-		return c.urgent[0].head
+		return c.urgent.First().head
 	case now-c.oldest.queued < fairAfter:
 		c.picked = byArrival
 		return c.oldest
@@ -174,26 +177,5 @@ func (c *class) charge(it *Item, n int) {
 	}
 }
 
-// deadlines is a heap of streams, the earliest due first.
-type deadlines []*stream
-
-func (d deadlines) Len() int           { return len(d) }
-func (d deadlines) Less(i, j int) bool { return d[i].due < d[j].due }
-
-func (d deadlines) Swap(i, j int) {
-	d[i], d[j] = d[j], d[i]
-	d[i].rank, d[j].rank = i, j
-}
-
-func (d *deadlines) Push(x any) {
-	s := x.(*stream)
-	s.rank = len(*d)
-	*d = append(*d, s)
-}
-
-func (d *deadlines) Pop() any {
-	last := len(*d) - 1
-	s := (*d)[last]
-	(*d)[last], *d, s.rank = nil, (*d)[:last], -1
-	return s
-}
+// Before orders streams by the deadlines of their heads.
+func (s *stream) Before(other *stream) bool { return s.due < other.due }

@@ -128,7 +128,7 @@ func (m *model) next(t *rapid.T) (*Item, int) {
 	if slices.ContainsFunc(m.waiting[:at], func(w *waiter) bool { return w.Priority == it.Priority && w.Stream() == it.Stream() }) {
 		t.Fatal("an event passed an earlier one of its publisher")
 	}
-	if class := &m.queue.classes[it.Priority]; class.urgentDebt < urgentBurstBytes && len(class.started) < MaxStarted {
+	if class := m.queue.classOf(it.Event); class.urgentDebt < urgentBurstBytes && len(class.started) < MaxStarted {
 		if due := m.earliestDue(it.Priority); due != event.Never && it.Due() != due {
 			t.Fatalf("an event due at %v went before one due at %v", it.Due(), due)
 		}
@@ -226,7 +226,7 @@ func (m *model) check(t *rapid.T) {
 	for p := range q.classes {
 		load, class := q.Load(p), &q.classes[p]
 		events, bytes = events+load.Events, bytes+load.Bytes
-		remembered += len(class.streams) + len(class.urgent) + len(class.started)
+		remembered += len(class.streams) + class.urgent.Len() + len(class.started)
 	}
 	if events != q.Len() || bytes != q.Bytes() || events == 0 && remembered > 0 {
 		t.Fatalf("the loads add up to %d events and %d bytes, with %d index entries; want %d and %d", events, bytes, remembered, q.Len(), q.Bytes())

@@ -1,11 +1,12 @@
 // Package sched decides which event a link sends next, and which it drops.
 //
-// The highest priority goes first. Within a priority, events that can still
+// The highest priority goes first, and within it the least demoted. Among equals, events that can still
 // keep their latency budget go by deadline, and the rest share the link fairly
 // among publishers. One publisher's events keep their order.
 package sched
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/drop"
@@ -19,7 +20,17 @@ const (
 	minCharge = 128
 	// sweepEvery limits how often Expire walks the whole queue.
 	sweepEvery = 100 * time.Millisecond
+	// freeRouteBytes of an event's routes are not charged.
+	freeRouteBytes = 256
+	// congestedAfter is the wait of any event beyond which excess events are shed.
+	congestedAfter = 250 * time.Millisecond
+
+	ranks = event.MaxDemotion + 1
+	// Levels is the number of pairs of priority and demotion.
+	Levels = (qos.MaxPriority + 1) * ranks
 )
+
+func level(e *event.Event) int { return e.Priority*ranks + event.MaxDemotion - e.Demotion }
 
 // Item is an event in a queue.
 type Item struct {
@@ -30,6 +41,7 @@ type Item struct {
 	queued  time.Duration
 	stream  *stream // nil once it has left the queue
 	started bool
+	bytes   int
 	// The neighbours in its class, by arrival, and in its stream.
 	older, newer, ahead, behind *Item
 }
@@ -37,13 +49,15 @@ type Item struct {
 // Queued reports whether the item is still in its queue.
 func (it *Item) Queued() bool { return it.stream != nil }
 
-func (it *Item) charge() int { return max(it.Size(), minCharge) }
-
 // Queue holds the events that wait for one link. Every event pushed comes out
 // once: as sent, extracted or dropped.
 type Queue struct {
 	limitBytes, bytes, events int
-	classes                   [qos.MaxPriority + 1]class
+	// classes holds the levels that have had events, the highest first, and byLevel the same.
+	classes []*class
+	byLevel [Levels]*class
+	// excess counts the waiting events whose publishers were over their bandwidth.
+	excess int
 	// replaceable holds the items that a newer event supersedes, by series.
 	replaceable map[uint64]*Item
 	sweepAt     time.Duration
@@ -62,17 +76,23 @@ func (q *Queue) Len() int { return q.events }
 // Bytes is what they count for against the limit.
 func (q *Queue) Bytes() int { return q.bytes }
 
-// Push adds an event. If the queue is then over its limit, it sheds the oldest
-// events of the lowest priority, which may be this one.
+// Push adds an event. If the queue is then over its limit, it sheds excess
+// events, and then the oldest of the lowest level. Either may be this one.
 func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
+	bytes := max(c.Size(), minCharge) + max(c.RouteBytes()-freeRouteBytes, 0)
+	if full := q.bytes+bytes > q.limitBytes; c.Excess && (full || q.congested(now)) {
+		q.dropped(c, drop.Shed)
+		return
+	} else if full {
+		q.shedExcess()
+	}
 	it := q.replace(c)
 	if it == nil {
 		it = &Item{Copy: c, queued: now}
-		q.classes[c.Priority].add(it)
-		q.events++
+		q.classOf(c.Event).add(it)
 	}
-	it.SendBy = sendBy
-	q.bytes += it.charge()
+	it.SendBy, it.bytes = sendBy, bytes
+	q.count(it, 1)
 	q.sweepAt = min(q.sweepAt, max(sendBy, now+sweepEvery))
 	if c.Supersede {
 		q.replaceable[c.Series()] = it
@@ -103,64 +123,111 @@ func (q *Queue) replace(c event.Copy) *Item {
 	if old.started || old.Taken > c.Taken || !event.SameRoutes(old.Targets, c.Targets) {
 		return nil
 	}
-	if old.Priority != c.Priority {
+	if level(old.Event) != level(c.Event) {
 		q.drop(old, drop.Superseded)
 		return nil
 	}
-	q.bytes -= old.charge()
+	q.count(old, -1)
 	q.dropped(old.Copy, drop.Superseded)
 	old.Copy = c
-	q.classes[c.Priority].rank(old.stream)
+	q.classOf(c.Event).rank(old.stream)
 	return old
 }
 
 // victim spares the events that are partly sent, or under overload no large
 // event would ever be finished.
 func (q *Queue) victim() *Item {
-	for p := range q.classes {
-		c := &q.classes[p]
+	top := q.top()
+	for _, c := range slices.Backward(q.classes) {
 		for it := c.oldest; it != nil; it = it.newer {
 			if !it.started {
 				return it
 			}
 		}
-		if c.oldest != nil && p != q.Top() {
+		if c.oldest != nil && c != top {
 			return c.oldest // it is in the way of a higher priority
 		}
 	}
-	return q.classes[q.Top()].newest
+	return top.newest
 }
 
 // Top is the highest priority that waits, or -1.
 func (q *Queue) Top() int {
-	p := qos.MaxPriority
-	for p >= 0 && q.classes[p].oldest == nil {
-		p--
+	if c := q.top(); c != nil {
+		return c.level / ranks
 	}
-	return p
+	return -1
+}
+
+func (q *Queue) top() *class {
+	for _, c := range q.classes {
+		if c.oldest != nil {
+			return c
+		}
+	}
+	return nil
+}
+
+func (q *Queue) classOf(e *event.Event) *class {
+	l := level(e)
+	if q.byLevel[l] == nil {
+		q.byLevel[l] = &class{level: l}
+		q.classes = append(q.classes, q.byLevel[l])
+		slices.SortFunc(q.classes, func(a, b *class) int { return b.level - a.level })
+	}
+	return q.byLevel[l]
+}
+
+func (q *Queue) count(it *Item, sign int) {
+	q.events += sign
+	q.bytes += sign * it.bytes
+	q.classOf(it.Event).load.Events += sign
+	q.classOf(it.Event).load.Bytes += sign * it.bytes
+	if it.Excess && !it.started {
+		q.excess += sign
+	}
+}
+
+func (q *Queue) congested(now time.Duration) bool {
+	return slices.ContainsFunc(q.classes, func(c *class) bool { return c.oldest != nil && now-c.oldest.queued > congestedAfter })
+}
+
+func (q *Queue) shedExcess() {
+	if q.excess > 0 {
+		q.each(func(it *Item) {
+			if it.Excess && !it.started {
+				q.drop(it, drop.Shed)
+			}
+		})
+	}
 }
 
 // Next is the item to send, or nil. It stays in the queue until Sent. The
 // caller will cut an item that is larger than pieceBytes, so one that has been
 // started may come back in its stead.
 func (q *Queue) Next(now time.Duration, pieceBytes int) *Item {
-	p := q.Top()
-	if p < 0 {
+	if q.excess > 0 && q.congested(now) {
+		q.shedExcess()
+	}
+	c := q.top()
+	if c == nil {
 		return nil
 	}
-	return q.classes[p].next(now, pieceBytes)
+	return c.next(now, pieceBytes)
 }
 
 // Sent records that n bytes were sent of the item that Next returned, and
 // whether they were its last.
 func (q *Queue) Sent(it *Item, n int, last bool) {
-	c := &q.classes[it.Priority]
+	c := q.classOf(it.Event)
 	c.charge(it, max(n, minCharge))
 	switch {
 	case last:
 		q.remove(it)
 	case !it.started:
-		it.started = true
+		if it.started = true; it.Excess {
+			q.excess--
+		}
 		c.started = append(c.started, it)
 	}
 }
@@ -205,22 +272,24 @@ type Load struct {
 
 // Load tells what waits at a priority.
 func (q *Queue) Load(priority int) Load {
-	c := &q.classes[priority]
-	if c.oldest == nil {
-		return Load{}
-	}
-	load := Load{Since: c.oldest.queued}
-	for it := c.oldest; it != nil; it = it.newer {
-		load.Events++
-		load.Bytes += it.charge()
+	var load Load
+	for _, c := range q.classes {
+		if c.level/ranks != priority || c.oldest == nil {
+			continue
+		}
+		if load.Events == 0 || c.oldest.queued < load.Since {
+			load.Since = c.oldest.queued
+		}
+		load.Events += c.load.Events
+		load.Bytes += c.load.Bytes
 	}
 	return load
 }
 
 // each lets visit remove the item that it is given.
 func (q *Queue) each(visit func(*Item)) {
-	for p := qos.MaxPriority; p >= 0; p-- {
-		for it := q.classes[p].oldest; it != nil; {
+	for _, c := range q.classes {
+		for it := c.oldest; it != nil; {
 			next := it.newer
 			visit(it)
 			it = next
@@ -234,9 +303,8 @@ func (q *Queue) drop(it *Item, reason drop.Reason) {
 }
 
 func (q *Queue) remove(it *Item) {
-	q.classes[it.Priority].remove(it)
-	q.events--
-	q.bytes -= it.charge()
+	q.classOf(it.Event).remove(it)
+	q.count(it, -1)
 	if it.Supersede {
 		if series := it.Series(); q.replaceable[series] == it {
 			delete(q.replaceable, series)

@@ -7,11 +7,30 @@ type leastRoundTrip struct {
 	current, previous time.Duration
 	since             time.Duration
 	known             bool
+	// longer counts the samples in a row that were much longer, since longerAt.
+	longer                int
+	longerAt, longerLeast time.Duration
 }
 
-const leastPeriod = drainEvery
+const (
+	leastPeriod = drainEvery
+	// So many longer samples over so long, on a quiet link, end the periods early.
+	longerSamples = 5
+	longerFor     = 1500 * time.Millisecond
+)
 
-func (l *leastRoundTrip) add(now, sample time.Duration) {
+func (l *leastRoundTrip) add(now, sample time.Duration, quiet bool) {
+	switch least := l.value(); {
+	case !l.known || !quiet || sample < least+max(least/3, 10*time.Millisecond):
+		l.longer = 0
+	case l.longer == 0:
+		l.longer, l.longerAt, l.longerLeast = 1, now, sample
+	default:
+		l.longer, l.longerLeast = l.longer+1, min(l.longerLeast, sample)
+		if l.longer >= longerSamples && now-l.longerAt >= longerFor {
+			sample, l.known = l.longerLeast, false
+		}
+	}
 	switch {
 	case !l.known:
 		*l = leastRoundTrip{current: sample, previous: sample, since: now, known: true}

@@ -92,6 +92,7 @@ type Window struct {
 	clearRounds int
 	drain       drain
 	capacity    capacity
+	trial       trial
 }
 
 // New returns the window of a link that nothing is known about.
@@ -119,6 +120,9 @@ func (w *Window) InFlight() int { return w.inFlight }
 
 // LeastRoundTrip is the recent round trip without queueing.
 func (w *Window) LeastRoundTrip() time.Duration { return w.least.value() }
+
+// DelayInDoubt reports whether the latest round trips were long, though the link was not busy.
+func (w *Window) DelayInDoubt() bool { return w.least.longer > 0 }
 
 // RoundTrip is the usual time from sending a frame to its acknowledgement.
 func (w *Window) RoundTrip() time.Duration { return w.smoothed }
@@ -193,7 +197,7 @@ func (w *Window) Sent(now time.Duration, n int) Stamp {
 
 // Acked learns from an acknowledgement.
 func (w *Window) Acked(now time.Duration, s Sample) {
-	w.least.add(now, s.RoundTrip)
+	w.least.add(now, s.RoundTrip, w.limitedAt < s.At-s.RoundTrip)
 	if s.Bytes == 0 {
 		return // only our own acknowledgements came back, perhaps long after
 	}
@@ -227,6 +231,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	if w.round.over(now, s.At) {
 		w.endRound(now)
 	}
+	w.watchTrial()
 }
 
 // steer moves the pace towards the one that would bring the queue to the aim.
@@ -270,7 +275,9 @@ func (w *Window) endRound(now time.Duration) {
 	queued := r.meanForward() - w.queue.base
 	steady := r.limited && !w.drain.active && r.after.sent > w.drain.last
 	if r.after.sent < w.acked.sent {
-		w.capacity.add(w.acked, r.after, steady && w.idleAt < r.after.sent && r.standing()-w.queue.base >= aim/2)
+		full := steady && w.idleAt < r.after.sent && r.standing()-w.queue.base >= aim/2
+		w.capacity.add(w.acked, r.after, full)
+		w.trial.watchLoad(w.acked, full)
 	}
 	if steady {
 		switch {

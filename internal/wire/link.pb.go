@@ -40,8 +40,10 @@ type Frame struct {
 	QmEvent []byte `protobuf:"bytes,5,opt,name=qm_event,json=qmEvent,proto3" json:"qm_event,omitempty"`
 	More    bool   `protobuf:"varint,6,opt,name=more,proto3" json:"more,omitempty"`
 	// A serialized Batch; with zstd, compressed on its own.
-	Batch         []byte `protobuf:"bytes,7,opt,name=batch,proto3" json:"batch,omitempty"`
-	Zstd          bool   `protobuf:"varint,8,opt,name=zstd,proto3" json:"zstd,omitempty"`
+	Batch []byte `protobuf:"bytes,7,opt,name=batch,proto3" json:"batch,omitempty"`
+	Zstd  bool   `protobuf:"varint,8,opt,name=zstd,proto3" json:"zstd,omitempty"`
+	// Fills a probe that measures the link's rate.
+	Padding       []byte `protobuf:"bytes,9,opt,name=padding,proto3" json:"padding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +134,13 @@ func (x *Frame) GetZstd() bool {
 	return false
 }
 
+func (x *Frame) GetPadding() []byte {
+	if x != nil {
+		return x.Padding
+	}
+	return nil
+}
+
 type Batch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Events        []*DataEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
@@ -213,7 +222,13 @@ type DataEvent struct {
 	PieceOf uint32 `protobuf:"varint,15,opt,name=piece_of,json=pieceOf,proto3" json:"piece_of,omitempty"`
 	Size    uint32 `protobuf:"varint,16,opt,name=size,proto3" json:"size,omitempty"`
 	// The sender gave up on piece_of.
-	Abandoned     bool `protobuf:"varint,17,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Abandoned bool `protobuf:"varint,17,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// For each route's ordered subscriptions in turn, the event's number among
+	// those of its publisher.
+	Ordinals []uint64 `protobuf:"varint,18,rep,packed,name=ordinals,proto3" json:"ordinals,omitempty"`
+	// How long before its origin took it the event happened, by the origin's
+	// clock. It is only there for subscriptions that care.
+	AgedUs        int64 `protobuf:"zigzag64,19,opt,name=aged_us,json=agedUs,proto3" json:"aged_us,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +382,20 @@ func (x *DataEvent) GetAbandoned() bool {
 	return false
 }
 
+func (x *DataEvent) GetOrdinals() []uint64 {
+	if x != nil {
+		return x.Ordinals
+	}
+	return nil
+}
+
+func (x *DataEvent) GetAgedUs() int64 {
+	if x != nil {
+		return x.AgedUs
+	}
+	return 0
+}
+
 // A Profile is what a run of events have in common.
 type Profile struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -378,7 +407,11 @@ type Profile struct {
 	Supersede    bool                   `protobuf:"varint,6,opt,name=supersede,proto3" json:"supersede,omitempty"`
 	// Not a message, but a marker behind a publisher's events, which its
 	// destinations answer with Drained.
-	Marker        bool `protobuf:"varint,7,opt,name=marker,proto3" json:"marker,omitempty"`
+	Marker bool `protobuf:"varint,7,opt,name=marker,proto3" json:"marker,omitempty"`
+	// How far it stands behind others of its priority, from 0 to 9.
+	Demotion      uint32 `protobuf:"varint,8,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	Twice         bool   `protobuf:"varint,9,opt,name=twice,proto3" json:"twice,omitempty"`    // it goes by two paths
+	Excess        bool   `protobuf:"varint,10,opt,name=excess,proto3" json:"excess,omitempty"` // its publisher is over its bandwidth
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +495,27 @@ func (x *Profile) GetMarker() bool {
 	return false
 }
 
+func (x *Profile) GetDemotion() uint32 {
+	if x != nil {
+		return x.Demotion
+	}
+	return 0
+}
+
+func (x *Profile) GetTwice() bool {
+	if x != nil {
+		return x.Twice
+	}
+	return false
+}
+
+func (x *Profile) GetExcess() bool {
+	if x != nil {
+		return x.Excess
+	}
+	return false
+}
+
 // A Route leads to one destination. An event's routes form a tree.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -469,6 +523,9 @@ type Route struct {
 	Plain         bool                   `protobuf:"varint,2,opt,name=plain,proto3" json:"plain,omitempty"`  // for ordinary subscribers
 	Queues        []string               `protobuf:"bytes,3,rep,name=queues,proto3" json:"queues,omitempty"` // for one member of each of these queue groups
 	Subscriptions []uint64               `protobuf:"varint,4,rep,packed,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Ordered       []uint64               `protobuf:"varint,5,rep,packed,name=ordered,proto3" json:"ordered,omitempty"` // further subscriptions, which get ordinals
+	// Events keep their order only within a lane. 0 is the usual path.
+	Lane          uint32 `protobuf:"varint,6,opt,name=lane,proto3" json:"lane,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -531,6 +588,20 @@ func (x *Route) GetSubscriptions() []uint64 {
 	return nil
 }
 
+func (x *Route) GetOrdered() []uint64 {
+	if x != nil {
+		return x.Ordered
+	}
+	return nil
+}
+
+func (x *Route) GetLane() uint32 {
+	if x != nil {
+		return x.Lane
+	}
+	return 0
+}
+
 type Trace struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TraceId       []byte                 `protobuf:"bytes,1,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
@@ -588,7 +659,7 @@ var File_link_proto protoreflect.FileDescriptor
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\tweir.link\"\xbe\x01\n" +
+	"link.proto\x12\tweir.link\"\xd8\x01\n" +
 	"\x05Frame\x12\x17\n" +
 	"\asent_us\x18\x01 \x01(\x04R\x06sentUs\x12\x14\n" +
 	"\x05acked\x18\x02 \x01(\x04R\x05acked\x12\x17\n" +
@@ -597,9 +668,10 @@ const file_link_proto_rawDesc = "" +
 	"\bqm_event\x18\x05 \x01(\fR\aqmEvent\x12\x12\n" +
 	"\x04more\x18\x06 \x01(\bR\x04more\x12\x14\n" +
 	"\x05batch\x18\a \x01(\fR\x05batch\x12\x12\n" +
-	"\x04zstd\x18\b \x01(\bR\x04zstd\"5\n" +
+	"\x04zstd\x18\b \x01(\bR\x04zstd\x12\x18\n" +
+	"\apadding\x18\t \x01(\fR\apadding\"5\n" +
 	"\x05Batch\x12,\n" +
-	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xb0\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xe5\x04\n" +
 	"\tDataEvent\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12!\n" +
 	"\fsubject_edit\x18\x02 \x01(\fR\vsubjectEdit\x12\x1d\n" +
@@ -621,9 +693,11 @@ const file_link_proto_rawDesc = "" +
 	"\x0eheader_in_body\x18\x0e \x01(\rR\fheaderInBody\x12\x19\n" +
 	"\bpiece_of\x18\x0f \x01(\rR\apieceOf\x12\x12\n" +
 	"\x04size\x18\x10 \x01(\rR\x04size\x12\x1c\n" +
-	"\tabandoned\x18\x11 \x01(\bR\tabandonedB\f\n" +
+	"\tabandoned\x18\x11 \x01(\bR\tabandoned\x12\x1a\n" +
+	"\bordinals\x18\x12 \x03(\x04R\bordinals\x12\x17\n" +
+	"\aaged_us\x18\x13 \x01(\x12R\x06agedUsB\f\n" +
 	"\n" +
-	"_publisher\"\xd0\x01\n" +
+	"_publisher\"\x9a\x02\n" +
 	"\aProfile\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x12\x10\n" +
 	"\x03via\x18\x02 \x03(\tR\x03via\x12\x1a\n" +
@@ -632,12 +706,18 @@ const file_link_proto_rawDesc = "" +
 	"\vvalidity_us\x18\x05 \x01(\x04R\n" +
 	"validityUs\x12\x1c\n" +
 	"\tsupersede\x18\x06 \x01(\bR\tsupersede\x12\x16\n" +
-	"\x06marker\x18\a \x01(\bR\x06marker\"o\n" +
+	"\x06marker\x18\a \x01(\bR\x06marker\x12\x1a\n" +
+	"\bdemotion\x18\b \x01(\rR\bdemotion\x12\x14\n" +
+	"\x05twice\x18\t \x01(\bR\x05twice\x12\x16\n" +
+	"\x06excess\x18\n" +
+	" \x01(\bR\x06excess\"\x9d\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path\x12\x14\n" +
 	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x16\n" +
 	"\x06queues\x18\x03 \x03(\tR\x06queues\x12$\n" +
-	"\rsubscriptions\x18\x04 \x03(\x04R\rsubscriptions\";\n" +
+	"\rsubscriptions\x18\x04 \x03(\x04R\rsubscriptions\x12\x18\n" +
+	"\aordered\x18\x05 \x03(\x04R\aordered\x12\x12\n" +
+	"\x04lane\x18\x06 \x01(\rR\x04lane\";\n" +
 	"\x05Trace\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
 	"\aspan_id\x18\x02 \x01(\fR\x06spanIdB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"

@@ -536,10 +536,12 @@ type Record struct {
 	Groups  []string               `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The instance of the same name that this life has overruled, and its own
 	// uptime. If that instance hears of it, two nodes share a name.
-	Displaces     uint64 `protobuf:"fixed64,5,opt,name=displaces,proto3" json:"displaces,omitempty"`
-	UptimeMs      uint64 `protobuf:"varint,6,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Displaces uint64 `protobuf:"fixed64,5,opt,name=displaces,proto3" json:"displaces,omitempty"`
+	UptimeMs  uint64 `protobuf:"varint,6,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	// Of its Interest when it wrote this, so that a node that lacks it can tell.
+	InterestVersion uint64 `protobuf:"varint,7,opt,name=interest_version,json=interestVersion,proto3" json:"interest_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -610,6 +612,13 @@ func (x *Record) GetDisplaces() uint64 {
 func (x *Record) GetUptimeMs() uint64 {
 	if x != nil {
 		return x.UptimeMs
+	}
+	return 0
+}
+
+func (x *Record) GetInterestVersion() uint64 {
+	if x != nil {
+		return x.InterestVersion
 	}
 	return 0
 }
@@ -693,12 +702,17 @@ func (x *Interest) GetRemoved() []uint64 {
 }
 
 type Subscription struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Subject       string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
-	Queue         string                 `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
-	Members       uint32                 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"` // of the queue group on this node
-	Private       bool                   `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"` // made through the node's API, and delivered by id
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	Queue   string                 `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Members uint32                 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"` // of the queue group on this node
+	Private bool                   `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"` // made through the node's API, and delivered by id
+	Name    string                 `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// The flags of `weir sub`. A node that does not know one sends nothing, and says why.
+	Require map[string]string `protobuf:"bytes,7,rep,name=require,proto3" json:"require,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A publisher is rejected for want of bandwidth, so links should be measured again.
+	Starved       bool `protobuf:"varint,8,opt,name=starved,proto3" json:"starved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -764,6 +778,27 @@ func (x *Subscription) GetMembers() uint32 {
 func (x *Subscription) GetPrivate() bool {
 	if x != nil {
 		return x.Private
+	}
+	return false
+}
+
+func (x *Subscription) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Subscription) GetRequire() map[string]string {
+	if x != nil {
+		return x.Require
+	}
+	return nil
+}
+
+func (x *Subscription) GetStarved() bool {
+	if x != nil {
+		return x.Starved
 	}
 	return false
 }
@@ -842,6 +877,10 @@ type Routed struct {
 	//	*Routed_Drained
 	//	*Routed_TraceQuery
 	//	*Routed_TraceAnswer
+	//	*Routed_Report
+	//	*Routed_Lease
+	//	*Routed_WhyQuery
+	//	*Routed_WhyAnswer
 	Kind          isRouted_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -939,6 +978,42 @@ func (x *Routed) GetTraceAnswer() *TraceAnswer {
 	return nil
 }
 
+func (x *Routed) GetReport() *Report {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetLease() *Lease {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Lease); ok {
+			return x.Lease
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetWhyQuery() *WhyQuery {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_WhyQuery); ok {
+			return x.WhyQuery
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetWhyAnswer() *WhyAnswer {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_WhyAnswer); ok {
+			return x.WhyAnswer
+		}
+	}
+	return nil
+}
+
 type isRouted_Kind interface {
 	isRouted_Kind()
 }
@@ -955,11 +1030,35 @@ type Routed_TraceAnswer struct {
 	TraceAnswer *TraceAnswer `protobuf:"bytes,7,opt,name=trace_answer,json=traceAnswer,proto3,oneof"`
 }
 
+type Routed_Report struct {
+	Report *Report `protobuf:"bytes,8,opt,name=report,proto3,oneof"`
+}
+
+type Routed_Lease struct {
+	Lease *Lease `protobuf:"bytes,9,opt,name=lease,proto3,oneof"`
+}
+
+type Routed_WhyQuery struct {
+	WhyQuery *WhyQuery `protobuf:"bytes,10,opt,name=why_query,json=whyQuery,proto3,oneof"`
+}
+
+type Routed_WhyAnswer struct {
+	WhyAnswer *WhyAnswer `protobuf:"bytes,11,opt,name=why_answer,json=whyAnswer,proto3,oneof"`
+}
+
 func (*Routed_Drained) isRouted_Kind() {}
 
 func (*Routed_TraceQuery) isRouted_Kind() {}
 
 func (*Routed_TraceAnswer) isRouted_Kind() {}
+
+func (*Routed_Report) isRouted_Kind() {}
+
+func (*Routed_Lease) isRouted_Kind() {}
+
+func (*Routed_WhyQuery) isRouted_Kind() {}
+
+func (*Routed_WhyAnswer) isRouted_Kind() {}
 
 type Drained struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -997,6 +1096,360 @@ func (*Drained) Descriptor() ([]byte, []int) {
 	return file_qm_proto_rawDescGZIP(), []int{11}
 }
 
+// A Binding is one publisher's events on one subject, for one subscription.
+type Binding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Publisher     uint64                 `protobuf:"fixed64,2,opt,name=publisher,proto3" json:"publisher,omitempty"` // as in DataEvent
+	Subject       string                 `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Binding) Reset() {
+	*x = Binding{}
+	mi := &file_qm_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Binding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Binding) ProtoMessage() {}
+
+func (x *Binding) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Binding.ProtoReflect.Descriptor instead.
+func (*Binding) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Binding) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+func (x *Binding) GetPublisher() uint64 {
+	if x != nil {
+		return x.Publisher
+	}
+	return 0
+}
+
+func (x *Binding) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+// A Report tells the subscriber's node of a verdict. It comes from the
+// publisher's node, unless it is of a drop on the way.
+type Report struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Binding *Binding               `protobuf:"bytes,1,opt,name=binding,proto3" json:"binding,omitempty"`
+	Source  string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	State   uint32                 `protobuf:"varint,3,opt,name=state,proto3" json:"state,omitempty"` // 0 delivering, 2 rejected
+	Rule    string                 `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	Cause   string                 `protobuf:"bytes,5,opt,name=cause,proto3" json:"cause,omitempty"`
+	Reason  string                 `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set for a drop: the nodes from the origin to the sender of this report.
+	DroppedOn []string `protobuf:"bytes,7,rep,name=dropped_on,json=droppedOn,proto3" json:"dropped_on,omitempty"`
+	Path      []string `protobuf:"bytes,8,rep,name=path,proto3" json:"path,omitempty"` // the nodes between the two
+	DelayUs   uint64   `protobuf:"varint,9,opt,name=delay_us,json=delayUs,proto3" json:"delay_us,omitempty"`
+	Cost      uint64   `protobuf:"varint,10,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The recent mean of its quality, and of the change from event to event.
+	Quality       float32 `protobuf:"fixed32,11,opt,name=quality,proto3" json:"quality,omitempty"`
+	Noise         float32 `protobuf:"fixed32,12,opt,name=noise,proto3" json:"noise,omitempty"`
+	PeriodUs      uint64  `protobuf:"varint,13,opt,name=period_us,json=periodUs,proto3" json:"period_us,omitempty"`
+	Muted         bool    `protobuf:"varint,14,opt,name=muted,proto3" json:"muted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_qm_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Report) GetBinding() *Binding {
+	if x != nil {
+		return x.Binding
+	}
+	return nil
+}
+
+func (x *Report) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Report) GetState() uint32 {
+	if x != nil {
+		return x.State
+	}
+	return 0
+}
+
+func (x *Report) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Report) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Report) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Report) GetDroppedOn() []string {
+	if x != nil {
+		return x.DroppedOn
+	}
+	return nil
+}
+
+func (x *Report) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Report) GetDelayUs() uint64 {
+	if x != nil {
+		return x.DelayUs
+	}
+	return 0
+}
+
+func (x *Report) GetCost() uint64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Report) GetQuality() float32 {
+	if x != nil {
+		return x.Quality
+	}
+	return 0
+}
+
+func (x *Report) GetNoise() float32 {
+	if x != nil {
+		return x.Noise
+	}
+	return 0
+}
+
+func (x *Report) GetPeriodUs() uint64 {
+	if x != nil {
+		return x.PeriodUs
+	}
+	return 0
+}
+
+func (x *Report) GetMuted() bool {
+	if x != nil {
+		return x.Muted
+	}
+	return false
+}
+
+// A Lease mutes a publisher for a subscription. One for no time unmutes it.
+type Lease struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Binding       *Binding               `protobuf:"bytes,1,opt,name=binding,proto3" json:"binding,omitempty"`
+	MuteUs        uint64                 `protobuf:"varint,2,opt,name=mute_us,json=muteUs,proto3" json:"mute_us,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lease) Reset() {
+	*x = Lease{}
+	mi := &file_qm_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lease) ProtoMessage() {}
+
+func (x *Lease) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Lease) GetBinding() *Binding {
+	if x != nil {
+		return x.Binding
+	}
+	return nil
+}
+
+func (x *Lease) GetMuteUs() uint64 {
+	if x != nil {
+		return x.MuteUs
+	}
+	return 0
+}
+
+type WhyQuery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhyQuery) Reset() {
+	*x = WhyQuery{}
+	mi := &file_qm_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhyQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhyQuery) ProtoMessage() {}
+
+func (x *WhyQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
+func (*WhyQuery) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WhyQuery) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type WhyAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Json          []byte                 `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"` // as $WEIR.API.WHY replies; empty for an unknown name
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhyAnswer) Reset() {
+	*x = WhyAnswer{}
+	mi := &file_qm_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhyAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhyAnswer) ProtoMessage() {}
+
+func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
+func (*WhyAnswer) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WhyAnswer) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
 type TraceQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Subject       string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
@@ -1007,7 +1460,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1472,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1485,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{12}
+	return file_qm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -1058,7 +1511,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1523,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1536,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{13}
+	return file_qm_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -1114,7 +1567,7 @@ type Story struct {
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1579,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1592,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{14}
+	return file_qm_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Story) GetSubject() string {
@@ -1237,7 +1690,7 @@ type Digest_Entry struct {
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1702,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,17 +1740,20 @@ func (x *Digest_Entry) GetInterestVersion() uint64 {
 }
 
 type Record_Link struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Peer          string                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
-	DelayUs       uint64                 `protobuf:"varint,2,opt,name=delay_us,json=delayUs,proto3" json:"delay_us,omitempty"` // one way
-	Degraded      bool                   `protobuf:"varint,3,opt,name=degraded,proto3" json:"degraded,omitempty"`              // silent, or closed a moment ago
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Peer     string                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	DelayUs  uint64                 `protobuf:"varint,2,opt,name=delay_us,json=delayUs,proto3" json:"delay_us,omitempty"` // one way
+	Degraded bool                   `protobuf:"varint,3,opt,name=degraded,proto3" json:"degraded,omitempty"`              // silent, or closed a moment ago
+	Cost     uint32                 `protobuf:"varint,4,opt,name=cost,proto3" json:"cost,omitempty"`
+	// Towards the peer. It is measured only while a subscription needs it.
+	BytesPerSecond uint64 `protobuf:"varint,5,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1765,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,6 +1800,20 @@ func (x *Record_Link) GetDegraded() bool {
 		return x.Degraded
 	}
 	return false
+}
+
+func (x *Record_Link) GetCost() uint32 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Record_Link) GetBytesPerSecond() uint64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
 }
 
 var File_qm_proto protoreflect.FileDescriptor
@@ -1386,34 +1856,43 @@ const file_qm_proto_rawDesc = "" +
 	"\x05Entry\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12%\n" +
 	"\x0erecord_version\x18\x02 \x01(\x04R\rrecordVersion\x12)\n" +
-	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"\x9b\x02\n" +
+	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"\x85\x03\n" +
 	"\x06Record\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
 	"\x05links\x18\x03 \x03(\v2\x16.weir.link.Record.LinkR\x05links\x12\x16\n" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12\x1c\n" +
 	"\tdisplaces\x18\x05 \x01(\x06R\tdisplaces\x12\x1b\n" +
-	"\tuptime_ms\x18\x06 \x01(\x04R\buptimeMs\x1aQ\n" +
+	"\tuptime_ms\x18\x06 \x01(\x04R\buptimeMs\x12)\n" +
+	"\x10interest_version\x18\a \x01(\x04R\x0finterestVersion\x1a\x8f\x01\n" +
 	"\x04Link\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x19\n" +
 	"\bdelay_us\x18\x02 \x01(\x04R\adelayUs\x12\x1a\n" +
-	"\bdegraded\x18\x03 \x01(\bR\bdegraded\"\xa2\x01\n" +
+	"\bdegraded\x18\x03 \x01(\bR\bdegraded\x12\x12\n" +
+	"\x04cost\x18\x04 \x01(\rR\x04cost\x12(\n" +
+	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecond\"\xa2\x01\n" +
 	"\bInterest\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x04R\x04base\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
-	"\aremoved\x18\x05 \x03(\x04R\aremoved\"\x82\x01\n" +
+	"\aremoved\x18\x05 \x03(\x04R\aremoved\"\xac\x02\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
 	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x18\n" +
 	"\amembers\x18\x04 \x01(\rR\amembers\x12\x18\n" +
-	"\aprivate\x18\x05 \x01(\bR\aprivate\"W\n" +
+	"\aprivate\x18\x05 \x01(\bR\aprivate\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12>\n" +
+	"\arequire\x18\a \x03(\v2$.weir.link.Subscription.RequireEntryR\arequire\x12\x18\n" +
+	"\astarved\x18\b \x01(\bR\astarved\x1a:\n" +
+	"\fRequireEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"W\n" +
 	"\x04Wave\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
-	"\x04echo\x18\x03 \x01(\bR\x04echo\"\x81\x02\n" +
+	"\x04echo\x18\x03 \x01(\bR\x04echo\"\xc3\x03\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1422,9 +1901,43 @@ const file_qm_proto_rawDesc = "" +
 	"\adrained\x18\x05 \x01(\v2\x12.weir.link.DrainedH\x00R\adrained\x128\n" +
 	"\vtrace_query\x18\x06 \x01(\v2\x15.weir.link.TraceQueryH\x00R\n" +
 	"traceQuery\x12;\n" +
-	"\ftrace_answer\x18\a \x01(\v2\x16.weir.link.TraceAnswerH\x00R\vtraceAnswerB\x06\n" +
+	"\ftrace_answer\x18\a \x01(\v2\x16.weir.link.TraceAnswerH\x00R\vtraceAnswer\x12+\n" +
+	"\x06report\x18\b \x01(\v2\x11.weir.link.ReportH\x00R\x06report\x12(\n" +
+	"\x05lease\x18\t \x01(\v2\x10.weir.link.LeaseH\x00R\x05lease\x122\n" +
+	"\twhy_query\x18\n" +
+	" \x01(\v2\x13.weir.link.WhyQueryH\x00R\bwhyQuery\x125\n" +
+	"\n" +
+	"why_answer\x18\v \x01(\v2\x14.weir.link.WhyAnswerH\x00R\twhyAnswerB\x06\n" +
 	"\x04kind\"\t\n" +
-	"\aDrained\"A\n" +
+	"\aDrained\"e\n" +
+	"\aBinding\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x1c\n" +
+	"\tpublisher\x18\x02 \x01(\x06R\tpublisher\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\"\xeb\x02\n" +
+	"\x06Report\x12,\n" +
+	"\abinding\x18\x01 \x01(\v2\x12.weir.link.BindingR\abinding\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\rR\x05state\x12\x12\n" +
+	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x14\n" +
+	"\x05cause\x18\x05 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"dropped_on\x18\a \x03(\tR\tdroppedOn\x12\x12\n" +
+	"\x04path\x18\b \x03(\tR\x04path\x12\x19\n" +
+	"\bdelay_us\x18\t \x01(\x04R\adelayUs\x12\x12\n" +
+	"\x04cost\x18\n" +
+	" \x01(\x04R\x04cost\x12\x18\n" +
+	"\aquality\x18\v \x01(\x02R\aquality\x12\x14\n" +
+	"\x05noise\x18\f \x01(\x02R\x05noise\x12\x1b\n" +
+	"\tperiod_us\x18\r \x01(\x04R\bperiodUs\x12\x14\n" +
+	"\x05muted\x18\x0e \x01(\bR\x05muted\"N\n" +
+	"\x05Lease\x12,\n" +
+	"\abinding\x18\x01 \x01(\v2\x12.weir.link.BindingR\abinding\x12\x17\n" +
+	"\amute_us\x18\x02 \x01(\x04R\x06muteUs\"\x1e\n" +
+	"\bWhyQuery\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x1f\n" +
+	"\tWhyAnswer\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\"A\n" +
 	"\n" +
 	"TraceQuery\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x19\n" +
@@ -1459,7 +1972,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -1474,11 +1987,17 @@ var file_qm_proto_goTypes = []any{
 	(*Wave)(nil),         // 10: weir.link.Wave
 	(*Routed)(nil),       // 11: weir.link.Routed
 	(*Drained)(nil),      // 12: weir.link.Drained
-	(*TraceQuery)(nil),   // 13: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 14: weir.link.TraceAnswer
-	(*Story)(nil),        // 15: weir.link.Story
-	(*Digest_Entry)(nil), // 16: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 17: weir.link.Record.Link
+	(*Binding)(nil),      // 13: weir.link.Binding
+	(*Report)(nil),       // 14: weir.link.Report
+	(*Lease)(nil),        // 15: weir.link.Lease
+	(*WhyQuery)(nil),     // 16: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 17: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 18: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 19: weir.link.TraceAnswer
+	(*Story)(nil),        // 20: weir.link.Story
+	(*Digest_Entry)(nil), // 21: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 22: weir.link.Record.Link
+	nil,                  // 23: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
@@ -1491,22 +2010,29 @@ var file_qm_proto_depIdxs = []int32{
 	11, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
 	6,  // 8: weir.link.Accept.digest:type_name -> weir.link.Digest
 	0,  // 9: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	16, // 10: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	21, // 10: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
 	5,  // 11: weir.link.Record.life:type_name -> weir.link.Life
-	17, // 12: weir.link.Record.links:type_name -> weir.link.Record.Link
+	22, // 12: weir.link.Record.links:type_name -> weir.link.Record.Link
 	5,  // 13: weir.link.Interest.life:type_name -> weir.link.Life
 	9,  // 14: weir.link.Interest.set:type_name -> weir.link.Subscription
-	5,  // 15: weir.link.Wave.life:type_name -> weir.link.Life
-	12, // 16: weir.link.Routed.drained:type_name -> weir.link.Drained
-	13, // 17: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	14, // 18: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
-	15, // 19: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 20: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	23, // 15: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	5,  // 16: weir.link.Wave.life:type_name -> weir.link.Life
+	12, // 17: weir.link.Routed.drained:type_name -> weir.link.Drained
+	18, // 18: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	19, // 19: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	14, // 20: weir.link.Routed.report:type_name -> weir.link.Report
+	15, // 21: weir.link.Routed.lease:type_name -> weir.link.Lease
+	16, // 22: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	17, // 23: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	13, // 24: weir.link.Report.binding:type_name -> weir.link.Binding
+	13, // 25: weir.link.Lease.binding:type_name -> weir.link.Binding
+	20, // 26: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 27: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -1528,6 +2054,10 @@ func file_qm_proto_init() {
 		(*Routed_Drained)(nil),
 		(*Routed_TraceQuery)(nil),
 		(*Routed_TraceAnswer)(nil),
+		(*Routed_Report)(nil),
+		(*Routed_Lease)(nil),
+		(*Routed_WhyQuery)(nil),
+		(*Routed_WhyAnswer)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1535,7 +2065,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

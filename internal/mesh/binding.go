@@ -1,0 +1,252 @@
+package mesh
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/thin"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// maxBindings bounds the pairs of publisher and subscription at one node.
+	maxBindings = 1 << 19
+	// maxOrdinals bounds the publishers that are numbered for one subscription.
+	maxOrdinals = 1 << 16
+)
+
+// sender is what a publisher's node keeps for a subscription with requirements.
+type sender struct {
+	filter   *filter.Program
+	gate     *thin.Gate[*binding]
+	opens    timer.Timer
+	bindings map[uint64]*binding // by series
+	// ordinals holds each stream's last number. Should they be forgotten,
+	// firstOrdinal jumps past them all.
+	ordinals                     map[uint64]uint64
+	firstOrdinal, highestOrdinal uint64
+	deadbandReason               string
+	thinned                      qos.Verdict
+}
+
+// binding is one publisher's standing with one subscription, at the publisher's node.
+type binding struct {
+	subscription *subscription
+	publisher    *publisher
+	series       uint64
+	way          *way // nil until the rules have run
+	// gated waits for its turn, and spare for a failover.
+	gated, spare *parcel
+	mutedUntil   time.Duration
+	// value is the last that passed the deadband.
+	value    float64
+	hasValue bool
+	standing
+}
+
+// parcel is an event that subscriptions with requirements have looked at. It
+// is counted once: when it is sent, or else when the last of them lets it go.
+type parcel struct {
+	*event.Event
+	holders []*binding
+	counted bool
+	why     drop.Hold
+	detail  string
+}
+
+// withhold keeps the reason of the subscription with which the event got furthest.
+func (p *parcel) withhold(why drop.Hold, detail string) {
+	if why >= p.why {
+		p.why, p.detail = why, detail
+	}
+}
+
+func (n *Node) account(p *parcel) {
+	if !p.counted && len(p.holders) == 0 {
+		p.counted = true
+		n.withheld(p.Event, p.why, p.detail)
+	}
+}
+
+func (p *parcel) letGo(b *binding) {
+	p.holders = slices.DeleteFunc(p.holders, func(holder *binding) bool { return holder == b })
+}
+
+func (n *Node) newSender(s *subscription) *sender {
+	out := &sender{gate: thin.New[*binding](s.need), bindings: map[uint64]*binding{}, ordinals: map[uint64]uint64{}, thinned: thinned(s.need)}
+	out.opens.Fire = func() { n.openGate(s) }
+	out.deadbandReason = fmt.Sprintf("changes of less than the deadband of %v are held back", s.need.Deadband)
+	if s.need.Where != "" && s.fault == nil {
+		out.filter, s.fault = filter.CompileCondition(s.need.Where)
+	}
+	return out
+}
+
+func thinned(need qos.Requirement) qos.Verdict {
+	var limits []string
+	values := need.Values()
+	for _, name := range [...]string{"every", "max-rate", "max-bandwidth"} {
+		if values[name] != "" {
+			limits = append(limits, name+" "+values[name])
+		}
+	}
+	return qos.Verdict{Rule: qos.PS, Cause: "thinned", Reason: "it is thinned to " + strings.Join(limits, " and ")}
+}
+
+func (s *sender) nextOrdinal(stream uint64) uint64 {
+	if s.ordinals[stream] == 0 && len(s.ordinals) >= maxOrdinals {
+		clear(s.ordinals)
+		s.firstOrdinal = s.highestOrdinal
+	}
+	next := max(s.ordinals[stream], s.firstOrdinal) + 1
+	s.ordinals[stream], s.highestOrdinal = next, max(s.highestOrdinal, next)
+	return next
+}
+
+func (n *Node) bindingOf(s *subscription, j *judgement) *binding {
+	if s.sender == nil {
+		s.sender = n.newSender(s)
+	}
+	series := j.Series()
+	if b := s.sender.bindings[series]; b != nil {
+		return b
+	}
+	for _, other := range s.sender.bindings {
+		if n.bindings < maxBindings {
+			break
+		}
+		n.unbind(other)
+	}
+	b := &binding{subscription: s, publisher: j.publisher, series: series, standing: newStanding()}
+	b.retell.Fire = func() { n.tell(b) }
+	s.sender.bindings[series] = b
+	j.publisher.bindings = append(j.publisher.bindings, b)
+	n.bindings++
+	return b
+}
+
+func (n *Node) unbind(b *binding) {
+	n.dropSpare(b)
+	if p := b.gated; p != nil {
+		n.ungate(b)
+		n.account(p)
+	}
+	n.timers.Stop(&b.retell)
+	delete(b.subscription.sender.bindings, b.series)
+	b.publisher.bindings = slices.DeleteFunc(b.publisher.bindings, func(other *binding) bool { return other == b })
+	n.bindings--
+}
+
+func (n *Node) closeSender(s *sender) {
+	for _, b := range s.bindings {
+		n.unbind(b)
+	}
+	n.timers.Stop(&s.opens)
+}
+
+// gate reports whether an event may go now. If not, it waits for its turn in
+// place of the publisher's previous one.
+func (n *Node) gate(b *binding, p *parcel) bool {
+	s := b.subscription.sender
+	if s.gate == nil {
+		return true
+	}
+	p.withhold(drop.Thinned, s.thinned.Reason)
+	if !s.gate.Put(n.now, b.series, b, len(p.Body)) {
+		b.object(n.now, s.thinned)
+		return false
+	}
+	if older := b.gated; older != nil {
+		b.object(n.now, s.thinned)
+		older.letGo(b)
+		n.account(older)
+	}
+	b.gated, p.holders = p, append(p.holders, b)
+	next, due := s.gate.Next(n.now)
+	if due = due && next == b; due {
+		n.ungate(b)
+	}
+	n.timers.By(&s.opens, s.gate.Due())
+	return due
+}
+
+// ungate takes a binding's event out of its gate.
+func (n *Node) ungate(b *binding) {
+	s := b.subscription.sender
+	s.gate.Take(n.now, b.series)
+	b.gated.letGo(b)
+	b.gated = nil
+	n.timers.By(&s.opens, s.gate.Due())
+}
+
+func (n *Node) openGate(s *subscription) {
+	n.refresh()
+	for {
+		b, due := s.sender.gate.Next(n.now)
+		if !due {
+			break
+		}
+		p := b.gated
+		n.ungate(b)
+		n.sendLate(b, p)
+	}
+	n.timers.By(&s.sender.opens, s.sender.gate.Due())
+}
+
+// sendLate sends an event that has waited, by the path that there is now.
+func (n *Node) sendLate(b *binding, p *parcel) {
+	s := b.subscription
+	if s.owner.route == nil {
+		p.counted = true
+		n.dropped(n.copyOf(p.Event, nil), "", drop.NoRoute, "no path leads to node "+s.owner.name())
+		return
+	}
+	b.way = n.wayTo(s.owner, s.pathNeed(p.Event))
+	if strict := (event.Need{Latency: s.need.MaxLatency, BytesPerSecond: s.need.MinBandwidth}); !keeps(b.way.measure, strict) {
+		n.account(p)
+		return
+	}
+	n.dispatch(p.Event, n.address(nil, p, s.owner, nil, []*binding{b}))
+}
+
+func (n *Node) dropSpare(b *binding) {
+	if p := b.spare; p != nil {
+		b.spare = nil
+		p.letGo(b)
+		n.account(p)
+	}
+}
+
+// receiveLease mutes or unmutes a publisher. One that is unmuted sends its
+// latest event at once, so that a failover does not wait for the next.
+func (n *Node) receiveLease(from string, l *wire.Lease) {
+	m := n.members[from]
+	if m == nil {
+		return
+	}
+	s := m.subscriptions[l.GetBinding().GetSubscription()]
+	if s == nil || s.sender == nil {
+		return
+	}
+	like := event.Event{Profile: event.Profile{Instance: n.self.life.Instance}, Publisher: l.GetBinding().GetPublisher(), Subject: l.GetBinding().GetSubject()}
+	b := s.sender.bindings[like.Series()]
+	if b == nil {
+		return
+	}
+	b.mutedUntil = n.now + wire.Duration(l.MuteUs)
+	if p := b.spare; p != nil && l.MuteUs == 0 && n.now-p.Taken < b.publisher.patience()/2 {
+		n.refresh()
+		b.spare = nil
+		if p.letGo(b); n.gate(b, p) {
+			n.sendLate(b, p)
+		}
+		n.account(p)
+	}
+}

@@ -1,0 +1,146 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// The filters of one node's subscriptions may use 1/filterShare of the time of
+// a publisher's node, and filterBurst of it at once. Runs that are estimated to
+// take less than freeFilter do not count, so ordinary filters are never limited.
+const (
+	freeFilter  = 50 * time.Microsecond
+	filterShare = 5
+	filterBurst = 100 * time.Millisecond
+)
+
+var errFilterBudget = errors.New("the filters of the subscriber's node use more than their share of the publisher's node; simplify them, or subscribe to less")
+
+// judgement is an event while the first two rules look at it.
+type judgement struct {
+	*parcel
+	publisher *publisher
+	offer     qos.Offer
+	input     *filter.Input
+}
+
+// Input is an event as an expression sees it at its own node.
+func Input(e *event.Event, node string) *filter.Input {
+	return filter.NewInput(filter.Event{Subject: e.Subject, Node: node, GivenID: e.GivenID(), UnixNano: e.UnixNano, Header: e.Header, Body: e.Body})
+}
+
+func (n *Node) inputOf(j *judgement) *filter.Input {
+	if j.input == nil {
+		j.input = Input(j.Event, n.name())
+	}
+	return j.input
+}
+
+// judgeAll returns the bindings of the subscriptions that get the event now.
+func (n *Node) judgeAll(j *judgement, subscriptions []*subscription) (passed []*binding) {
+	for _, s := range subscriptions {
+		b := n.bindingOf(s, j)
+		n.dropSpare(b)
+		if n.judgeOne(j, b) {
+			passed = append(passed, b)
+		}
+		n.tell(b)
+	}
+	return passed
+}
+
+// judgeOne is an event's way to one subscription, as far as its own node goes:
+// the first two rules, the lease of the other two, the deadband and the thinning.
+func (n *Node) judgeOne(j *judgement, b *binding) bool {
+	if verdict := n.applyRules(j, b); verdict.State != qos.Delivering {
+		b.object(n.now, verdict)
+		if j.withhold(drop.Rejected, verdict.Reason); verdict.Cause == "where" {
+			j.withhold(drop.Filtered, verdict.Reason)
+		}
+		return false
+	}
+	if n.now < b.mutedUntil {
+		b.passedAt, b.spare, b.hasValue = n.now, j.parcel, false
+		j.holders = append(j.holders, b)
+		j.withhold(drop.Standby, "a better publisher is sending")
+		return false
+	}
+	if verdict := n.applyDeadband(j, b); verdict.Cause != "" {
+		b.object(n.now, verdict)
+		j.withhold(drop.Filtered, verdict.Reason)
+		return false
+	}
+	b.passedAt = n.now
+	return n.gate(b, j.parcel)
+}
+
+func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
+	s := b.subscription
+	if s.fault != nil {
+		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "unsupported", Reason: fmt.Sprintf("node %s cannot apply the requirement: %v", n.name(), s.fault)}
+	}
+	b.way = n.wayTo(s.owner, s.pathNeed(j.Event))
+	path := b.way.Path
+	if b.way.degraded() && (s.need.MaxLatency > 0 || s.need.MinBandwidth > 0) {
+		path.Exists = false // others may wait for the link to come back
+	}
+	verdict := qos.RuleGD(j.offer, path)
+	facts := qos.Facts{Age: j.Aged}
+	if verdict.State == qos.Delivering {
+		verdict = qos.RulePS(j.offer, s.need, path, facts)
+	}
+	// The filter is the costly part, so it runs only where it would decide.
+	if program := s.sender.filter; verdict.State == qos.Delivering && program != nil {
+		input, matched := n.inputOf(j), false
+		if cost := time.Duration(program.Cost(input)); cost > freeFilter && !s.owner.filterTime.spend(n.now, filterShare*cost, filterShare*filterBurst) {
+			facts.FilterFault = errFilterBudget
+		} else {
+			matched, facts.FilterFault = program.Match(input)
+		}
+		facts.FilteredOut = !matched
+		verdict = qos.RulePS(j.offer, s.need, path, facts)
+	}
+	return verdict
+}
+
+// pathNeed takes the tightest of the latencies that the two sides name.
+func (s *subscription) pathNeed(e *event.Event) event.Need {
+	need := event.Need{BytesPerSecond: s.need.MinBandwidth}
+	for _, latency := range [...]time.Duration{s.need.MaxLatency, s.need.WarnLatency, e.MaxLatency} {
+		if latency > 0 && (need.Latency == 0 || latency < need.Latency) {
+			need.Latency = latency
+		}
+	}
+	return need
+}
+
+// applyDeadband has a Cause if the event is held back.
+func (n *Node) applyDeadband(j *judgement, b *binding) qos.Verdict {
+	need := &b.subscription.need
+	if need.Deadband == 0 {
+		return qos.Verdict{}
+	}
+	field := need.Field
+	if field == "" {
+		field = "value"
+	}
+	value, err := n.inputOf(j).Number(field)
+	if err != nil {
+		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "filter-fault", Reason: "the deadband fails on its data: " + err.Error()}
+	}
+	// 0.3 − 0.2 is a change of 0.1, though not in binary.
+	rounding := 1e-12 * max(math.Abs(value), need.Deadband)
+	if b.hasValue && math.Abs(value-b.value)+rounding < need.Deadband {
+		b.passedAt = n.now
+		return qos.Verdict{Rule: qos.PS, Cause: "deadband", Reason: b.subscription.sender.deadbandReason}
+	}
+	b.value, b.hasValue = value, true
+	return qos.Verdict{}
+}

@@ -1,0 +1,311 @@
+package mesh
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/reorder"
+	"github.com/weir-mesh/weir/internal/thin"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// sourceSlack outlasts the finding of another path. timeSlack delays every event, so it is shorter.
+	sourceSlack = 3 * time.Second
+	timeSlack   = time.Second
+	// An event dated further ahead of its node's clock does not hold up the order by time.
+	maxAhead = time.Minute
+)
+
+// receiver is a private subscription at its own node. An event passes its
+// stages in turn: the latency bound, the choice of sources, the order, the
+// thinning, and the last look at its age.
+type receiver struct {
+	*subscription
+	openedAt  time.Duration
+	advise    func(api.Verdict)
+	advice    bucket
+	sightings map[sightingKey]*sighting
+	// rivals holds the sightings of each subject, if the subscription wants only the best.
+	rivals map[string][]*sighting
+	// starving counts the sightings that are rejected for want of bandwidth.
+	starving int
+
+	order        *reorder.Buffer[waiter]
+	gate         *thin.Gate[*sighting]
+	wake, lonely timer.Timer
+}
+
+// arrival is an event at its destination. It is counted once: when somebody
+// gets it, or else when the last stage lets it go.
+type arrival struct {
+	*event.Event
+	holders int
+	counted bool
+	// late says which subscription's bound it missed.
+	late string
+	// Unless it is withheld, why is the reason to drop it.
+	why      drop.Reason
+	withheld bool
+	hold     drop.Hold
+	detail   string
+}
+
+// waiter is an event within a receiver. Without an arrival it only fills a gap in the order.
+type waiter struct {
+	*arrival
+	from *sighting
+}
+
+func (a *arrival) withhold(why drop.Hold, detail string) {
+	a.withheld, a.hold, a.detail = true, why, detail
+}
+
+func (n *Node) release(a *arrival) {
+	if a.holders--; a.holders > 0 || a.counted {
+		return
+	}
+	if a.withheld && a.why == drop.None {
+		n.withheld(a.Event, a.hold, a.detail)
+	} else {
+		n.dropped(n.copyOf(a.Event, nil), "", cmp.Or(a.why, drop.Unsubscribed), a.detail)
+	}
+}
+
+func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver {
+	r := &receiver{
+		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[*sighting](s.need),
+		sightings: map[sightingKey]*sighting{}, rivals: map[string][]*sighting{},
+	}
+	switch s.need.Order {
+	case qos.BySource:
+		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, sourceSlack), true)
+	case qos.ByTime:
+		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, timeSlack), false)
+	}
+	r.wake.Fire = func() { n.advance(r) }
+	r.lonely.Fire = func() {
+		if len(r.sightings) == 0 && r.advise != nil {
+			r.advise(n.noPublisher(r))
+		}
+	}
+	n.timers.By(&r.lonely, n.now+max(lonelyAfter, overdue(s.need.Period)))
+	return r
+}
+
+func (n *Node) closeReceiver(r *receiver) {
+	if r.order != nil {
+		r.order.Release(event.Never, func(w waiter) {
+			if w.arrival != nil {
+				n.release(w.arrival)
+			}
+		})
+	}
+	r.advise = nil
+	for _, s := range r.sightings {
+		n.forgetSighting(s)
+	}
+	n.timers.Stop(&r.wake)
+	n.timers.Stop(&r.lonely)
+}
+
+// deliver takes an event that has reached one of its destinations.
+func (n *Node) deliver(e *event.Event, t event.Target) {
+	if e.Marker {
+		n.answerMarker(e)
+		return
+	}
+	why := drop.None
+	if len(e.Via) > 0 {
+		why = n.flowOf(e).admit(n.now, t.Seq, e.Series()+uint64(t.Lane))
+	}
+	switch {
+	case why == drop.Duplicate && e.Twice:
+		n.tally.Redundant++
+		return
+	case why == drop.Overtaken && e.Twice:
+		why = drop.None // its publisher would rather have it late than lost
+	}
+	if why != drop.Duplicate && n.now > e.Expires() {
+		why = drop.Expired
+	}
+	if why != drop.None && (why != drop.Overtaken || len(t.Ordered) == 0) {
+		n.dropped(n.copyOf(e, []event.Target{t}), "", why, "")
+		return
+	}
+	if len(t.Subscriptions)+len(t.Ordered) == 0 {
+		n.settle(&arrival{Event: e}, n.driver.Deliver(e, t.Queues))
+		return
+	}
+
+	a := &arrival{Event: e, holders: 1, why: why}
+	if why == drop.None {
+		if t.Plain || len(t.Queues) > 0 {
+			n.settle(a, n.driver.Deliver(e, t.Queues))
+		}
+		for _, id := range t.Subscriptions {
+			n.receive(n.own.receivers[id], a, 0)
+		}
+	}
+	for i, id := range t.Ordered {
+		n.receive(n.own.receivers[id], a, t.Ordinals[i])
+	}
+	n.release(a)
+}
+
+// settle counts what the driver made of an event.
+func (n *Node) settle(a *arrival, why drop.Reason) {
+	if why != drop.None {
+		n.dropped(n.copyOf(a.Event, nil), "", why, "")
+	} else if !a.counted {
+		n.delivered(a.Event, a.late)
+	}
+	a.counted = true
+}
+
+func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
+	if r == nil {
+		return
+	}
+	s := n.sight(r, a.Event)
+	w := waiter{from: s}
+	if n.inTime(r, s, a) && n.chosen(s, a) {
+		w.arrival = a
+		a.holders++
+	}
+	switch {
+	case r.order == nil:
+		n.thin(w)
+	case r.need.Order == qos.BySource:
+		n.putInOrder(w, reorder.Item[waiter]{Value: w, Stream: a.Stream(), Number: int64(ordinal), Bytes: a.Size()})
+	case w.arrival != nil:
+		found, _ := attrs.Read(a.Header, a.Body, new(qos.Offer)) // its offer was sound when it was taken
+		happened, ok := attrs.TimeOf(a.Event, found.Time)
+		n.putInOrder(w, reorder.Item[waiter]{Value: w, Number: happened.UnixMicro(), Bytes: a.Size(), Outlier: !ok || a.Aged < -maxAhead})
+	}
+	if r.order != nil || r.gate != nil {
+		n.advance(r)
+	}
+}
+
+// inTime applies max-latency and warn-latency. Waits that the subscription asked for do not count.
+func (n *Node) inTime(r *receiver, s *sighting, a *arrival) bool {
+	latency := n.now - a.Taken
+	switch {
+	case r.gate == nil && r.need.Sources == 0:
+	case len(a.TimesUS) == 0:
+		latency = 0
+	default:
+		// So much of the wait at its own node may have been for its turn.
+		latency -= min(wire.Duration(a.TimesUS[0]), r.longestTurn(s))
+	}
+	tooLate := r.need.MaxLatency > 0 && latency > r.need.MaxLatency
+	flag, bound := "warn-latency", r.need.WarnLatency
+	if tooLate {
+		flag, bound = "max-latency", r.need.MaxLatency
+	}
+	if bound == 0 || latency <= bound {
+		return true
+	}
+	s.late++
+	a.late = fmt.Sprintf("an event took %v, but %s is %v", latency.Round(100*time.Microsecond), flag, bound)
+	n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: flag, Reason: a.late})
+	if tooLate {
+		a.why, a.detail = drop.Late, a.late
+	}
+	return !tooLate
+}
+
+// longestTurn bounds the wait of an event at its own node for thinning or for a failover.
+func (r *receiver) longestTurn(s *sighting) time.Duration {
+	switch {
+	case r.need.MaxRate > 0 || r.need.MaxBandwidth > 0:
+		return event.Never
+	case r.need.Sources > 0 && s.delivered == s.deliveredWhenChosen:
+		return event.Never
+	}
+	return r.need.Every
+}
+
+func (n *Node) putInOrder(w waiter, item reorder.Item[waiter]) {
+	r := w.from.receiver
+	if r.order.Put(n.now, item, n.thin) || w.arrival == nil {
+		return
+	}
+	w.why, w.detail = drop.Overtaken, fmt.Sprintf("an event came too late for the order by %s; raise the slack", r.need.Order)
+	n.trouble(w.from, qos.Verdict{Rule: qos.PS, Cause: "order", Reason: w.detail})
+	n.release(w.arrival)
+}
+
+// thin repeats the thinning of the publishers' nodes, each of which knows only its own events.
+func (n *Node) thin(w waiter) {
+	s, r := w.from, w.from.receiver
+	switch {
+	case w.arrival == nil:
+	case r.gate == nil:
+		n.handOver(w)
+	default:
+		displaced := w.arrival
+		if r.sightings[s.sightingKey] == s && r.gate.Put(n.now, s.number, s, len(w.Body)) {
+			displaced, s.gated = s.gated, w.arrival
+		}
+		if displaced != nil {
+			v := thinned(r.need)
+			displaced.withhold(drop.Thinned, v.Reason)
+			n.release(displaced)
+			n.trouble(s, v)
+		}
+		n.openReceiverGate(r)
+	}
+}
+
+func (n *Node) openReceiverGate(r *receiver) {
+	for s, due := r.gate.Next(n.now); due; s, due = r.gate.Next(n.now) {
+		r.gate.Take(n.now, s.number)
+		w := waiter{s.gated, s}
+		s.gated = nil
+		n.handOver(w)
+	}
+}
+
+// advance lets go of what has waited long enough.
+func (n *Node) advance(r *receiver) {
+	if r.order != nil {
+		r.order.Release(n.now, n.thin)
+		n.timers.By(&r.wake, r.order.Due())
+	}
+	if r.gate != nil {
+		n.openReceiverGate(r)
+		n.timers.By(&r.wake, r.gate.Due())
+	}
+}
+
+func (n *Node) handOver(w waiter) {
+	defer n.release(w.arrival)
+	s, need := w.from, &w.from.receiver.need
+	switch age := w.Aged + n.now - w.Taken; {
+	case n.now > w.Expires():
+		w.why = drop.Expired
+		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: w.why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", w.why)})
+	case need.MaxAge > 0 && age > need.MaxAge:
+		w.withhold(drop.Rejected, fmt.Sprintf("an event was %v old on arrival, but max-age is %v", age.Round(time.Millisecond), need.MaxAge))
+		n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: "max-age", Reason: w.detail})
+	default:
+		why := n.driver.DeliverTo(w.Event, s.receiver.Id)
+		if n.settle(w.arrival, why); why != drop.None {
+			n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", why)})
+			return
+		}
+		s.delivered++
+		if s.deliveredAt = n.now; s.advised != (advice{}) {
+			n.advise(s)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package mesh
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// InboxPrefix starts the reply subjects of NATS clients. Interest in them does
+// not spread. Instead a request shows a return address on other nodes:
+// returnPrefix, its priority, its node, and the rest of the inbox.
+const (
+	InboxPrefix  = "_INBOX."
+	returnPrefix = InboxPrefix + "weir."
+)
+
+// ReturnAddress is the reply subject that an event has on this node.
+func ReturnAddress(e *event.Event) string {
+	inbox, ok := strings.CutPrefix(e.Reply, InboxPrefix)
+	if !ok || len(e.Via) == 0 || strings.HasPrefix(e.Reply, returnPrefix) {
+		return e.Reply
+	}
+	return returnPrefix + strconv.Itoa(e.Priority) + "." + e.Via[0] + "." + inbox
+}
+
+// Return is a parsed return address.
+type Return struct {
+	Node, Inbox string
+	Priority    int
+}
+
+// ParseReturn is not ok for a subject that is no return address.
+func ParseReturn(subject string) (r Return, ok bool) {
+	rest, ok := strings.CutPrefix(subject, returnPrefix)
+	if !ok || len(rest) < 2 || rest[0] < '0' || rest[0] > '0'+qos.MaxPriority || rest[1] != '.' {
+		return r, false
+	}
+	node, inbox, ok := strings.Cut(rest[2:], ".")
+	return Return{Node: node, Inbox: InboxPrefix + inbox, Priority: int(rest[0] - '0')}, ok
+}
+
+// Answer sends an event that was taken to the inbox behind a return address.
+func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
+	n.refresh()
+	e.Subject, e.Twice, e.Excess = to.Inbox, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
+	m := n.members[to.Node]
+	if m == nil || m.route == nil {
+		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+to.Node)
+		return
+	}
+	w := n.wayTo(m, event.Need{Latency: e.MaxLatency})
+	n.dispatch(e, n.appendTargets(nil, e, m, &event.Route{Path: w.path, Need: w.need, Plain: true}, nil))
+}

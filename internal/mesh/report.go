@@ -1,0 +1,205 @@
+package mesh
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// reportEvery is the least time between two reports on one binding.
+	reportEvery = time.Second
+	// A redundant publisher reports every heartbeat, and another that is held back every reminder.
+	heartbeat = 5 * time.Second
+	reminder  = 10 * time.Minute
+	// crowdedBytes of QMEvents waiting for a link put reports off.
+	crowdedBytes = 64 << 10
+
+	// A publisher of which only some events fail counts as delivering until none
+	// has passed for patience. A filter that wants rare events gets longer.
+	patience       = 2 * time.Second
+	filterPatience = 30 * time.Second
+	// noteFor is how long its reason is still mentioned.
+	noteFor = time.Minute
+
+	// A node reports drops five times a second, and those of one kind for one binding every dropsEvery.
+	dropReportCost  = time.Second / 5
+	dropReportBurst = 4 * time.Second
+	dropsEvery      = 5 * time.Second
+
+	someHeldBack = "some are held back: "
+
+	longAgo = -100 * 365 * 24 * time.Hour
+)
+
+// standing is what the publisher's node makes of a binding's recent events, and what it has told.
+type standing struct {
+	objection            qos.Verdict
+	objectedAt, passedAt time.Duration
+	told                 told
+	toldAt               time.Duration
+	retell               timer.Timer
+}
+
+// told holds what is worth another report when it changes.
+type told struct {
+	state          qos.State
+	cause, fault   string
+	route          *route
+	returns        int
+	quality, noise float64
+}
+
+func newStanding() standing { return standing{objectedAt: longAgo, passedAt: longAgo, toldAt: longAgo} }
+
+func (s *standing) object(now time.Duration, v qos.Verdict) { s.objection, s.objectedAt = v, now }
+
+// verdict smooths the verdicts on single events into one on their publisher.
+func (b *binding) verdict(now time.Duration) qos.Verdict {
+	v, p := b.objection, b.publisher
+	wait := time.Duration(0)
+	switch v.Cause {
+	case "where":
+		wait = filterPatience
+	case "filter-fault", "min-quality", "max-age":
+		wait = patience
+	}
+	rejected := v.State == qos.Rejected && b.objectedAt >= b.passedAt+wait && b.objectedAt > b.passedAt
+	switch {
+	case p.silent && p.period > 0 && (!rejected || wait > 0):
+		return missedPeriod(p.period)
+	case rejected:
+		return v
+	case p.silent && b.subscription.need.Sources > 0:
+		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "silent", Reason: "it has sent nothing for " + p.patience().Round(time.Millisecond).String()}
+	case now-b.objectedAt > noteFor || v.State == qos.Rejected && wait == 0:
+		return qos.Verdict{}
+	case v.State == qos.Rejected:
+		v.State, v.Reason = qos.Delivering, someHeldBack+v.Reason
+	}
+	return v
+}
+
+// tell reports to the subscriber's node, if there is news.
+func (n *Node) tell(b *binding) {
+	s, p := b.subscription, b.publisher
+	v := b.verdict(n.now)
+	redundant := s.need.Sources > 0
+	if b.toldAt == longAgo && v.Cause == "" && !redundant && s.need.Period == 0 {
+		return // its events say it all
+	}
+	news := told{state: v.State, cause: v.Cause, returns: s.owner.returns, quality: p.quality, noise: p.noise}
+	if v.Cause == "filter-fault" {
+		news.fault = b.objection.Reason
+	}
+	if b.way != nil {
+		news.route = b.way.route
+	}
+	// A failover waits for this one.
+	urgent := redundant && news.state != b.told.state
+	switch since := n.now - b.toldAt; {
+	case !news.differs(b.told, redundant) && since < reminder && (!redundant || since < heartbeat):
+		return
+	case !urgent && since < reportEvery && (v.Cause != "missed-period" || b.told.cause == v.Cause):
+		n.timers.By(&b.retell, b.toldAt+reportEvery)
+		return
+	case !urgent && n.crowded(s.owner):
+		n.timers.By(&b.retell, n.now+reportEvery)
+		return
+	}
+	b.told, b.toldAt = news, n.now
+	r := &wire.Report{
+		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
+		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
+		Quality: float32(p.quality), Noise: float32(p.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil,
+	}
+	if w := news.route; w != nil && w.Links > 0 {
+		r.Path, r.DelayUs, r.Cost = w.path[:w.Links-1], wire.Micros(w.Delay), uint64(w.Cost)
+	}
+	n.post(&wire.Routed{To: s.owner.name(), Kind: &wire.Routed_Report{Report: r}})
+}
+
+func (t told) differs(old told, redundant bool) bool {
+	if t.state != old.state || t.cause != old.cause || t.fault != old.fault || t.returns != old.returns {
+		return true
+	}
+	if t.route != old.route && (t.route == nil || old.route == nil || !slices.Equal(t.route.path, old.route.path) ||
+		t.route.Cost != old.route.Cost || (t.route.Delay-old.route.Delay).Abs() > old.route.Delay/5+time.Millisecond) {
+		return true
+	}
+	return redundant && (math.Abs(t.quality-old.quality) > qualityMargin/2+t.noise || t.noise < old.noise/2 && old.noise > qualityMargin)
+}
+
+func (n *Node) crowded(to *member) bool {
+	if to.route == nil || to == n.self {
+		return to.route == nil
+	}
+	c := n.peers[to.route.path[0]].conn
+	return c == nil || c.link.Backlog() > crowdedBytes
+}
+
+type dropKey struct {
+	subscription, series uint64
+	why                  drop.Reason
+}
+
+// reportDrop is Rule_gd for what happens on the way: the subscriptions that an event was for hear of its loss.
+func (n *Node) reportDrop(c event.Copy, link string, why drop.Reason) {
+	for _, t := range c.Targets {
+		to := n.name()
+		if len(t.Path) > 0 {
+			to = t.Path[len(t.Path)-1]
+		}
+		for _, id := range slices.Concat(t.Subscriptions, t.Ordered) {
+			key := dropKey{id, c.Series(), why}
+			if at, ok := n.dropsTold[key]; ok && n.now-at < dropsEvery || !n.dropReports.spend(n.now, dropReportCost, dropReportBurst) {
+				continue
+			}
+			n.dropsTold[key] = n.now
+			found, _ := attrs.Read(c.Header, c.Body, new(qos.Offer)) // its offer was sound when it was taken
+			n.post(&wire.Routed{To: to, Kind: &wire.Routed_Report{Report: &wire.Report{
+				Binding: &wire.Binding{Subscription: id, Publisher: c.Publisher, Subject: c.Subject}, Source: n.sourceOf(c.Event, found.Source),
+				Rule: string(qos.GD), Cause: why.String(), Reason: n.dropReason(c, link, why),
+				DroppedOn: append(slices.Clip(c.Via), n.name()), Path: t.Path,
+			}}})
+		}
+	}
+}
+
+func (n *Node) dropReason(c event.Copy, link string, why drop.Reason) string {
+	where := "at node " + n.name()
+	if link != "" {
+		where += ", waiting for the link to " + link
+	}
+	switch {
+	case why == drop.Expired:
+		return fmt.Sprintf("events expire %s; their validity is %v", where, c.Validity.Round(time.Millisecond))
+	case why == drop.Shed && c.Excess:
+		return fmt.Sprintf("events are shed %s: the link is busy, and the publisher is over its bandwidth", where)
+	case why == drop.Shed:
+		return fmt.Sprintf("events of priority %d are shed %s: the queue is full", c.Priority, where)
+	}
+	return fmt.Sprintf("events are dropped as %v %s", why, where)
+}
+
+// post sends a routed QMEvent at the end of the call, when no queue or gate is being walked.
+func (n *Node) post(r *wire.Routed) {
+	r.From = n.name()
+	n.outbox = append(n.outbox, r)
+}
+
+func (n *Node) flushPost() {
+	for len(n.outbox) > 0 {
+		r := n.outbox[0]
+		n.outbox[0], n.outbox = nil, n.outbox[1:]
+		n.receiveRouted(r)
+	}
+}

@@ -1,0 +1,221 @@
+package mesh
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// lonelyAfter is when a subscription is told that it has no publisher.
+	lonelyAfter = 5 * time.Second
+	// A subscription is advised twenty times a second, after a burst of a hundred.
+	adviceCost  = time.Second / 20
+	adviceBurst = 100 * adviceCost
+	// maxWhyBytes bounds the verdicts in a reply.
+	maxWhyBytes = api.MaxDataBytes / 2
+)
+
+// Errors of Why.
+var (
+	ErrNoSuchName = errors.New("no subscription has that name")
+	ErrNoAnswer   = errors.New("the subscription's node does not answer")
+)
+
+// advice holds what makes a reason new. Its zero value is that nothing is held back.
+type advice struct {
+	state        qos.State
+	cause, fault string
+}
+
+// verdict is the first rule that objects, in the rules' order.
+func (n *Node) verdict(s *sighting) qos.Verdict {
+	reported := qos.Verdict{Rule: qos.Rule(s.report.GetRule()), Cause: s.report.GetCause(), Reason: s.report.GetReason()}
+	switch {
+	case s.cutOff:
+		v := qos.RuleGD(qos.Offer{}, qos.Path{})
+		v.Reason = fmt.Sprintf("no route leads from its node, %s, to this one, %s", s.node, n.name())
+		return v
+	case s.report.GetState() != uint32(qos.Delivering):
+		reported.State = qos.Rejected
+		return reported
+	case s.missed:
+		return missedPeriod(max(wire.Duration(s.report.GetPeriodUs()), s.receiver.need.Period))
+	case s.ruling.State == qos.Standby:
+		return s.ruling
+	case n.now-s.troubledAt < troubleFor:
+		v := s.lastTrouble
+		if delivers := v.Cause == "warn-latency" || v.Cause == "thinned"; !delivers && s.deliveredAt < s.troubledAt-patience {
+			v.State = qos.Rejected
+		}
+		return v
+	case reported.Cause != "":
+		return reported
+	case s.ruling.Rule != "":
+		return s.ruling
+	}
+	return qos.Verdict{Rule: qos.PS, Reason: "its offer meets the requirement"}
+}
+
+func (n *Node) explain(s *sighting, v qos.Verdict) api.Verdict {
+	out := api.Verdict{
+		Source: s.source, Subject: s.subject, Node: s.node, State: v.State.String(), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
+		Path: []string{}, Delivered: s.delivered, Late: s.late,
+	}
+	switch {
+	case s.node == n.name():
+		out.Path = []string{s.node}
+	case v.Cause != "route":
+		out.Path = slices.Concat([]string{s.node}, s.between, []string{n.name()})
+	}
+	return out
+}
+
+// advise tells the subscriber of a new reason, and of the end of a rejection or a standby.
+func (n *Node) advise(s *sighting) {
+	r := s.receiver
+	if r.advise == nil {
+		return
+	}
+	v := n.verdict(s)
+	news := advice{state: v.State, cause: v.Cause}
+	if v.Cause == "filter-fault" {
+		news.fault = strings.TrimPrefix(v.Reason, someHeldBack)
+	}
+	switch {
+	case news == s.advised:
+	case news.cause == "" && s.advised.state == qos.Delivering:
+		s.advised = news
+	case r.advice.spend(n.now, adviceCost, adviceBurst):
+		s.advised = news
+		r.advise(n.explain(s, v))
+	}
+}
+
+func (n *Node) noPublisher(r *receiver) api.Verdict {
+	v := api.Verdict{
+		Subject: r.Subject, State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "no-publisher", Path: []string{},
+		Reason: fmt.Sprintf("no publisher has sent on %s in the last %v", r.Subject, min(n.now-r.openedAt, rememberPublishers).Round(time.Second)),
+	}
+	var lost []string
+	for _, m := range n.sortedMembers() {
+		if !m.reachable && len(lost) < 10 {
+			lost = append(lost, m.name())
+		}
+	}
+	switch {
+	case len(lost) > 0:
+		v.Reason += ", and no route leads to " + strings.Join(lost, ", ")
+	case len(n.members) == 1:
+		v.Reason += ", and this node is linked to no other"
+	}
+	return v
+}
+
+func (n *Node) why(r *receiver) api.WhyReply {
+	reply := api.WhyReply{Name: r.Name, Node: n.name(), Subject: r.Subject, Require: r.Require}
+	all := make([]api.Verdict, 0, len(r.sightings))
+	for _, s := range slices.SortedFunc(maps.Values(r.sightings), compareSightings) {
+		v := n.verdict(s)
+		if quiet := n.now - s.heardAt; v.Cause == "" && quiet > lonelyAfter {
+			v.Reason += ", but it has sent nothing for " + quiet.Round(time.Second).String()
+		}
+		all = append(all, n.explain(s, v))
+	}
+	if len(all) == 0 {
+		all = append(all, n.noPublisher(r))
+	}
+	room, fits := maxWhyBytes, make([]bool, len(all))
+	for _, delivering := range []bool{false, true} {
+		for i, v := range all {
+			if (v.State == qos.Delivering.String()) == delivering && room > 0 {
+				text, _ := json.Marshal(v) // it holds only strings and numbers
+				room, fits[i] = room-len(text), true
+			}
+		}
+	}
+	for i, v := range all {
+		if fits[i] {
+			reply.Verdicts = append(reply.Verdicts, v)
+		}
+	}
+	reply.Omitted = len(all) - len(reply.Verdicts)
+	return reply
+}
+
+// Why explains the subscription with a name: on this node, or else on the first that has one.
+func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error)) {
+	n.now = now
+	n.refresh()
+	if r := n.own.named[name]; r != nil {
+		done(n.why(r), nil)
+		return
+	}
+	owner, known := n.ownerOf(name)
+	if owner == nil {
+		done(api.WhyReply{}, fmt.Errorf("%w, %q; %s", ErrNoSuchName, name, known))
+		return
+	}
+	var answer []byte
+	a := &ask{
+		answer: func(r *wire.Routed) { answer = r.GetWhyAnswer().GetJson() },
+		done: func(silent []string) {
+			var reply api.WhyReply
+			switch {
+			case len(silent) > 0:
+				done(reply, fmt.Errorf("%w: it is on node %q; ask there, or see the links with `weir status`", ErrNoAnswer, owner.name()))
+			case json.Unmarshal(answer, &reply) != nil:
+				done(reply, fmt.Errorf("%w, %q: it has just ended", ErrNoSuchName, name))
+			default:
+				done(reply, nil)
+			}
+		},
+	}
+	wait := api.WhyWait
+	if !owner.reachable {
+		wait = 0
+	}
+	id, err := n.open(wait, a)
+	if err != nil {
+		done(api.WhyReply{}, err)
+		return
+	}
+	a.awaited[owner.name()]++
+	n.sendRouted(&wire.Routed{From: n.name(), To: owner.name(), Ask: id, Kind: &wire.Routed_WhyQuery{WhyQuery: &wire.WhyQuery{Name: name}}})
+	n.closeIfAnswered(id)
+}
+
+// ownerOf prefers a node that can be reached. Without an owner it words the names that there are.
+func (n *Node) ownerOf(name string) (owner *member, known string) {
+	names := map[string]bool{}
+	for _, m := range n.sortedMembers() {
+		for _, s := range m.subscriptions {
+			if s.Name != "" && m.route != nil {
+				names[s.Name] = true
+			}
+			if s.Name == name && (owner == nil || m.reachable && !owner.reachable) {
+				owner = m
+			}
+		}
+	}
+	sorted := slices.Sorted(maps.Keys(names))
+	list := strings.Join(sorted[:min(len(sorted), 10)], ", ")
+	return owner, "name one with `weir sub --name`, and ask while it runs; the names now are: " + cmp.Or(list, "none")
+}
+
+func (n *Node) answerWhy(r *wire.Routed, q *wire.WhyQuery) {
+	answer := new(wire.WhyAnswer)
+	if receiver := n.own.named[q.Name]; receiver != nil {
+		answer.Json, _ = json.Marshal(n.why(receiver)) // it holds only strings and numbers
+	}
+	n.sendRouted(&wire.Routed{From: n.name(), To: r.From, Ask: r.Ask, Kind: &wire.Routed_WhyAnswer{WhyAnswer: answer}})
+}

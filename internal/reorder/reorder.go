@@ -1,0 +1,126 @@
+// Package reorder puts items in the order of a number, waiting a bounded time for stragglers.
+package reorder
+
+import (
+	"math"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/minheap"
+)
+
+// A buffer holds at most so much. Beyond that its oldest item stops waiting.
+const (
+	maxItems   = 1 << 16
+	maxBytes   = 16 << 20
+	maxStreams = 1 << 16
+)
+
+// Buffer orders each of several streams by itself.
+type Buffer[T any] struct {
+	slack time.Duration
+	// consecutive is set if a stream's numbers run 1, 2, 3, so that the next
+	// one need not wait. Otherwise every item waits, and numbers may repeat.
+	consecutive bool
+	streams     map[uint64]*stream[T]
+	// arrivals lists the items that wait, and some that have left, the oldest first.
+	arrivals []*entry[T]
+	bytes    int
+	count    uint64
+}
+
+type stream[T any] struct {
+	waiting minheap.Heap[*entry[T]]
+	// passed is the number of the last item released.
+	passed int64
+}
+
+// Item is a value with its place in the order.
+type Item[T any] struct {
+	Value  T
+	Stream uint64
+	Number int64
+	Bytes  int
+	// Outlier keeps a number that is not to be trusted from making all later ones too late.
+	Outlier bool
+}
+
+type entry[T any] struct {
+	minheap.Place
+	Item[T]
+	until time.Duration
+	count uint64
+}
+
+func (e *entry[T]) Before(other *entry[T]) bool {
+	return e.Number < other.Number || e.Number == other.Number && e.count < other.count
+}
+
+// New makes a buffer in which no item waits longer than slack.
+func New[T any](slack time.Duration, consecutive bool) *Buffer[T] {
+	return &Buffer[T]{slack: slack, consecutive: consecutive, streams: map[uint64]*stream[T]{}}
+}
+
+// Put adds an item, and releases those that need wait no longer. It returns
+// false, and keeps nothing, if a later item of the stream has been released.
+func (b *Buffer[T]) Put(now time.Duration, item Item[T], release func(T)) bool {
+	s := b.streams[item.Stream]
+	if s == nil {
+		if len(b.streams) >= maxStreams {
+			b.Release(event.Never, release)
+			clear(b.streams)
+		}
+		if s = new(stream[T]); !b.consecutive {
+			s.passed = math.MinInt64
+		}
+		b.streams[item.Stream] = s
+	}
+	if item.Number < s.passed || b.consecutive && item.Number == s.passed {
+		return false
+	}
+	b.count++
+	e := &entry[T]{Item: item, until: now + b.slack, count: b.count}
+	s.waiting.Put(e)
+	b.bytes += item.Bytes
+	if b.drain(s, nil, release); e.InHeap() {
+		b.arrivals = append(b.arrivals, e)
+	}
+	b.Release(now, release)
+	return true
+}
+
+// Release lets go of the items that have waited long enough, and of all that belong before them.
+func (b *Buffer[T]) Release(now time.Duration, release func(T)) {
+	for len(b.arrivals) > 0 {
+		e := b.arrivals[0]
+		if e.InHeap() && e.until > now && len(b.arrivals) <= maxItems && b.bytes <= maxBytes {
+			return
+		}
+		b.arrivals[0], b.arrivals = nil, b.arrivals[1:]
+		if e.InHeap() {
+			b.drain(b.streams[e.Stream], e, release)
+		}
+	}
+}
+
+// drain releases a stream's items up to the one that is overdue, if any, and those that follow without a gap.
+func (b *Buffer[T]) drain(s *stream[T], overdue *entry[T], release func(T)) {
+	for s.waiting.Len() > 0 && (overdue != nil && overdue.InHeap() || b.consecutive && s.waiting.First().Number <= s.passed+1) {
+		e := s.waiting.Pop()
+		if !e.Outlier {
+			s.passed = e.Number
+		}
+		b.bytes -= e.Bytes
+		value := e.Value
+		e.Item = Item[T]{}
+		release(value)
+	}
+}
+
+// Due is when to call Release.
+func (b *Buffer[T]) Due() time.Duration {
+	if len(b.arrivals) == 0 {
+		return event.Never
+	}
+	return b.arrivals[0].until
+}

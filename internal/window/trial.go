@@ -1,0 +1,74 @@
+package window
+
+import "time"
+
+const (
+	// trialSpan, or a round trip if that is longer, is what a rate is measured
+	// over. It outlasts the burst that a shaper allows.
+	trialSpan     = 150 * time.Millisecond
+	maxTrialSpans = 25
+	// A trial offers trialPace times its goal, and ends early at trialEnough times.
+	trialPace   = 1.6
+	trialEnough = 1.25
+	// sustained is how long a link must be full for its rate to count as measured.
+	sustained = time.Second
+)
+
+// trial finds out whether a link carries a rate, by filling it for a moment.
+type trial struct {
+	goal     float64 // 0 while there is none
+	began    time.Duration
+	from     mark
+	spans    int
+	previous float64
+	// measured is the result of the last trial, or of the last long spell under load.
+	measured  float64
+	fullSince mark
+}
+
+// Try starts a trial of a rate in bytes a second. While TrialPace is not zero,
+// the caller offers at least that much.
+func (w *Window) Try(now time.Duration, goal float64) {
+	w.trial = trial{goal: goal, began: now, measured: w.trial.measured}
+	w.clearRounds, w.capacity.known = len(growth)-1, false
+}
+
+// TrialPace is in bytes a second, and zero if no trial is running.
+func (w *Window) TrialPace() float64 { return trialPace * w.trial.goal }
+
+// Measured is a rate that the link has been seen to sustain, or zero. The link
+// carries no more, unless a trial found it to be enough.
+func (w *Window) Measured() float64 { return w.trial.measured }
+
+func (w *Window) watchTrial() {
+	t := &w.trial
+	switch {
+	case t.goal == 0 || w.acked.sent < t.began:
+		return
+	case t.from.bytes == 0:
+		t.from = w.acked
+		return
+	case w.acked.received-t.from.received < max(trialSpan, w.smoothed):
+		return
+	}
+	rate := w.acked.rateSince(t.from)
+	t.spans++
+	levelled := w.capacity.known && t.spans > 2 && rate < 1.1*t.previous
+	if rate >= trialEnough*t.goal || levelled || t.spans == maxTrialSpans {
+		t.goal, t.measured = 0, rate
+		if levelled {
+			t.measured = max(rate, t.previous)
+		}
+	}
+	t.from, t.previous = w.acked, rate
+}
+
+// watchLoad measures a link that its own traffic fills.
+func (t *trial) watchLoad(last mark, full bool) {
+	switch {
+	case !full:
+		t.fullSince = last
+	case last.received-t.fullSince.received >= sustained && t.fullSince.bytes > 0:
+		t.measured, t.fullSince = last.rateSince(t.fullSince), last
+	}
+}
