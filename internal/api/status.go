@@ -86,6 +86,7 @@ type Events struct {
 	Relayed   uint64 `json:"relayed"`   // passed from one link to another
 	Delivered uint64 `json:"delivered"` // handed to its own subscribers
 	Late      uint64 `json:"late"`      // delivered after their maxlatency
+	Resent    uint64 `json:"resent"`    // sent again, for a subscription that took them later than the others
 	Redundant uint64 `json:"redundant"` // second copies of events sent by two paths
 	Missing   uint64 `json:"missing"`   // numbered for this node, but not arrived
 }

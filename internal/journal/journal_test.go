@@ -96,3 +96,14 @@ func TestTheRingUsedLeastRecentlyMakesWay(t *testing.T) {
 		}
 	}
 }
+
+func TestSampledSubjectsDoNotPushOutALateEvent(t *testing.T) {
+	var j Journal
+	add(&j, 0, "alarm", "late", true)
+	for i := range MaxRings {
+		add(&j, 0, "sampled."+strconv.Itoa(i), "", false)
+	}
+	if got := j.Find(0, "alarm", 0); len(got) != 1 {
+		t.Errorf("found %v", got)
+	}
+}

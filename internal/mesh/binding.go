@@ -213,6 +213,9 @@ func (n *Node) sendLate(b *binding, p *parcel) {
 		n.account(p)
 		return
 	}
+	if p.counted {
+		n.tally.Resent++
+	}
 	n.dispatch(p.Event, n.address(nil, p, s.owner, nil, []*binding{b}))
 }
 

@@ -223,9 +223,11 @@ func (m *model) check(t *rapid.T) {
 		}
 	}
 	events, bytes, remembered := 0, 0, len(q.replaceable)
-	for p := range q.classes {
-		load, class := q.Load(p), &q.classes[p]
+	for p := range Levels / ranks {
+		load := q.Load(p)
 		events, bytes = events+load.Events, bytes+load.Bytes
+	}
+	for _, class := range q.classes {
 		remembered += len(class.streams) + class.urgent.Len() + len(class.started)
 	}
 	if events != q.Len() || bytes != q.Bytes() || events == 0 && remembered > 0 {

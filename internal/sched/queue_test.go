@@ -295,3 +295,21 @@ func TestOnlyAFewEventsAreStartedAtOnce(t *testing.T) {
 		t.Errorf("%d events were started, want %d", len(started), MaxStarted)
 	}
 }
+
+func TestASmallEventPassesWhileTheLargeOnesCannotAllStart(t *testing.T) {
+	b := newBench(t, huge)
+	for _, name := range "abcde" {
+		b.push(spec{name: string(name), size: 1 << 20})
+	}
+	b.now = fairAfter
+	for range 20 {
+		b.sendPiece()
+	}
+	b.push(spec{name: "small"})
+	for range 10 {
+		if b.sendPiece().Reply == "small" {
+			return
+		}
+	}
+	t.Error("it waited for more than ten pieces")
+}

@@ -22,8 +22,9 @@ const (
 type Gate[T any] struct {
 	every, interval time.Duration
 	bytesPerSecond  float64
-	// keepOrder sends a series to the back when its item is replaced.
-	keepOrder bool
+	// With keepOrder no item passes one that was put before it, which is ready by lastReadyAt.
+	keepOrder   bool
+	lastReadyAt time.Duration
 
 	series  map[uint64]*entry[T]
 	waiting minheap.Heap[*entry[T]]
@@ -71,8 +72,11 @@ func (g *Gate[T]) Put(now time.Duration, key uint64, item T, bytes int) bool {
 	if e.bytes == 0 || g.keepOrder {
 		g.turns++
 		e.turn = g.turns
-		if now-e.readyAt > slip(g.every) || g.keepOrder {
-			e.readyAt = max(e.readyAt, now)
+		if g.keepOrder {
+			e.readyAt = max(e.readyAt, now, g.lastReadyAt)
+			g.lastReadyAt = e.readyAt
+		} else if now-e.readyAt > slip(g.every) {
+			e.readyAt = now
 		}
 	}
 	g.bytes += bytes - e.bytes
