@@ -26,6 +26,9 @@ type trial struct {
 
 // watchBandwidth starts the trials that are due, and records their results.
 func (n *Node) watchBandwidth() {
+	if len(n.wide) == 0 {
+		return
+	}
 	n.refresh()
 	var goal int64
 	starved := false

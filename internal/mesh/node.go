@@ -84,6 +84,8 @@ type Node struct {
 	recordAt, askedAt time.Duration
 	// mapChanged says that routes are stale, and healthChanged that queued events' paths may be.
 	mapChanged, healthChanged bool
+	// refreshAt is when to work out the routes again though no event needs them.
+	refreshAt time.Duration
 
 	own   ownInterest
 	index subject.Trie[*subscription]
@@ -160,7 +162,9 @@ func (n *Node) watch() {
 	}
 	n.watchDelays()
 	n.SpreadInterest(n.now)
-	n.refresh()
+	if n.now >= n.refreshAt || slices.ContainsFunc(n.neighbours, (*peer).busy) {
+		n.refresh()
+	}
 	n.watchBandwidth()
 	n.finishMeasuredWaves()
 	n.expireAsks()
@@ -188,7 +192,7 @@ func (n *Node) Retire(now time.Duration) {
 // Settled reports whether the peers that answer have everything that was meant for them.
 func (n *Node) Settled() bool {
 	return !slices.ContainsFunc(n.neighbours, func(p *peer) bool {
-		return p.state == up && (p.queue.Len() > 0 || !p.conn.link.Settled())
+		return p.state == up && p.busy()
 	})
 }
 

@@ -46,6 +46,9 @@ type peer struct {
 	trial          trial
 }
 
+// busy reports whether events wait for the link, or for their acknowledgement.
+func (p *peer) busy() bool { return p.queue.Len() > 0 || p.conn != nil && !p.conn.link.Settled() }
+
 // NoticeKind is what happened. It is part of the subject that a Notice is published on.
 type NoticeKind string
 

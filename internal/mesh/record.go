@@ -15,7 +15,9 @@ const (
 	// rememberMembers is how long a node that cannot be reached stays on the map.
 	rememberMembers = 10 * time.Minute
 	// delaysEvery limits how often a change of delay alone renews our record.
-	delaysEvery = time.Second
+	// Every node hears of every record, so in a large mesh it is longer.
+	delaysEvery     = time.Second
+	delaysPerMember = 50 * time.Millisecond
 	// askEvery limits the digests sent to fill a hole in the map.
 	askEvery = 5 * time.Second
 )
@@ -91,7 +93,7 @@ func recordEvent(r *wire.Record) *wire.QMEvent {
 // watchDelays renews our record when a delay has changed enough. It is quicker
 // to believe a shorter one, since noise only adds.
 func (n *Node) watchDelays() {
-	if n.now-n.recordAt < delaysEvery {
+	if n.now-n.recordAt < max(delaysEvery, time.Duration(len(n.members))*delaysPerMember) {
 		return
 	}
 	changed := false

@@ -18,6 +18,8 @@ const (
 	degradedCost = 1 << 44
 	// maxLinkDelay keeps a wrong record from overflowing a sum.
 	maxLinkDelay = time.Minute
+	// restPerMember spaces out the work that a stream of records causes an idle node.
+	restPerMember = 10 * time.Millisecond
 	// maxChoices bounds the paths to one node that trade cost against delay.
 	maxChoices = 16
 )
@@ -102,6 +104,7 @@ func (n *Node) refresh() {
 	}
 	healthChanged := n.healthChanged
 	n.mapChanged, n.healthChanged = false, false
+	n.refreshAt = n.now + time.Duration(len(n.members))*restPerMember
 	clear(n.choices)
 	choices := n.choicesOver(0)
 	for _, m := range n.members {
