@@ -137,26 +137,11 @@ func (k *connection) write() error {
 }
 
 func (k *connection) read() error {
-	r := leaf.NewReader(k.socket, link.MaxMessageBytes)
-	var op leaf.Op
-	for c := k.core; ; {
-		err := r.Read(&op)
-		c.enter()
-		for err == nil {
-			if err = k.handle(&op); err != nil || !r.Ready() {
-				break
-			}
-			err = r.Read(&op)
-		}
-		c.leave()
-		switch {
-		case err == nil:
-		case !k.greeted && errors.Is(err, io.EOF):
-			return errNothingSaid
-		default:
-			return describe(err)
-		}
+	err := k.core.readAll(leaf.NewReader(k.socket, link.MaxMessageBytes), k.handle)
+	if !k.greeted && errors.Is(err, io.EOF) {
+		return errNothingSaid
 	}
+	return describe(err)
 }
 
 // describe leaves out the port numbers, so that the same fault reads the same each time.
@@ -173,14 +158,14 @@ func describe(err error) error {
 	return err
 }
 
-func (k *connection) handle(op *leaf.Op) error {
+func (k *connection) handle(op *leaf.Op) (events int, err error) {
 	c := k.core
 	switch {
 	case !k.greeted:
 		k.greeted = true
-		return k.checkGreeting(op)
+		return 0, k.checkGreeting(op)
 	case op.Kind == leaf.Msg:
-		c.mesh.Receive(c.now, k.conn, op.Body)
+		events = c.mesh.Receive(c.now, k.conn, op.Body)
 		if !k.linked && k.conn.Linked() {
 			k.linked = true
 			delete(c.problems, k.address)
@@ -189,9 +174,9 @@ func (k *connection) handle(op *leaf.Op) error {
 		k.lines = append(k.lines, leaf.PongLine...)
 		c.woken = append(c.woken, k.wake)
 	case op.Kind == leaf.Err:
-		return fmt.Errorf("the other end hung up, saying %.200q", op.Text)
+		return 0, fmt.Errorf("the other end hung up, saying %.200q", op.Text)
 	}
-	return nil
+	return events, nil
 }
 
 func (k *connection) checkGreeting(op *leaf.Op) error {

@@ -57,7 +57,7 @@ func (c *core) attachTap() (net.Conn, error) {
 
 func (c *core) runTap(conn net.Conn) {
 	for {
-		err := c.readTap(conn)
+		err := c.readAll(leaf.NewReader(conn, api.MaxEventBytes+tapSlack), c.handleTap)
 		c.enter()
 		for _, answered := range c.tap.pings {
 			answered(errNoTap)
@@ -76,31 +76,11 @@ func (c *core) runTap(conn net.Conn) {
 	}
 }
 
-// readTap handles all that has arrived in one turn, so that links find whole batches.
-func (c *core) readTap(conn net.Conn) error {
-	r := leaf.NewReader(conn, api.MaxEventBytes+tapSlack)
-	var op leaf.Op
-	for {
-		err := r.Read(&op)
-		c.enter()
-		for err == nil {
-			if err = c.handleTap(&op); err != nil || !r.Ready() {
-				break
-			}
-			err = r.Read(&op)
-		}
-		c.mesh.SpreadInterest(c.now)
-		c.leave()
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (c *core) handleTap(op *leaf.Op) error {
+func (c *core) handleTap(op *leaf.Op) (events int, err error) {
 	switch op.Kind {
 	case leaf.Msg:
 		c.take(op)
+		return 1, nil
 	case leaf.Sub:
 		c.addInterest(interestKey{string(op.Subject), string(op.Queue)}, op.Members)
 	case leaf.Unsub:
@@ -114,9 +94,9 @@ func (c *core) handleTap(op *leaf.Op) error {
 			answered(nil)
 		}
 	case leaf.Err:
-		return fmt.Errorf("it says %s", op.Text)
+		return 0, fmt.Errorf("it says %s", op.Text)
 	}
-	return nil
+	return 0, nil
 }
 
 // pingTap calls answered in a later turn, when each side has read all that the other had written.

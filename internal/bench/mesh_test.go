@@ -13,6 +13,7 @@ import (
 	"github.com/weir-mesh/weir/internal/lab"
 	"github.com/weir-mesh/weir/internal/load"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/topology"
 )
 
@@ -51,13 +52,14 @@ func startLab(b *testing.B, t topology.Topology, o lab.Options) *lab.Lab {
 
 // leafLine is the same line of plain NATS servers.
 func leafLine(b *testing.B, last netem.Shape) (field, control string) {
-	control, controlLeaf := startLeafServer(b, "control", "", netem.Shape{})
-	_, relayLeaf := startLeafServer(b, "relay", controlLeaf, last)
-	field, _ = startLeafServer(b, "field", relayLeaf, netem.Shape{})
+	control, controlLeaf := startLeafServer(b, "control", "")
+	_, relayLeaf := startLeafServer(b, "relay", testmesh.Proxy(b, controlLeaf, last).Addr())
+	field, _ = startLeafServer(b, "field", testmesh.Proxy(b, relayLeaf, netem.Shape{}).Addr())
 	return field, control
 }
 
-func startLeafServer(b *testing.B, name, hub string, toHub netem.Shape) (clientURL, leafAddr string) {
+// startLeafServer starts a NATS server, as a leaf of hub unless that is empty.
+func startLeafServer(b *testing.B, name, hub string) (clientURL, leafAddr string) {
 	// The data is incompressible, and a server can spin for ever in Shutdown
 	// when a compressed leaf connection has a large backlog.
 	plain := server.CompressionOpts{Mode: server.CompressionOff}
@@ -67,13 +69,8 @@ func startLeafServer(b *testing.B, name, hub string, toHub netem.Shape) (clientU
 		LeafNode: server.LeafNodeOpts{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoAdvertise: true, Compression: plain},
 	}
 	if hub != "" {
-		link, err := netem.Listen(hub, toHub)
-		if err != nil {
-			b.Fatal(err)
-		}
-		b.Cleanup(link.Close)
 		options.LeafNode.Remotes = []*server.RemoteLeafOpts{{
-			URLs: []*url.URL{{Scheme: "nats", Host: link.Addr()}}, FirstInfoTimeout: setupWait, Compression: plain,
+			URLs: []*url.URL{{Scheme: "nats", Host: hub}}, FirstInfoTimeout: setupWait, Compression: plain,
 		}}
 	}
 	s, err := server.NewServer(options)

@@ -98,16 +98,17 @@ func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again t
 	return out, again, nil
 }
 
-// Receive takes a message from a connection, and keeps no part of it.
-func (n *Node) Receive(now time.Duration, c *Conn, message []byte) {
+// Receive takes a message from a connection, and keeps no part of it. It returns
+// how many events that brought.
+func (n *Node) Receive(now time.Duration, c *Conn, message []byte) (events int) {
 	n.now = now
 	if c.state == closed {
-		return
+		return 0
 	}
 	err := c.link.Receive(now, message, &n.inbox)
 	n.wake(c)
 	if c.state == closing {
-		return
+		return 0
 	}
 	if err == nil && n.inbox.QMEvent != nil {
 		err = n.receiveQM(c, n.inbox.QMEvent)
@@ -119,6 +120,7 @@ func (n *Node) Receive(now time.Duration, c *Conn, message []byte) {
 		n.hangUp(c, wire.Close_CAUSE_ERROR, err)
 	}
 	n.flushPost()
+	return len(n.inbox.Events)
 }
 
 // Disconnect reports that a connection broke. It returns the first reason

@@ -46,6 +46,26 @@ type peer struct {
 	trial          trial
 }
 
+// A link is local below localRoundTrip, unless it is known to carry less than
+// localRate bytes a second. It lags with more than laggingBytes waiting.
+const (
+	localRoundTrip = 2 * time.Millisecond
+	localRate      = 2 << 20
+	laggingBytes   = 1 << 20
+)
+
+// Lagging reports whether events pile up for a link that is so fast that only
+// the processor can be holding it back.
+func (n *Node) Lagging() bool {
+	return slices.ContainsFunc(n.neighbours, func(p *peer) bool {
+		if p.state != up || p.queue.Bytes() <= laggingBytes {
+			return false
+		}
+		w := p.conn.link.Window()
+		return w.LeastRoundTrip() < localRoundTrip && (w.Measured() == 0 || w.Measured() >= localRate)
+	})
+}
+
 // busy reports whether events wait for the link, or for their acknowledgement.
 func (p *peer) busy() bool { return p.queue.Len() > 0 || p.conn != nil && !p.conn.link.Settled() }
 
