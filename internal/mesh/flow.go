@@ -52,6 +52,7 @@ type flow struct {
 	// latest and earlier hold the highest number of each series.
 	latest, earlier map[uint64]uint64
 	usedAt          time.Duration
+	merge           merge
 }
 
 type page struct {

@@ -29,7 +29,7 @@ func (n *Node) arrive(c event.Copy) {
 func (n *Node) dispatch(e *event.Event, targets []event.Target) {
 	for len(targets) > 0 {
 		if len(targets[0].Path) == 0 {
-			n.deliver(e, targets[0])
+			n.reach(e, targets[0])
 			targets = targets[1:]
 			continue
 		}
@@ -42,6 +42,17 @@ func (n *Node) dispatch(e *event.Event, targets []event.Target) {
 			targets = slices.DeleteFunc(slices.Clone(all), func(t event.Target) bool { return !elsewhere(t) })
 		}
 		n.enqueue(n.peers[hop], n.copyOf(e, together))
+	}
+}
+
+func (n *Node) reach(e *event.Event, t event.Target) {
+	switch {
+	case e.Marker:
+		n.answerMarker(e)
+	case len(e.Via) == 0:
+		n.deliver(e, t, nil)
+	default:
+		n.mergeIn(e, t)
 	}
 }
 

@@ -116,15 +116,11 @@ func (n *Node) closeReceiver(r *receiver) {
 	n.timers.Stop(&r.lonely)
 }
 
-// deliver takes an event that has reached one of its destinations.
-func (n *Node) deliver(e *event.Event, t event.Target) {
-	if e.Marker {
-		n.answerMarker(e)
-		return
-	}
+// deliver takes an event that has reached one of its destinations. One from this node has no flow.
+func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	why := drop.None
-	if len(e.Via) > 0 {
-		why = n.flowOf(e).admit(n.now, t.Seq, e.Series()+uint64(t.Lane))
+	if f != nil {
+		why = f.admit(n.now, t.Seq, e.Series()+uint64(t.Lane))
 	}
 	switch {
 	case why == drop.Duplicate && e.Twice:

@@ -101,3 +101,23 @@ func TestABacklogMovesToABetterPath(t *testing.T) {
 		t.Errorf("%d events came; b dropped %v", len(b.got), b.status().Dropped)
 	}
 }
+
+func TestAFasterPathOvertakesNothing(t *testing.T) {
+	w, from, to, fast, _ := diamond(t, nil)
+	sub := to.require("x")
+	fast[1].silent = true
+	w.run(10 * time.Second)
+	publish := from.counting("x")
+	w.during(time.Second, 5*ms, publish)
+	fast[1].silent = false
+	w.during(time.Second, 5*ms, publish)
+	w.run(time.Second)
+	if got := sub.relays(); len(sub.got()) != 400 || !strings.HasPrefix(got, "wide") || !strings.HasSuffix(got, "thin") {
+		t.Fatalf("%d of 400 events came; %v", len(sub.got()), to.status().Dropped)
+	}
+	for _, d := range sub.got() {
+		if took := d.at - time.Unix(0, d.UnixNano).Sub(epoch); took > 105*ms {
+			t.Errorf("event %s took %v, and the slow path only 80ms", d.Body, took)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/timer"
+)
+
+// When a flow moves to a faster path, its first events there would overtake
+// the last on the old one, which would then be dropped. So they wait for them,
+// but only about as long as they would have taken by the old path themselves.
+const (
+	maxMergeWait   = 250 * time.Millisecond
+	maxMergeEvents = 4096
+)
+
+// merge is a flow's memory of its path.
+type merge struct {
+	via     []string
+	latency time.Duration
+	// early holds the events that came by a new path while the old one has a gap.
+	early []early
+	over  timer.Timer
+}
+
+type early struct {
+	event  *event.Event
+	target event.Target
+}
+
+// mergeIn takes an event that has come over a link to one of its destinations.
+func (n *Node) mergeIn(e *event.Event, t event.Target) {
+	f := n.flowOf(e)
+	m := &f.merge
+	latency := n.now - e.Taken
+	switch {
+	case n.hurries(e, t):
+		n.deliver(e, t, f)
+	case len(m.early) > 0 && slices.Equal(e.Via, m.early[0].event.Via):
+		m.early = append(m.early, early{e, t})
+		n.timers.By(&m.over, e.Expires()-maxLastMile)
+	case len(m.early) == 0 && t.Seq > f.highest+1 && latency < m.latency && !slices.Equal(e.Via, m.via):
+		m.early, m.over.Fire = []early{{e, t}}, func() { n.endMerge(f) }
+		n.timers.By(&m.over, min(n.now+min(m.latency+m.latency/4-latency, maxMergeWait), e.Expires()-maxLastMile))
+	default:
+		m.via, m.latency = e.Via, latency
+		n.deliver(e, t, f)
+	}
+	if len(m.early) > 0 && (m.early[0].target.Seq <= f.highest+1 || len(m.early) >= maxMergeEvents) {
+		n.endMerge(f)
+	}
+}
+
+// hurries is true of an event that has a path of its own, or a bound on its latency.
+func (n *Node) hurries(e *event.Event, t event.Target) bool {
+	return e.Twice || e.MaxLatency > 0 || t.Lane != 0 || slices.ContainsFunc(t.Subscriptions, func(id uint64) bool {
+		r := n.own.receivers[id]
+		return r != nil && (r.need.MaxLatency > 0 || r.need.WarnLatency > 0)
+	})
+}
+
+func (n *Node) endMerge(f *flow) {
+	m := &f.merge
+	waited := m.early
+	m.early = nil
+	n.timers.Stop(&m.over)
+	for _, w := range waited {
+		m.via, m.latency = w.event.Via, w.event.Arrived-w.event.Taken
+		n.deliver(w.event, w.target, f)
+	}
+}
