@@ -11,7 +11,9 @@ import (
 // When a flow moves to a faster path, its first events there would overtake
 // the last on the old one, which would then be dropped. So they wait for them,
 // but only about as long as they would have taken by the old path themselves.
+// After an outage they wait for those that a relay is sending round another way.
 const (
+	outage         = 500 * time.Millisecond
 	maxMergeWait   = 250 * time.Millisecond
 	maxMergeEvents = 4096
 )
@@ -34,16 +36,23 @@ type early struct {
 func (n *Node) mergeIn(e *event.Event, t event.Target) {
 	f := n.flowOf(e)
 	m := &f.merge
-	latency := n.now - e.Taken
+	latency, wait := n.now-e.Taken, time.Duration(0)
+	switch {
+	case t.Seq <= f.highest+1 || f.count == 0 || slices.Equal(e.Via, m.via):
+	case n.now-f.usedAt > outage:
+		wait = maxMergeWait
+	case latency < m.latency:
+		wait = min(m.latency+m.latency/4-latency, maxMergeWait)
+	}
 	switch {
 	case n.hurries(e, t):
 		n.deliver(e, t, f)
 	case len(m.early) > 0 && slices.Equal(e.Via, m.early[0].event.Via):
 		m.early = append(m.early, early{e, t})
 		n.timers.By(&m.over, e.Expires()-maxLastMile)
-	case len(m.early) == 0 && t.Seq > f.highest+1 && latency < m.latency && !slices.Equal(e.Via, m.via):
+	case len(m.early) == 0 && wait > 0:
 		m.early, m.over.Fire = []early{{e, t}}, func() { n.endMerge(f) }
-		n.timers.By(&m.over, min(n.now+min(m.latency+m.latency/4-latency, maxMergeWait), e.Expires()-maxLastMile))
+		n.timers.By(&m.over, min(n.now+wait, e.Expires()-maxLastMile))
 	default:
 		m.via, m.latency = e.Via, latency
 		n.deliver(e, t, f)

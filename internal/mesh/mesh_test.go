@@ -45,8 +45,8 @@ func TestAFlowResumesWithinTwoSecondsOfASilentLink(t *testing.T) {
 				t.Fatalf("event %d came %v after event %d", got[i].Serial, gap, got[i-1].Serial)
 			}
 		}
-		if overtaken := s[2].status().Dropped["overtaken"]; len(got)+int(overtaken) != 700 {
-			t.Errorf("%d events came and %d were overtaken, of 700", len(got), overtaken)
+		if len(got) != 700 {
+			t.Errorf("%d of 700 events came; n2 dropped %v", len(got), s[2].status().Dropped)
 		}
 		if path := s[0].pathTo("n2"); path != "n0 n1 n2" {
 			t.Errorf("the path is %q after the link came back", path)

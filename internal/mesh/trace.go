@@ -34,7 +34,7 @@ func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since ti
 			add(r.GetTraceAnswer().GetStories(), transit)
 		},
 		done: func(silent []string) {
-			reply.Unanswered = append(cutOff, silent...)
+			reply.Unanswered = slices.Concat(cutOff, silent)
 			done(reply)
 		},
 	}

@@ -9,7 +9,7 @@ type Place struct{ index int } // from 1
 // InHeap reports whether the element is in a heap.
 func (p *Place) InHeap() bool { return p.index > 0 }
 
-func (p *Place) place() *Place { return p }
+func (p *Place) place() *Place { return p } //nolint:unused // called through Element, which the linter cannot see
 
 // Element is a pointer to a struct that embeds Place.
 type Element[T any] interface {

@@ -19,8 +19,8 @@ const (
 	minPace     = 100
 	maxBytes    = 32 << 20
 
-	// MinPieceBytes and MaxPieceBytes bound PieceBytes.
-	MinPieceBytes = 512
+	minPieceBytes = 512
+	// MaxPieceBytes bounds PieceBytes.
 	MaxPieceBytes = 64 << 10
 
 	// headroom is the window over what the pace needs.
@@ -135,7 +135,7 @@ func (w *Window) BytesPerSecond() (rate float64, known bool) {
 
 // PieceBytes is the size of a frame that is short beside the link's delay.
 func (w *Window) PieceBytes() int {
-	return int(min(max(w.pace*w.slack().Seconds()/3, MinPieceBytes), MaxPieceBytes))
+	return int(min(max(w.pace*w.slack().Seconds()/3, minPieceBytes), MaxPieceBytes))
 }
 
 // Transit estimates how long n bytes sent now would take to arrive.
@@ -189,7 +189,7 @@ func (w *Window) Sent(now time.Duration, n int) Stamp {
 	// The link may make up for a late timer, or send a little at once after a pause.
 	credit := w.slack()
 	if w.idleAt >= w.nextSend {
-		credit = seconds(2 * MinPieceBytes / pace)
+		credit = seconds(2 * minPieceBytes / pace)
 	}
 	w.nextSend = max(w.nextSend, now-credit) + seconds(float64(n)/pace)
 	return stamp
