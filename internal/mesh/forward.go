@@ -8,13 +8,17 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 )
 
-// An event must reach its last node a twentieth of its validity early, at most
-// maxLastMile, to leave time for the way to the client. Under overload all
-// events that get through are at this limit.
 const (
 	lastMileShare = 20
 	maxLastMile   = 100 * time.Millisecond
 )
+
+// lastMile is how early an event should reach its last node, to leave time for
+// the way to the client. Under overload all that get through are at this limit.
+func lastMile(e *event.Event) time.Duration { return min(e.Validity/lastMileShare, maxLastMile) }
+
+// stale reports whether an event has used up half of that too.
+func (n *Node) stale(e *event.Event) bool { return n.now > e.Expires()-lastMile(e)/2 }
 
 // arrive takes an event from a link.
 func (n *Node) arrive(c event.Copy) {
@@ -63,7 +67,7 @@ func (n *Node) enqueue(p *peer, c event.Copy) {
 	}
 	sendBy := c.Expires()
 	if sendBy != event.Never {
-		sendBy -= min(c.Validity/lastMileShare, maxLastMile) + n.onward(p, c.Targets)
+		sendBy -= lastMile(c.Event) + n.onward(p, c.Targets)
 	}
 	p.queue.Push(n.now, c, sendBy)
 	if p.conn != nil {

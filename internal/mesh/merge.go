@@ -49,10 +49,10 @@ func (n *Node) mergeIn(e *event.Event, t event.Target) {
 		n.deliver(e, t, f)
 	case len(m.early) > 0 && slices.Equal(e.Via, m.early[0].event.Via):
 		m.early = append(m.early, early{e, t})
-		n.timers.By(&m.over, e.Expires()-maxLastMile)
+		n.timers.By(&m.over, e.Expires()-2*lastMile(e))
 	case len(m.early) == 0 && wait > 0:
 		m.early, m.over.Fire = []early{{e, t}}, func() { n.endMerge(f) }
-		n.timers.By(&m.over, min(n.now+wait, e.Expires()-maxLastMile))
+		n.timers.By(&m.over, min(n.now+wait, e.Expires()-2*lastMile(e)))
 	default:
 		m.via, m.latency = e.Via, latency
 		n.deliver(e, t, f)

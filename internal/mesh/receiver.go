@@ -129,7 +129,7 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	case why == drop.Overtaken && e.Twice:
 		why = drop.None // its publisher would rather have it late than lost
 	}
-	if why != drop.Duplicate && n.now > e.Expires() {
+	if why != drop.Duplicate && n.stale(e) {
 		why = drop.Expired
 	}
 	if why != drop.None && (why != drop.Overtaken || len(t.Ordered) == 0) {
@@ -287,7 +287,7 @@ func (n *Node) handOver(w waiter) {
 	defer n.release(w.arrival)
 	s, need := w.from, &w.from.receiver.need
 	switch age := w.Aged + n.now - w.Taken; {
-	case n.now > w.Expires():
+	case n.stale(w.Event):
 		w.why = drop.Expired
 		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: w.why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", w.why)})
 	case need.MaxAge > 0 && age > need.MaxAge:

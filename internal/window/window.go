@@ -23,6 +23,10 @@ const (
 	// MaxPieceBytes bounds PieceBytes.
 	MaxPieceBytes = 64 << 10
 
+	// A piece fills a packet, and so saves its headers, if that takes no more than so many slacks.
+	packetBytes  = 1100
+	packetSlacks = 1.5
+
 	// headroom is the window over what the pace needs.
 	headroom = 1.25
 	// correctOver is the round trips in which the pace would set the queue right.
@@ -135,7 +139,8 @@ func (w *Window) BytesPerSecond() (rate float64, known bool) {
 
 // PieceBytes is the size of a frame that is short beside the link's delay.
 func (w *Window) PieceBytes() int {
-	return int(min(max(w.pace*w.slack().Seconds()/3, minPieceBytes), MaxPieceBytes))
+	least := max(min(w.pace*packetSlacks*w.slack().Seconds(), packetBytes), minPieceBytes)
+	return int(min(max(w.pace*w.slack().Seconds()/3, least), MaxPieceBytes))
 }
 
 // Transit estimates how long n bytes sent now would take to arrive.
