@@ -51,7 +51,7 @@ func (n *Node) watchBandwidth() {
 		}
 		t := &p.trial
 		switch {
-		case int64(w.Measured()) >= goal:
+		case int64(w.Measured()) >= goal && p.bytesPerSecond >= goal:
 			continue
 		case goal > t.goal:
 			t.pause = firstRetry

@@ -36,7 +36,8 @@ type receiver struct {
 	// rivals holds the sightings of each subject, if the subscription wants only the best.
 	rivals map[string][]*sighting
 	// starving counts the sightings that are rejected for want of bandwidth.
-	starving int
+	starving    int
+	largestBody int
 
 	order        *reorder.Buffer[waiter]
 	gate         *thin.Gate[*sighting]
@@ -171,6 +172,7 @@ func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
 		return
 	}
 	s := n.sight(r, a.Event)
+	r.largestBody = max(r.largestBody, len(a.Body))
 	w := waiter{from: s}
 	if n.inTime(r, s, a) && n.chosen(s, a) {
 		w.arrival = a
@@ -180,7 +182,7 @@ func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
 	case r.order == nil:
 		n.thin(w)
 	case r.need.Order == qos.BySource:
-		n.putInOrder(w, reorder.Item[waiter]{Value: w, Stream: a.Stream(), Number: int64(ordinal), Bytes: a.Size()})
+		n.putInOrder(w, reorder.Item[waiter]{Value: w, Stream: a.Stream(), Number: int64(ordinal), Bytes: a.Size(), Born: a.Taken})
 	case w.arrival != nil:
 		found, _ := attrs.Read(a.Header, a.Body, new(qos.Offer)) // its offer was sound when it was taken
 		happened, ok := attrs.TimeOf(a.Event, found.Time)
@@ -221,13 +223,19 @@ func (n *Node) inTime(r *receiver, s *sighting, a *arrival) bool {
 
 // longestTurn bounds the wait of an event at its own node for thinning or for a failover.
 func (r *receiver) longestTurn(s *sighting) time.Duration {
-	switch {
-	case r.need.MaxRate > 0 || r.need.MaxBandwidth > 0:
-		return event.Never
-	case r.need.Sources > 0 && s.delivered == s.deliveredWhenChosen:
+	if r.need.Sources > 0 && s.delivered == s.deliveredWhenChosen {
 		return event.Never
 	}
-	return r.need.Every
+	// Each series may have a turn before this one.
+	var seconds float64
+	if r.need.MaxRate > 0 {
+		seconds = 1 / r.need.MaxRate
+	}
+	if r.need.MaxBandwidth > 0 {
+		seconds = max(seconds, float64(r.largestBody)/float64(r.need.MaxBandwidth))
+	}
+	const century = 100 * 365 * 24 * time.Hour
+	return r.need.Every + time.Duration(min(seconds*float64(len(r.sightings)), century.Seconds())*float64(time.Second))
 }
 
 func (n *Node) putInOrder(w waiter, item reorder.Item[waiter]) {

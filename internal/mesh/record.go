@@ -134,6 +134,7 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 	case compareLives(r.Life, m.life) > 0:
 		n.clearInterest(m)
 		m.life, m.wave = r.Life, wave{}
+		n.doubtSightings(name)
 	case compareLives(r.Life, m.life) < 0 || r.Version <= m.record.Version:
 		return nil
 	}

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -47,6 +48,8 @@ type standing struct {
 	told                 told
 	toldAt               time.Duration
 	retell               timer.Timer
+	// owed is set by a change of state, even if it changes back: the other node goes by events, too.
+	owed bool
 }
 
 // told holds what is worth another report when it changes.
@@ -105,8 +108,13 @@ func (n *Node) tell(b *binding) {
 	}
 	// A failover waits for this one.
 	urgent := redundant && news.state != b.told.state
+	if redundant && p.silent {
+		// No event will make up for a lost report, and until one gets through it keeps its place.
+		defer func() { n.timers.By(&b.retell, max(b.toldAt+heartbeat, n.now+reportEvery)) }()
+	}
+	b.owed = b.owed || news.state != b.told.state
 	switch since := n.now - b.toldAt; {
-	case !news.differs(b.told, redundant) && since < reminder && (!redundant || since < heartbeat):
+	case !b.owed && !news.differs(b.told, redundant) && since < reminder && (!redundant || since < heartbeat):
 		return
 	case !urgent && since < reportEvery && (v.Cause != "missed-period" || b.told.cause == v.Cause):
 		n.timers.By(&b.retell, b.toldAt+reportEvery)
@@ -115,7 +123,7 @@ func (n *Node) tell(b *binding) {
 		n.timers.By(&b.retell, n.now+reportEvery)
 		return
 	}
-	b.told, b.toldAt = news, n.now
+	b.told, b.toldAt, b.owed = news, n.now, false
 	r := &wire.Report{
 		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
 		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
@@ -125,6 +133,17 @@ func (n *Node) tell(b *binding) {
 		r.Path, r.DelayUs, r.Cost = w.path[:w.Links-1], wire.Micros(w.Delay), uint64(w.Cost)
 	}
 	n.post(&wire.Routed{To: s.owner.name(), Kind: &wire.Routed_Report{Report: r}})
+}
+
+// eachBinding visits what this node's publishers keep for another's subscriptions.
+func (m *member) eachBinding(visit func(*binding)) {
+	for _, id := range slices.Sorted(maps.Keys(m.subscriptions)) {
+		if s := m.subscriptions[id].sender; s != nil {
+			for _, series := range slices.Sorted(maps.Keys(s.bindings)) {
+				visit(s.bindings[series])
+			}
+		}
+	}
 }
 
 func (t told) differs(old told, redundant bool) bool {

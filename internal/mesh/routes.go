@@ -108,6 +108,10 @@ func (n *Node) refresh() {
 	clear(n.choices)
 	choices := n.choicesOver(0)
 	for _, m := range n.members {
+		if m.route != nil && choices[m] == nil {
+			// What waits for it is dropped, so it may lack the value that a deadband compares with.
+			m.eachBinding(func(b *binding) { b.hasValue = false })
+		}
 		if m.route = nil; choices[m] != nil {
 			m.route = choices[m][0]
 		}
@@ -131,6 +135,7 @@ func (n *Node) reviewReach() {
 			continue
 		case m.reachable:
 			m.returns++
+			m.eachBinding(n.tell)
 			n.notify(Notice{Kind: NodeUp, Peer: m.name()})
 		default:
 			n.notify(Notice{Kind: NodeLost, Peer: m.name(), Reason: "no working link leads to it"})

@@ -69,7 +69,7 @@ func (n *Node) newSighting(r *receiver, key sightingKey, source string) *sightin
 	n.own.sightings++
 	n.own.lastSighting++
 	s := &sighting{
-		sightingKey: key, receiver: r, number: n.own.lastSighting, source: source,
+		sightingKey: key, receiver: r, number: n.own.lastSighting, source: source, cutOff: !n.reaches(key.node),
 		arrivedAt: n.now, deliveredAt: longAgo, troubledAt: longAgo, contest: contest{displacedAt: longAgo, leasedAt: longAgo},
 	}
 	s.watch.Fire = func() { n.watchSighting(s) }
@@ -174,6 +174,19 @@ func (n *Node) reviewSightings() {
 		for _, s := range slices.SortedFunc(maps.Values(n.own.receivers[id].sightings), compareSightings) {
 			if cutOff := !n.reaches(s.node); cutOff != s.cutOff {
 				s.cutOff, s.arrivedAt = cutOff, n.now
+				n.review(s)
+			}
+		}
+	}
+}
+
+// doubtSightings follows a node's restart. It has forgotten its publishers, so it will never say that they are silent.
+func (n *Node) doubtSightings(node string) {
+	for _, id := range slices.Sorted(maps.Keys(n.own.receivers)) {
+		for _, s := range slices.SortedFunc(maps.Values(n.own.receivers[id].sightings), compareSightings) {
+			if s.node == node {
+				s.report = &wire.Report{State: uint32(qos.Rejected), Rule: string(qos.PS), Cause: "silent", Reason: "it has sent nothing since its node restarted"}
+				s.reportedAt = n.now
 				n.review(s)
 			}
 		}

@@ -16,6 +16,9 @@ const (
 	maxStreams = 1 << 16
 )
 
+// restartAfter is how long after a stream's last arrival a lower number must be born to start it again.
+const restartAfter = time.Minute
+
 // Buffer orders each of several streams by itself.
 type Buffer[T any] struct {
 	slack time.Duration
@@ -33,6 +36,7 @@ type stream[T any] struct {
 	waiting minheap.Heap[*entry[T]]
 	// passed is the number of the last item released.
 	passed int64
+	putAt  time.Duration
 }
 
 // Item is a value with its place in the order.
@@ -41,6 +45,8 @@ type Item[T any] struct {
 	Stream uint64
 	Number int64
 	Bytes  int
+	// Born, if it is known, tells numbers that start again from stragglers.
+	Born time.Duration
 	// Outlier keeps a number that is not to be trusted from making all later ones too late.
 	Outlier bool
 }
@@ -75,6 +81,10 @@ func (b *Buffer[T]) Put(now time.Duration, item Item[T], release func(T)) bool {
 		}
 		b.streams[item.Stream] = s
 	}
+	if b.consecutive && item.Number <= s.passed && item.Born > s.putAt+restartAfter && s.waiting.Len() == 0 {
+		s.passed = 0
+	}
+	s.putAt = now
 	if item.Number < s.passed || b.consecutive && item.Number == s.passed {
 		return false
 	}

@@ -115,7 +115,11 @@ func (g *Gate[T]) Take(now time.Duration, key uint64) {
 	if g.bytesPerSecond > 0 {
 		pause = max(pause, time.Duration(float64(e.bytes)/g.bytesPerSecond*float64(time.Second)))
 	}
-	g.openAt, e.readyAt = after(now, g.openAt, pause), after(now, e.readyAt, g.every)
+	// One that goes ahead of its turn must not put the others' off.
+	if g.waiting.First() == e && g.openAt <= now {
+		g.openAt = after(now, g.openAt, pause)
+	}
+	e.readyAt = after(now, e.readyAt, g.every)
 
 	var none T
 	g.bytes -= e.bytes
