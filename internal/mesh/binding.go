@@ -25,7 +25,7 @@ const (
 // sender is what a publisher's node keeps for a subscription with requirements.
 type sender struct {
 	filter   *filter.Program
-	gate     *thin.Gate[*binding]
+	gate     *thin.Gate[held]
 	opens    timer.Timer
 	bindings map[uint64]*binding // by series
 	// ordinals holds each stream's last number. Should they be forgotten,
@@ -42,13 +42,19 @@ type binding struct {
 	publisher    *publisher
 	series       uint64
 	way          *way // nil until the rules have run
-	// gated waits for its turn, and spare for a failover.
-	gated, spare *parcel
-	mutedUntil   time.Duration
+	// spare is its latest event while it is muted, for a failover.
+	spare      *parcel
+	mutedUntil time.Duration
 	// value is the last that passed the deadband.
 	value    float64
 	hasValue bool
 	standing
+}
+
+// held is an event that waits for its turn with one subscription.
+type held struct {
+	*parcel
+	by *binding
 }
 
 // parcel is an event that subscriptions with requirements have looked at. It
@@ -80,7 +86,7 @@ func (p *parcel) letGo(b *binding) {
 }
 
 func (n *Node) newSender(s *subscription) *sender {
-	out := &sender{gate: thin.New[*binding](s.need), bindings: map[uint64]*binding{}, ordinals: map[uint64]uint64{}, thinned: thinned(s.need)}
+	out := &sender{gate: thin.New[held](s.need), bindings: map[uint64]*binding{}, ordinals: map[uint64]uint64{}, thinned: thinned(s.need)}
 	out.opens.Fire = func() { n.openGate(s) }
 	out.deadbandReason = fmt.Sprintf("changes of less than the deadband of %v are held back", s.need.Deadband)
 	if s.need.Where != "" && s.fault == nil {
@@ -134,8 +140,7 @@ func (n *Node) bindingOf(s *subscription, j *judgement) *binding {
 
 func (n *Node) unbind(b *binding) {
 	n.dropSpare(b)
-	if p := b.gated; p != nil {
-		n.ungate(b)
+	for p := n.ungate(b); p != nil; p = n.ungate(b) {
 		n.account(p)
 	}
 	n.timers.Stop(&b.retell)
@@ -159,45 +164,43 @@ func (n *Node) gate(b *binding, p *parcel) bool {
 		return true
 	}
 	p.withhold(drop.Thinned, s.thinned.Reason)
-	if !s.gate.Put(n.now, b.series, b, len(p.Body)) {
+	p.holders = append(p.holders, b)
+	if displaced, ok := s.gate.Put(n.now, b.series, held{p, b}, len(p.Body)); ok {
 		b.object(n.now, s.thinned)
-		return false
+		if displaced.letGo(b); displaced.parcel != p {
+			n.account(displaced.parcel)
+		}
 	}
-	if older := b.gated; older != nil {
-		b.object(n.now, s.thinned)
-		older.letGo(b)
-		n.account(older)
-	}
-	b.gated, p.holders = p, append(p.holders, b)
-	next, due := s.gate.Next(n.now)
-	if due = due && next == b; due {
-		n.ungate(b)
+	due := s.gate.Due() <= n.now && s.gate.Next().parcel == p
+	if due {
+		s.gate.Pass(n.now).letGo(b)
 	}
 	n.timers.By(&s.opens, s.gate.Due())
 	return due
 }
 
-// ungate takes a binding's event out of its gate.
-func (n *Node) ungate(b *binding) {
-	s := b.subscription.sender
-	s.gate.Take(n.now, b.series)
-	b.gated.letGo(b)
-	b.gated = nil
-	n.timers.By(&s.opens, s.gate.Due())
+// ungate takes a binding's oldest event out of its gate, if it has one there.
+func (n *Node) ungate(b *binding) *parcel {
+	gate := b.subscription.sender.gate
+	if gate == nil {
+		return nil
+	}
+	h, ok := gate.Take(n.now, b.series)
+	if ok {
+		h.letGo(b)
+	}
+	return h.parcel
 }
 
 func (n *Node) openGate(s *subscription) {
 	n.refresh()
-	for {
-		b, due := s.sender.gate.Next(n.now)
-		if !due {
-			break
-		}
-		p := b.gated
-		n.ungate(b)
-		n.sendLate(b, p)
+	gate := s.sender.gate
+	for gate.Due() <= n.now {
+		h := gate.Pass(n.now)
+		h.letGo(h.by)
+		n.sendLate(h.by, h.parcel)
 	}
-	n.timers.By(&s.sender.opens, s.sender.gate.Due())
+	n.timers.By(&s.sender.opens, gate.Due())
 }
 
 // sendLate sends an event that has waited, by the path that there is now.

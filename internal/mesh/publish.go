@@ -158,7 +158,7 @@ func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *eve
 	// Where it crosses anyway, it serves those that were holding it for later.
 	// Their own node makes them wait. In an order it would pass those ahead of it.
 	for _, b := range slices.Clone(p.holders) {
-		if b.subscription.owner == to && b.gated == p && b.subscription.need.Order == "" && find(b.way.path) >= 0 {
+		if b.subscription.owner == to && b.spare != p && b.subscription.need.Order == "" && find(b.way.path) >= 0 {
 			n.ungate(b)
 			add(b)
 		}

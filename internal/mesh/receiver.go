@@ -40,7 +40,7 @@ type receiver struct {
 	largestBody int
 
 	order        *reorder.Buffer[waiter]
-	gate         *thin.Gate[*sighting]
+	gate         *thin.Gate[waiter]
 	wake, lonely timer.Timer
 }
 
@@ -82,7 +82,7 @@ func (n *Node) release(a *arrival) {
 
 func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver {
 	r := &receiver{
-		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[*sighting](s.need),
+		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[waiter](s.need),
 		sightings: map[sightingKey]*sighting{}, rivals: map[string][]*sighting{},
 	}
 	switch s.need.Order {
@@ -108,6 +108,9 @@ func (n *Node) closeReceiver(r *receiver) {
 				n.release(w.arrival)
 			}
 		})
+	}
+	for r.gate != nil && r.gate.Due() != event.Never {
+		n.release(r.gate.Pass(n.now).arrival)
 	}
 	r.advise = nil
 	for _, s := range r.sightings {
@@ -240,6 +243,9 @@ func (r *receiver) longestTurn(s *sighting) time.Duration {
 
 func (n *Node) putInOrder(w waiter, item reorder.Item[waiter]) {
 	r := w.from.receiver
+	if w.arrival != nil && w.Validity > 0 {
+		item.Deadline = w.Expires() - 2*lastMile(w.Event)
+	}
 	if r.order.Put(n.now, item, n.thin) || w.arrival == nil {
 		return
 	}
@@ -256,14 +262,10 @@ func (n *Node) thin(w waiter) {
 	case r.gate == nil:
 		n.handOver(w)
 	default:
-		displaced := w.arrival
-		if r.sightings[s.sightingKey] == s && r.gate.Put(n.now, s.number, s, len(w.Body)) {
-			displaced, s.gated = s.gated, w.arrival
-		}
-		if displaced != nil {
+		if displaced, ok := r.gate.Put(n.now, s.number, w, len(w.Body)); ok {
 			v := thinned(r.need)
 			displaced.withhold(drop.Thinned, v.Reason)
-			n.release(displaced)
+			n.release(displaced.arrival)
 			n.trouble(s, v)
 		}
 		n.openReceiverGate(r)
@@ -271,11 +273,8 @@ func (n *Node) thin(w waiter) {
 }
 
 func (n *Node) openReceiverGate(r *receiver) {
-	for s, due := r.gate.Next(n.now); due; s, due = r.gate.Next(n.now) {
-		r.gate.Take(n.now, s.number)
-		w := waiter{s.gated, s}
-		s.gated = nil
-		n.handOver(w)
+	for r.gate.Due() <= n.now {
+		n.handOver(r.gate.Pass(n.now))
 	}
 }
 

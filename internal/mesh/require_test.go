@@ -322,3 +322,26 @@ func TestACostlyFilterIsHeldToItsShare(t *testing.T) {
 		t.Errorf("the cheap filter passed %d events", len(cheap.got()))
 	}
 }
+
+func TestOrderedThinningServesEverySubjectInOrder(t *testing.T) {
+	w, a, b, _ := twoNodes(t, 10*ms)
+	sub := b.require("*", "max-rate", "2", "order", "source")
+	w.during(3*time.Second, 100*ms, func() {
+		for _, subject := range []string{"x", "y", "z"} {
+			a.send(subject, subject, "source", "/s")
+		}
+	})
+	if got := sub.bodies(); got != "x y z x y z" {
+		t.Errorf("it got %q", got)
+	}
+}
+
+func TestAnOrderDoesNotHoldAnEventPastItsValidity(t *testing.T) {
+	w, a, b, _ := twoNodes(t, 10*ms)
+	sub := b.require("x", "order", "time", "slack", "5s")
+	a.send("x", "lasting")
+	w.during(300*ms, 100*ms, a.counting("x", "validity", "1s"))
+	if w.run(time.Second); sub.bodies() != "lasting 0 1 2" {
+		t.Errorf("it got %q; why says %s", sub.bodies(), sub.why())
+	}
+}

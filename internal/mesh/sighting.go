@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
@@ -16,6 +17,8 @@ import (
 const (
 	// maxSightings bounds the pairs of publisher and subscription at the subscribers' node.
 	maxSightings = 1 << 18
+	// maxReportBytes holds the longest subject, reason and path.
+	maxReportBytes = 24 << 10
 	// troubleFor is how long the loss of an event is mentioned.
 	troubleFor = 3 * dropsEvery
 )
@@ -50,7 +53,6 @@ type sighting struct {
 	missed bool
 	watch  timer.Timer
 
-	gated   *arrival
 	advised advice
 	contest
 }
@@ -112,7 +114,7 @@ func (n *Node) clearRejection(s *sighting, e *event.Event) {
 
 func (n *Node) receiveReport(from string, report *wire.Report) {
 	r := n.own.receivers[report.GetBinding().GetSubscription()]
-	if r == nil {
+	if r == nil || !plausible(report, r) {
 		return
 	}
 	key := sightingKey{from, report.Binding.Publisher, report.Binding.Subject}
@@ -138,6 +140,11 @@ func (n *Node) receiveReport(from string, report *wire.Report) {
 	n.review(s)
 	n.renewLease(s, report.Muted)
 	n.timers.By(&s.watch, s.deadline())
+}
+
+// plausible keeps a peer's report from costing much memory, or explaining what was never asked.
+func plausible(report *wire.Report, r *receiver) bool {
+	return report.SizeVT() <= maxReportBytes && subject.Matches(r.Subject, report.Binding.Subject)
 }
 
 // review draws the consequences of a change in a sighting.
@@ -227,11 +234,6 @@ func (n *Node) trouble(s *sighting, v qos.Verdict) {
 
 func (n *Node) forgetSighting(s *sighting) {
 	r := s.receiver
-	if s.gated != nil {
-		r.gate.Take(n.now, s.number)
-		n.release(s.gated)
-		s.gated = nil
-	}
 	if s.starved {
 		n.setStarved(s, false)
 	}
@@ -246,7 +248,7 @@ func (n *Node) forgetSighting(s *sighting) {
 func (n *Node) forgetSightings() {
 	for _, r := range n.own.receivers {
 		for _, s := range r.sightings {
-			if n.now-s.heardAt > max(rememberPublishers, 2*wire.Duration(s.report.GetPeriodUs())) && s.gated == nil {
+			if n.now-s.heardAt > max(rememberPublishers, 2*wire.Duration(s.report.GetPeriodUs())) {
 				n.forgetSighting(s)
 			}
 		}

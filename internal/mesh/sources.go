@@ -164,6 +164,10 @@ func (n *Node) lease(s *sighting, mute time.Duration) {
 	if s.leasedAt = n.now; mute == 0 {
 		s.leasedAt = longAgo
 	}
+	if mute > 0 {
+		// It reports only when it publishes, so a slow one needs longer.
+		mute = max(mute, 3*wire.Duration(s.report.GetPeriodUs()))
+	}
 	n.post(&wire.Routed{To: s.node, Kind: &wire.Routed_Lease{Lease: &wire.Lease{
 		Binding: &wire.Binding{Subscription: s.receiver.Id, Publisher: s.publisher, Subject: s.subject}, MuteUs: wire.Micros(mute),
 	}}})

@@ -136,3 +136,15 @@ func TestQualityIsMeasuredWhereNoneIsDeclared(t *testing.T) {
 		t.Errorf("events came from %q; why says\n%s", nodes, sub.why())
 	}
 }
+
+func TestASlowStandbyStaysMuted(t *testing.T) {
+	w, control, g := gauges(t, 5*ms, 5*ms)
+	control.require("level", "sources", "1")
+	w.during(6*time.Minute, time.Minute, func() {
+		g[0].send("level", "1", "quality", "0.9", "period", "1m")
+		g[1].send("level", "1", "quality", "0.5", "period", "1m")
+	})
+	if sent := g[1].status().Links[0].SentEvents; sent > 1 {
+		t.Errorf("the standby sent %d of 6", sent)
+	}
+}

@@ -26,10 +26,9 @@ type Buffer[T any] struct {
 	// one need not wait. Otherwise every item waits, and numbers may repeat.
 	consecutive bool
 	streams     map[uint64]*stream[T]
-	// arrivals lists the items that wait, and some that have left, the oldest first.
-	arrivals []*entry[T]
-	bytes    int
-	count    uint64
+	deadlines   minheap.Heap[*deadline[T]]
+	bytes       int
+	count       uint64
 }
 
 type stream[T any] struct {
@@ -47,6 +46,8 @@ type Item[T any] struct {
 	Bytes  int
 	// Born, if it is known, tells numbers that start again from stragglers.
 	Born time.Duration
+	// Deadline, unless it is zero, cuts its wait short.
+	Deadline time.Duration
 	// Outlier keeps a number that is not to be trusted from making all later ones too late.
 	Outlier bool
 }
@@ -54,8 +55,18 @@ type Item[T any] struct {
 type entry[T any] struct {
 	minheap.Place
 	Item[T]
-	until time.Duration
-	count uint64
+	count    uint64
+	deadline deadline[T]
+}
+
+type deadline[T any] struct {
+	minheap.Place
+	at time.Duration
+	of *entry[T]
+}
+
+func (d *deadline[T]) Before(other *deadline[T]) bool {
+	return d.at < other.at || d.at == other.at && d.of.count < other.of.count
 }
 
 func (e *entry[T]) Before(other *entry[T]) bool {
@@ -89,27 +100,24 @@ func (b *Buffer[T]) Put(now time.Duration, item Item[T], release func(T)) bool {
 		return false
 	}
 	b.count++
-	e := &entry[T]{Item: item, until: now + b.slack, count: b.count}
+	e := &entry[T]{Item: item, count: b.count}
+	e.deadline = deadline[T]{at: now + b.slack, of: e}
+	if item.Deadline != 0 {
+		e.deadline.at = min(e.deadline.at, item.Deadline)
+	}
+	b.deadlines.Put(&e.deadline)
 	s.waiting.Put(e)
 	b.bytes += item.Bytes
-	if b.drain(s, nil, release); e.InHeap() {
-		b.arrivals = append(b.arrivals, e)
-	}
+	b.drain(s, nil, release)
 	b.Release(now, release)
 	return true
 }
 
 // Release lets go of the items that have waited long enough, and of all that belong before them.
 func (b *Buffer[T]) Release(now time.Duration, release func(T)) {
-	for len(b.arrivals) > 0 {
-		e := b.arrivals[0]
-		if e.InHeap() && e.until > now && len(b.arrivals) <= maxItems && b.bytes <= maxBytes {
-			return
-		}
-		b.arrivals[0], b.arrivals = nil, b.arrivals[1:]
-		if e.InHeap() {
-			b.drain(b.streams[e.Stream], e, release)
-		}
+	for b.deadlines.Len() > 0 && (b.Due() <= now || b.deadlines.Len() > maxItems || b.bytes > maxBytes) {
+		e := b.deadlines.First().of
+		b.drain(b.streams[e.Stream], e, release)
 	}
 }
 
@@ -121,16 +129,15 @@ func (b *Buffer[T]) drain(s *stream[T], overdue *entry[T], release func(T)) {
 			s.passed = e.Number
 		}
 		b.bytes -= e.Bytes
-		value := e.Value
-		e.Item = Item[T]{}
-		release(value)
+		b.deadlines.Remove(&e.deadline)
+		release(e.Value)
 	}
 }
 
 // Due is when to call Release.
 func (b *Buffer[T]) Due() time.Duration {
-	if len(b.arrivals) == 0 {
+	if b.deadlines.Len() == 0 {
 		return event.Never
 	}
-	return b.arrivals[0].until
+	return b.deadlines.First().at
 }

@@ -45,10 +45,7 @@ func (b *bench) put(names ...string) {
 func (b *bench) runTo(end time.Duration) {
 	for b.Due() <= end {
 		b.now = max(b.now, b.Due())
-		if name, ok := b.Next(b.now); ok {
-			b.Take(b.now, uint64(name[0]))
-			b.passed = append(b.passed, passage{name, b.now})
-		}
+		b.passed = append(b.passed, passage{b.Pass(b.now), b.now})
 	}
 	b.now = end
 }
@@ -65,7 +62,7 @@ func TestWhatPassesAndWhen(t *testing.T) {
 		put, want string
 	}{
 		"a rate is shared, and the newest keeps the place": {qos.Requirement{MaxRate: 10}, "a1 a2 b1 a3", "[{a1 0s} {a3 100ms} {b1 200ms}]"},
-		"with an order the newest goes to the back":        {qos.Requirement{MaxRate: 10, Order: qos.BySource}, "a1 a2 b1 a3", "[{a1 0s} {b1 100ms} {a3 200ms}]"},
+		"with an order the newest waits at the back":       {qos.Requirement{MaxRate: 10, Order: qos.BySource}, "a1 a2 a3 b1 a4 a5", "[{a1 0s} {a3 100ms} {b1 200ms} {a5 300ms}]"},
 		"a period is each series' own":                     {qos.Requirement{Every: time.Second}, "a1 a2 b1 a3", "[{a1 0s} {b1 0s} {a3 1s}]"},
 		"with an order nothing passes one that waits":      {qos.Requirement{Every: time.Second, Order: qos.ByTime}, "a1 a2 b1", "[{a1 0s} {a2 1s} {b1 1s}]"},
 		"a bandwidth pauses by size":                       {qos.Requirement{MaxBandwidth: 10}, "aaaaa b c", "[{aaaaa 0s} {b 500ms} {c 600ms}]"},
@@ -94,20 +91,26 @@ func TestOnlyASlightlyLateReleaseKeepsTheBeat(t *testing.T) {
 
 func TestAFullGateRefusesButStillReplaces(t *testing.T) {
 	g := New[string](qos.Requirement{MaxRate: 1})
-	if !g.Put(0, 1, "old", maxBytes) || g.Put(0, 2, "other", 1) || !g.Put(0, 1, "new", maxBytes) || g.Put(0, 1, "larger", maxBytes+1) {
-		t.Error("the limit on bytes is not kept")
+	put := func(key uint64, item string, bytes int, want string) {
+		t.Helper()
+		if displaced, ok := g.Put(0, key, item, bytes); displaced != want || ok != (want != "") {
+			t.Fatalf("%s displaced %q, %v; want %q", item, displaced, ok, want)
+		}
 	}
-	if item, ok := g.Next(0); !ok || item != "new" {
-		t.Errorf("next is %q, %v", item, ok)
+	put(1, "old", maxBytes, "")
+	put(2, "other", 1, "other")
+	put(1, "new", maxBytes, "old")
+	put(1, "larger", maxBytes+1, "larger")
+	if item := g.Next(); item != "new" {
+		t.Errorf("next is %q", item)
 	}
 
 	g = New[string](qos.Requirement{MaxRate: 1})
 	for key := range uint64(maxSeries) {
-		g.Put(0, key, "", 0)
+		put(key, "first", 0, "")
 	}
-	if g.Put(0, maxSeries, "", 0) || !g.Put(0, 0, "", 0) {
-		t.Error("the limit on series is not kept")
-	}
+	put(maxSeries, "one more", 0, "one more")
+	put(0, "second", 0, "first")
 }
 
 func TestTheLimitsHoldAndEachSeriesEndsWithItsNewest(t *testing.T) {
@@ -143,7 +146,8 @@ func TestTheLimitsHoldAndEachSeriesEndsWithItsNewest(t *testing.T) {
 				t.Fatalf("a series ends with %v, want %s", last[series], want)
 			}
 		}
-		if len(b.series) != 0 || b.bytes != 0 || b.Due() != event.Never {
+		b.put("z")
+		if len(b.series) > 1 || b.bytes != 0 || b.Due() != event.Never {
 			t.Fatalf("the idle gate keeps %d series and %d bytes", len(b.series), b.bytes)
 		}
 	})
