@@ -1,11 +1,9 @@
 package broker
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -14,84 +12,13 @@ import (
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
-	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/subject"
-	"github.com/weir-mesh/weir/internal/telemetry"
 	"github.com/weir-mesh/weir/qos"
 )
 
-// maxKnownSubjects bounds the subjects whose topic is remembered.
-const maxKnownSubjects = 1 << 16
-
 var errDraining = errors.New("the node is shutting down; publish to another, or wait for it to come back")
-
-// intake turns clients' messages into events.
-type intake struct {
-	topics  subject.Trie[*topic]
-	known   map[string]knownSubject
-	sampler telemetry.Sampler
-	rand    *rand.Rand
-}
-
-// knownSubject saves the work that is the same for every event on a subject.
-type knownSubject struct {
-	name  string
-	topic *topic
-	err   error
-}
-
-// topic is a Topic that is ready for use.
-type topic struct {
-	Topic
-	offer qos.Offer
-	// quality is nil unless it is computed from the data.
-	quality *filter.Program
-}
-
-var noTopic = newTopic(Topic{})
-
-// newTopic takes a Topic that has been checked.
-func newTopic(t Topic) *topic {
-	out := &topic{Topic: t, offer: qos.Offer{
-		Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede,
-		Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
-	}}
-	if t.Priority != nil {
-		out.offer.Priority = *t.Priority
-	}
-	if t.Quality != "" && out.offer.Set("quality", t.Quality) != nil {
-		out.quality, _ = filter.CompileNumber(t.Quality) // the check compiled it too
-	}
-	return out
-}
-
-func newIntake(topics []Topic, sampler telemetry.Sampler, random *rand.Rand) intake {
-	in := intake{known: map[string]knownSubject{}, sampler: sampler, rand: random}
-	for _, t := range topics {
-		in.topics.Add(t.Subject, newTopic(t))
-	}
-	return in
-}
-
-func (in *intake) lookUp(name []byte) knownSubject {
-	if s, ok := in.known[string(name)]; ok {
-		return s
-	}
-	s := knownSubject{name: string(name), topic: noTopic}
-	if s.err = subject.CheckLiteral(s.name); s.err != nil || staysLocal(s.name) {
-		return s // inboxes seldom come twice, and no topic is meant for them
-	}
-	if matches := in.topics.Match(s.name, nil); len(matches) > 0 {
-		s.topic = slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.Subject, b.Subject) })
-	}
-	if len(in.known) >= maxKnownSubjects {
-		clear(in.known)
-	}
-	in.known[s.name] = s
-	return s
-}
 
 // take handles a message from a client. NATS has given it to the plain
 // subscribers on this node already.
@@ -189,27 +116,6 @@ func (c *core) timeOf(data []byte, topic *topic, wall time.Time) int64 {
 			slog.String("topic", topic.Subject), slog.String("time-field", topic.TimeField))
 	}
 	return wall.UnixNano()
-}
-
-// sample returns nil for an event that is not traced.
-func (in *intake) sample(traceparent []byte, topic *topic) *event.Trace {
-	parent, sampled, hasParent := attrs.ParseTraceparent(traceparent)
-	share := in.sampler.Share
-	if topic.Trace != nil {
-		share = *topic.Trace
-	}
-	if !hasParent || topic.Trace == nil && !in.sampler.ParentBased {
-		sampled = share > 0 && in.rand.Float64() < share
-	}
-	if !sampled {
-		return nil
-	}
-	trace := parent
-	if !hasParent {
-		binary.BigEndian.PutUint64(trace.TraceID[:8], in.rand.Uint64()|1)
-		binary.BigEndian.PutUint64(trace.TraceID[8:], in.rand.Uint64())
-	}
-	return &trace
 }
 
 func (c *core) refuse(e *event.Event, err error) {

@@ -181,17 +181,3 @@ func (n *Node) exceeds(e *event.Event, bytesPerSecond int64) bool {
 	}
 	return !b.spend(n.now, time.Duration(float64(len(e.Body))/float64(bytesPerSecond)*float64(time.Second)), time.Second)
 }
-
-// bucket limits a rate. Each use costs a time, and it is full again when all that has passed.
-type bucket struct{ fullAt time.Duration }
-
-func (b *bucket) full(now time.Duration) bool { return b.fullAt <= now }
-
-// spend reports false, and costs nothing, if more than burst is owed already.
-func (b *bucket) spend(now, cost, burst time.Duration) bool {
-	if b.fullAt-now > burst {
-		return false
-	}
-	b.fullAt = max(b.fullAt, now) + cost
-	return true
-}

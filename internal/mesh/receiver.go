@@ -44,40 +44,10 @@ type receiver struct {
 	wake, lonely timer.Timer
 }
 
-// arrival is an event at its destination. It is counted once: when somebody
-// gets it, or else when the last stage lets it go.
-type arrival struct {
-	*event.Event
-	holders int
-	counted bool
-	// late says which subscription's bound it missed.
-	late string
-	// Unless it is withheld, why is the reason to drop it.
-	why      drop.Reason
-	withheld bool
-	hold     drop.Hold
-	detail   string
-}
-
 // waiter is an event within a receiver. Without an arrival it only fills a gap in the order.
 type waiter struct {
 	*arrival
 	from *sighting
-}
-
-func (a *arrival) withhold(why drop.Hold, detail string) {
-	a.withheld, a.hold, a.detail = true, why, detail
-}
-
-func (n *Node) release(a *arrival) {
-	if a.holders--; a.holders > 0 || a.counted {
-		return
-	}
-	if a.withheld && a.why == drop.None {
-		n.withheld(a.Event, a.hold, a.detail)
-	} else {
-		n.dropped(n.copyOf(a.Event, nil), "", cmp.Or(a.why, drop.Unsubscribed), a.detail)
-	}
 }
 
 func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver {
@@ -118,56 +88,6 @@ func (n *Node) closeReceiver(r *receiver) {
 	}
 	n.timers.Stop(&r.wake)
 	n.timers.Stop(&r.lonely)
-}
-
-// deliver takes an event that has reached one of its destinations. One from this node has no flow.
-func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
-	why := drop.None
-	if f != nil {
-		why = f.admit(n.now, t.Seq, e.Series()+uint64(t.Lane))
-	}
-	switch {
-	case why == drop.Duplicate && e.Twice:
-		n.tally.Redundant++
-		return
-	case why == drop.Overtaken && e.Twice:
-		why = drop.None // its publisher would rather have it late than lost
-	}
-	if why != drop.Duplicate && n.stale(e) {
-		why = drop.Expired
-	}
-	if why != drop.None && (why != drop.Overtaken || len(t.Ordered) == 0) {
-		n.dropped(n.copyOf(e, []event.Target{t}), "", why, "")
-		return
-	}
-	if len(t.Subscriptions)+len(t.Ordered) == 0 {
-		n.settle(&arrival{Event: e}, n.driver.Deliver(e, t.Queues))
-		return
-	}
-
-	a := &arrival{Event: e, holders: 1, why: why}
-	if why == drop.None {
-		if t.Plain || len(t.Queues) > 0 {
-			n.settle(a, n.driver.Deliver(e, t.Queues))
-		}
-		for _, id := range t.Subscriptions {
-			n.receive(n.own.receivers[id], a, 0)
-		}
-	}
-	for i, id := range t.Ordered {
-		n.receive(n.own.receivers[id], a, t.Ordinals[i])
-	}
-	n.release(a)
-}
-
-// settle counts what the driver made of an event.
-func (n *Node) settle(a *arrival, why drop.Reason) {
-	if why != drop.None {
-		n.dropped(n.copyOf(a.Event, nil), "", why, "")
-	} else if !a.counted {
-		n.delivered(a.Event, a.late)
-	}
-	a.counted = true
 }
 
 func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {

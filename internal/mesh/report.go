@@ -1,15 +1,11 @@
 package mesh
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/attrs"
-	"github.com/weir-mesh/weir/internal/drop"
-	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
@@ -163,50 +159,6 @@ func (n *Node) crowded(to *member) bool {
 	}
 	c := n.peers[to.route.path[0]].conn
 	return c == nil || c.link.Backlog() > crowdedBytes
-}
-
-type dropKey struct {
-	subscription, series uint64
-	why                  drop.Reason
-}
-
-// reportDrop is Rule_gd for what happens on the way: the subscriptions that an event was for hear of its loss.
-func (n *Node) reportDrop(c event.Copy, link string, why drop.Reason) {
-	for _, t := range c.Targets {
-		to := n.name()
-		if len(t.Path) > 0 {
-			to = t.Path[len(t.Path)-1]
-		}
-		for _, id := range slices.Concat(t.Subscriptions, t.Ordered) {
-			key := dropKey{id, c.Series(), why}
-			if at, ok := n.dropsTold[key]; ok && n.now-at < dropsEvery || !n.dropReports.spend(n.now, dropReportCost, dropReportBurst) {
-				continue
-			}
-			n.dropsTold[key] = n.now
-			found, _ := attrs.Read(c.Header, c.Body, new(qos.Offer)) // its offer was sound when it was taken
-			n.post(&wire.Routed{To: to, Kind: &wire.Routed_Report{Report: &wire.Report{
-				Binding: &wire.Binding{Subscription: id, Publisher: c.Publisher, Subject: c.Subject}, Source: n.sourceOf(c.Event, found.Source),
-				Rule: string(qos.GD), Cause: why.String(), Reason: n.dropReason(c, link, why),
-				DroppedOn: append(slices.Clip(c.Via), n.name()), Path: t.Path,
-			}}})
-		}
-	}
-}
-
-func (n *Node) dropReason(c event.Copy, link string, why drop.Reason) string {
-	where := "at node " + n.name()
-	if link != "" {
-		where += ", waiting for the link to " + link
-	}
-	switch {
-	case why == drop.Expired:
-		return fmt.Sprintf("events expire %s; their validity is %v", where, c.Validity.Round(time.Millisecond))
-	case why == drop.Shed && c.Excess:
-		return fmt.Sprintf("events are shed %s: the link is busy, and the publisher is over its bandwidth", where)
-	case why == drop.Shed:
-		return fmt.Sprintf("events of priority %d are shed %s: the queue is full", c.Priority, where)
-	}
-	return fmt.Sprintf("events are dropped as %v %s", why, where)
 }
 
 // post sends a routed QMEvent at the end of the call, when no queue or gate is being walked.
