@@ -120,7 +120,9 @@ func subscriptionOf(r api.SubRequest) (mesh.Subscription, error) {
 		err = identity.CheckName(r.Name)
 	}
 	if err == nil && r.Advise != "" {
-		err = subject.CheckLiteral(r.Advise)
+		if err = subject.CheckLiteral(r.Advise); err != nil {
+			err = fmt.Errorf("advise: %w", err)
+		}
 	}
 	return mesh.Subscription{Subject: r.Subject, Private: true, Name: r.Name, Need: need}, err
 }

@@ -20,6 +20,8 @@ const (
 	linkSubject = "w"
 	// writeBytes is what one turn may prepare for one write.
 	writeBytes = 128 << 10
+	// trickleEvery is well within the second after which a link counts as silent.
+	trickleEvery = 200 * time.Millisecond
 	// lingerFor is how long a closing connection waits for the other end to
 	// read the reason. Closing sooner could reset it unread.
 	lingerFor = time.Second
@@ -36,6 +38,9 @@ type connection struct {
 	wake    chan struct{}
 	// greeted is set once the other end's INFO or CONNECT has been read.
 	greeted bool
+	// partial is set if bytes have come since the last message, first or last reported at progressAt.
+	partial    bool
+	progressAt time.Time
 
 	// These need a turn.
 	conn *mesh.Conn
@@ -137,11 +142,27 @@ func (k *connection) write() error {
 }
 
 func (k *connection) read() error {
-	err := k.core.readAll(leaf.NewReader(k.socket, link.MaxMessageBytes), k.handle)
+	err := k.core.readAll(leaf.NewReader(k, link.MaxMessageBytes), k.handle)
 	if !k.greeted && errors.Is(err, io.EOF) {
 		return errNothingSaid
 	}
 	return describe(err)
+}
+
+// Read is the socket's, and tells the mesh when a message comes slowly. It is never called within a turn.
+func (k *connection) Read(p []byte) (int, error) {
+	// A second read with no message handled since the first is for the rest of one.
+	if k.partial && time.Since(k.progressAt) > trickleEvery {
+		k.progressAt = time.Now()
+		k.core.enter()
+		k.core.mesh.Trickling(k.core.now, k.conn)
+		k.core.leave()
+	}
+	n, err := k.socket.Read(p)
+	if !k.partial {
+		k.partial, k.progressAt = true, time.Now()
+	}
+	return n, err
 }
 
 // describe leaves out the port numbers, so that the same fault reads the same each time.
@@ -160,6 +181,7 @@ func describe(err error) error {
 
 func (k *connection) handle(op *leaf.Op) (events int, err error) {
 	c := k.core
+	k.partial = false
 	switch {
 	case !k.greeted:
 		k.greeted = true

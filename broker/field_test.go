@@ -60,6 +60,27 @@ func TestAThinLinkStaysUpUnderABacklog(t *testing.T) {
 	}
 }
 
+func TestALinkThatSlowsDownUnderALargeFrameIsNotSilent(t *testing.T) {
+	t.Parallel()
+	a, b, l := pair(t, netem.Shape{})
+	sub := b.subscribe("x")
+	eventually(t, "the link has grown used to speed", func() bool {
+		a.publish("x", noise(1<<20))
+		next(t, sub)
+		return a.linkTo("b").WindowBytes > 100_000
+	})
+	l.SetShape(netem.Shape{BitsPerSecond: 50e3})
+	sent, _ := l.Bytes()
+	a.publish("x", noise(200_000))
+	eventually(t, "three seconds' worth has crossed", func() bool {
+		now, _ := l.Bytes()
+		return now-sent > 20_000
+	})
+	if strings.Contains(a.log.String(), "link lost") {
+		t.Error("the link was taken for lost")
+	}
+}
+
 func TestALinkWithATwoSecondRoundTripComesUp(t *testing.T) {
 	t.Parallel()
 	a, b, _ := pair(t, netem.Shape{Delay: time.Second})

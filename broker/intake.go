@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +19,11 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-var errDraining = errors.New("the node is shutting down; publish to another, or wait for it to come back")
+var (
+	errDraining  = errors.New("the node is shutting down; publish to another, or wait for it to come back")
+	errExpired   = errors.New("its expirytime had passed when its node took it; check both clocks, or give a validity instead")
+	errOversized = fmt.Errorf("an event may hold %d bytes; send it in parts", api.MaxEventBytes)
+)
 
 // take handles a message from a client. NATS has given it to the plain
 // subscribers on this node already.
@@ -43,9 +48,6 @@ func (c *core) take(op *leaf.Op) {
 	switch {
 	case err != nil:
 		c.refuse(e, err)
-	case e.Validity < 0:
-		e.Validity = 0
-		c.mesh.Refuse(e, drop.Expired, "its expirytime had passed when its node took it")
 	case isAnswer:
 		c.mesh.Answer(e, &offer, back)
 	case !c.mesh.Publish(e, &offer) && e.Reply != "":
@@ -53,8 +55,7 @@ func (c *core) take(op *leaf.Op) {
 	}
 }
 
-// newEvent returns an event that the mesh has taken, even with an error. Its
-// Validity is negative if it has expired.
+// newEvent returns an event that the mesh has taken, even with an error.
 func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, error) {
 	payload := slices.Concat(op.Header, op.Body)
 	e := &event.Event{Subject: s.name, Reply: string(op.Reply), Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
@@ -65,7 +66,7 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 	if !offer.ExpiryTime.IsZero() {
 		const century = 100 * 365 * 24 * time.Hour
 		if left := min(offer.ExpiryTime.Sub(offer.Wall), century); left <= 0 {
-			e.Validity = -1
+			err = cmp.Or(err, errExpired)
 		} else if e.Validity == 0 || left < e.Validity {
 			e.Validity = left
 		}
@@ -97,8 +98,6 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 	return e, err
 }
 
-var errOversized = fmt.Errorf("an event may hold %d bytes; send it in parts", api.MaxEventBytes)
-
 func (c *core) qualityOf(e *event.Event, topic *topic) qos.Quality {
 	figure, err := topic.quality.Number(mesh.Input(e, c.name))
 	if err != nil {
@@ -125,6 +124,8 @@ func (c *core) refuse(e *event.Event, err error) {
 		why = drop.Unsupported
 	case errors.Is(err, errOversized):
 		why = drop.Oversized
+	case errors.Is(err, errExpired):
+		why = drop.Expired
 	case errors.Is(err, errDraining):
 		why = drop.Shutdown
 	}

@@ -30,7 +30,7 @@ func newUpCommand() *cobra.Command {
 		Use:   "up TOPOLOGY.csv",
 		Short: "Run a topology as real nodes on emulated links",
 		Long: `Run real nodes in one process, on free ports, joined by emulated links, until SIGTERM or Ctrl-C.
-Each row of the table is a link, with the columns a, b, delay_ms and optionally mbit. - is stdin.
+Each row of the table is a link, with the columns a, b, delay_ms and optionally mbit and cost. - is stdin.
 The nodes' addresses are printed once every link is up and every route is known.`,
 		Example: `  printf 'a,b,delay_ms,mbit\nfield,relay,2,\nrelay,control,20,10\n' > line.csv
   weir up line.csv`,

@@ -79,9 +79,12 @@ type Link struct {
 	ackAt      time.Duration // event.Never while no acknowledgement is owed
 	owedBytes  int
 	// roundTrip counts our acknowledgements too, so that they thin out if they crowd the link.
-	roundTrip time.Duration
-	qmEvent   []byte
-	decoder   decoder
+	roundTrip  time.Duration
+	qmEvent    []byte
+	decoder    decoder
+	trickledAt time.Duration
+	// trickling is set until the peer has been told.
+	trickling bool
 	parting   bool
 }
 
@@ -120,8 +123,14 @@ func (l *Link) Probe(now time.Duration) { l.probeAt = min(l.probeAt, now) }
 // Window tells what is known of the path.
 func (l *Link) Window() *window.Window { return l.window }
 
-// HeardAt is when the last message arrived.
-func (l *Link) HeardAt() time.Duration { return l.receivedAt }
+// Trickling says that part of a message has come, and the rest is slow to. The
+// peer is told, or a link that has slowed down under a large frame would seem silent.
+func (l *Link) Trickling(now time.Duration) {
+	l.trickledAt, l.trickling, l.ackAt = now, true, min(l.ackAt, now)
+}
+
+// HeardAt is when anything last arrived.
+func (l *Link) HeardAt() time.Duration { return max(l.receivedAt, l.trickledAt) }
 
 // Confirmed is when the latest frame that has been acknowledged was sent.
 func (l *Link) Confirmed() time.Duration { return l.flight.confirmed }

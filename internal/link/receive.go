@@ -44,6 +44,9 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	if err := l.readAck(now, frame); err != nil {
 		return err
 	}
+	if frame.Receiving {
+		l.flight.waitingSince = now
+	}
 	if needsAck(frame) {
 		l.owe(now, frame, len(message))
 	}

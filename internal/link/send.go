@@ -86,8 +86,9 @@ func (l *Link) wakeAt() time.Duration {
 func (l *Link) seal(now time.Duration, dst []byte, frame *wire.Frame, record sentFrame) []byte {
 	if l.told < l.received {
 		frame.Acked, frame.HeldUs = l.received, wire.Micros(now-l.receivedAt)
-		l.told, l.ackAt, l.owedBytes = l.received, event.Never, 0
 	}
+	frame.Receiving = l.trickling
+	l.told, l.ackAt, l.owedBytes, l.trickling = l.received, event.Never, 0, false
 	l.sent++
 	out := wire.Wrap(dst, l.options.Source, l.sent, frame)
 	size := len(out) - len(dst) + framingBytes

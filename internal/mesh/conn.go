@@ -123,6 +123,13 @@ func (n *Node) Receive(now time.Duration, c *Conn, message []byte) (events int) 
 	return len(n.inbox.Events)
 }
 
+// Trickling reports that part of a message has come on a connection, a while after the one before.
+func (n *Node) Trickling(now time.Duration, c *Conn) {
+	n.now = now
+	c.link.Trickling(now)
+	n.wake(c)
+}
+
 // Disconnect reports that a connection broke. It returns the first reason
 // that the connection had to end, which may be an earlier one.
 func (n *Node) Disconnect(now time.Duration, c *Conn, cause error) error {

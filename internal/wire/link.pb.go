@@ -43,7 +43,10 @@ type Frame struct {
 	Batch []byte `protobuf:"bytes,7,opt,name=batch,proto3" json:"batch,omitempty"`
 	Zstd  bool   `protobuf:"varint,8,opt,name=zstd,proto3" json:"zstd,omitempty"`
 	// Fills a probe that measures the link's rate.
-	Padding       []byte `protobuf:"bytes,9,opt,name=padding,proto3" json:"padding,omitempty"`
+	Padding []byte `protobuf:"bytes,9,opt,name=padding,proto3" json:"padding,omitempty"`
+	// The next frame is arriving, but slowly. The link is alive, though nothing
+	// more can be acknowledged yet.
+	Receiving     bool `protobuf:"varint,10,opt,name=receiving,proto3" json:"receiving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +142,13 @@ func (x *Frame) GetPadding() []byte {
 		return x.Padding
 	}
 	return nil
+}
+
+func (x *Frame) GetReceiving() bool {
+	if x != nil {
+		return x.Receiving
+	}
+	return false
 }
 
 type Batch struct {
@@ -659,7 +669,7 @@ var File_link_proto protoreflect.FileDescriptor
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\tweir.link\"\xd8\x01\n" +
+	"link.proto\x12\tweir.link\"\xf6\x01\n" +
 	"\x05Frame\x12\x17\n" +
 	"\asent_us\x18\x01 \x01(\x04R\x06sentUs\x12\x14\n" +
 	"\x05acked\x18\x02 \x01(\x04R\x05acked\x12\x17\n" +
@@ -669,7 +679,9 @@ const file_link_proto_rawDesc = "" +
 	"\x04more\x18\x06 \x01(\bR\x04more\x12\x14\n" +
 	"\x05batch\x18\a \x01(\fR\x05batch\x12\x12\n" +
 	"\x04zstd\x18\b \x01(\bR\x04zstd\x12\x18\n" +
-	"\apadding\x18\t \x01(\fR\apadding\"5\n" +
+	"\apadding\x18\t \x01(\fR\apadding\x12\x1c\n" +
+	"\treceiving\x18\n" +
+	" \x01(\bR\treceiving\"5\n" +
 	"\x05Batch\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xe5\x04\n" +
 	"\tDataEvent\x12\x12\n" +
