@@ -40,7 +40,7 @@ func TestAlarmsPassBulkOnAnyLink(t *testing.T) {
 			s := newSim(t, c.path)
 			warmUp := 3 * time.Second
 			if c.path.bitsPerSecond*c.path.delay.Seconds() > 1e6 {
-				warmUp = 10 * time.Second
+				warmUp = 15 * time.Second
 			}
 			s.overload(warmUp, c.alarmEvery, s.a)
 			s.overload(25*time.Second, c.alarmEvery, s.a).check(t, allowance(c.path), c.share)
@@ -119,6 +119,33 @@ func TestHiccupsAreNotTakenForAQueue(t *testing.T) {
 		}
 		if t.Logf("bulk %.1f%%", 100*carried/open); carried/open < 0.85 {
 			t.Errorf("want the link at least 85%% full between hiccups")
+		}
+	}
+}
+
+// A shaper that allows bursts hides the queue until the allowance is used up.
+func TestAlarmsPassBulkThroughATokenBucket(t *testing.T) {
+	for _, burst := range []float64{16 << 10, 64 << 10, 256 << 10} {
+		p := uplink
+		p.burstBytes = burst
+		s := newSim(t, p)
+		first := s.overload(2*time.Second, alarmEvery, s.a)
+		first.p99 = first.worst
+		first.check(t, 60*ms+time.Duration(8*burst/p.bitsPerSecond*float64(time.Second)), 0.8)
+		s.overload(25*time.Second, alarmEvery, s.a).check(t, 45*ms, 0.9)
+	}
+}
+
+// What is in flight when the rate falls must drain, and nothing may be added to it.
+func TestAlarmsRecoverSoonFromAnyFallInRate(t *testing.T) {
+	for _, rate := range []float64{1e6, 256e3} {
+		for phase := range 12 {
+			s := newSim(t, uplink)
+			s.overload(2*time.Second+time.Duration(phase)*830*ms, alarmEvery, s.a)
+			inFlight := time.Duration(float64(8*s.a.window.Bytes()) / rate * float64(time.Second))
+			s.a.out.bitsPerSecond = rate
+			s.overload(inFlight*5/4+500*ms, alarmEvery, s.a)
+			s.overload(5*time.Second, alarmEvery, s.a).check(t, 2*allowance(s.a.out), 0.65)
 		}
 	}
 }

@@ -15,7 +15,9 @@ import (
 type path struct {
 	bitsPerSecond float64
 	delay, jitter time.Duration
-	stalled       bool
+	// burstBytes may pass at once after a pause, as through a token bucket.
+	burstBytes float64
+	stalled    bool
 
 	fifo   []packet
 	credit float64 // bytes
@@ -117,7 +119,7 @@ func (s *sim) carry(from, to *end) {
 		p.flying, p.fifo = append(p.flying, packet{p.fifo[0].message, at}), p.fifo[1:]
 	}
 	if len(p.fifo) == 0 {
-		p.credit = 0
+		p.credit = min(p.credit, p.burstBytes)
 	}
 	var in Inbox
 	for ; len(p.flying) > 0 && p.flying[0].at <= s.now; p.flying = p.flying[1:] {

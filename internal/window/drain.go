@@ -9,7 +9,7 @@ const (
 	drainEveryRounds = 50
 	// stubbornRounds of a long queue, though the pace falls, suggest that
 	// the delay is not ours. A queue of our own is gone sooner.
-	stubbornRounds = 5
+	stubbornRounds = 4
 	// So does a queue at a rate that has fallen to fallenShare.
 	fallenShare = 0.9
 	// drainShare is the pace and the window during a drain.
@@ -21,6 +21,8 @@ const (
 // that another sender keeps, would lower the pace for ever.
 type drain struct {
 	active bool
+	// deep is set while it sends one frame at a time, to be sure of a delay that has risen.
+	deep bool
 	// last is when the previous one ended.
 	last time.Duration
 	// again is set if that one still found a queue to remove.
@@ -48,9 +50,16 @@ func (w *Window) considerDrain(now, queued, aim time.Duration) {
 	d.active, d.highRounds, d.sum, d.samples = true, 0, 0, 0
 }
 
+func (w *Window) drainBytes() int {
+	if w.drain.deep {
+		return 1
+	}
+	return int(max(drainShare*w.pace*w.unqueued.Seconds(), 1))
+}
+
 func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Duration) {
 	d := &w.drain
-	if !s.drained || s.At <= d.last {
+	if !s.drained || s.At <= d.last || d.deep && !s.alone {
 		return
 	}
 	if d.samples == 0 {
@@ -58,15 +67,21 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 	}
 	d.sum += forward - w.queue.base
 	d.samples++
-	if s.At-d.firstSent < w.smoothed/4 {
+	if s.At-d.firstSent < w.smoothed/4 && !d.deep || d.samples < 2 && d.deep {
 		return
 	}
 	rise, aim := d.sum/time.Duration(d.samples), w.aim()
+	if rise > 2*aim && !d.deep { // or was the pace still too high to empty the queue?
+		d.deep, d.sum, d.samples = true, 0, 0
+		return
+	}
 	w.queue.base += rise
 	w.queue.smoothed = 0
-	if rise > aim-w.slack()/2 { // more than a frame's own sending explains
-		w.pace = max(w.pace, d.bestRate) // we slowed down for nothing
+	if rise > aim-w.slack()/2 && w.pace < d.bestRate { // more than a frame's own sending explains
+		w.pace, w.clearRounds = min(2*w.pace, d.bestRate), 0 // we slowed down for nothing
+		if rise > 2*aim && w.pace < d.bestRate {
+			w.clearRounds = fastest
+		}
 	}
-	d.active, d.last, d.bestRate = false, now, 0
-	d.again = !d.again && rise > 2*aim || rise < -aim/2
+	*d = drain{last: now, again: rise < -aim/2}
 }

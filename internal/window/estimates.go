@@ -122,6 +122,8 @@ func (c *capacity) add(last, first mark, full bool) {
 		c.rate += (rate - c.rate) / 4
 	case full:
 		c.rate, c.known = rate, true
+	case c.known && rate < 2*c.rate: // it may be a shaper's burst
+		c.rate += max(rate-c.rate, 0) / 3
 	default:
 		c.rate = max(c.rate, rate)
 	}

@@ -4,8 +4,8 @@ import "time"
 
 const (
 	// trialSpan, or a round trip if that is longer, is what a rate is measured
-	// over. It outlasts the burst that a shaper allows.
-	trialSpan     = 150 * time.Millisecond
+	// over. Two in a row must agree, to outlast the burst that a shaper allows.
+	trialSpan     = 250 * time.Millisecond
 	maxTrialSpans = 25
 	// A trial offers trialPace times its goal, and ends early at trialEnough times.
 	trialPace   = 1.6
@@ -23,14 +23,16 @@ type trial struct {
 	previous float64
 	// measured is the result of the last trial, or of the last long spell under load.
 	measured  float64
-	fullSince mark
+	busySince mark
+	// queuedRounds counts those since then with a queue, less those without.
+	queuedRounds int
 }
 
 // Try starts a trial of a rate in bytes a second. While TrialPace is not zero,
 // the caller offers at least that much.
 func (w *Window) Try(now time.Duration, goal float64) {
 	w.trial = trial{goal: goal, began: now, measured: w.trial.measured}
-	w.clearRounds, w.capacity.known = len(growth)-1, false
+	w.clearRounds, w.capacity.known = fastest, false
 }
 
 // TrialPace is in bytes a second, and zero if no trial is running.
@@ -53,22 +55,27 @@ func (w *Window) watchTrial() {
 	}
 	rate := w.acked.rateSince(t.from)
 	t.spans++
-	levelled := w.capacity.known && t.spans > 2 && rate < 1.1*t.previous
-	if rate >= trialEnough*t.goal || levelled || t.spans == maxTrialSpans {
-		t.goal, t.measured = 0, rate
-		if levelled {
-			t.measured = max(rate, t.previous)
-		}
+	levelled := w.capacity.known && t.spans > 2 && rate < 1.1*t.previous && t.previous < 1.2*rate
+	if min(rate, t.previous) >= trialEnough*t.goal || levelled || t.spans == maxTrialSpans {
+		t.goal, t.measured = 0, (rate+t.previous)/2
 	}
 	t.from, t.previous = w.acked, rate
 }
 
-// watchLoad measures a link that its own traffic fills.
-func (t *trial) watchLoad(last mark, full bool) {
-	switch {
-	case !full:
-		t.fullSince = last
-	case last.received-t.fullSince.received >= sustained && t.fullSince.bytes > 0:
-		t.measured, t.fullSince = last.rateSince(t.fullSince), last
+// watchLoad measures a link that has had more to send than it could for a
+// while, and a queue in most rounds.
+func (t *trial) watchLoad(last mark, idleAt time.Duration, queued bool) {
+	if idleAt >= t.busySince.sent {
+		t.busySince, t.queuedRounds = last, 0
+		return
+	}
+	if t.queuedRounds--; queued {
+		t.queuedRounds += 2
+	}
+	if last.received-t.busySince.received >= sustained {
+		if t.queuedRounds > 0 {
+			t.measured = last.rateSince(t.busySince)
+		}
+		t.busySince, t.queuedRounds = last, 0
 	}
 }

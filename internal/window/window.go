@@ -29,19 +29,11 @@ const (
 
 	// headroom is the window over what the pace needs.
 	headroom = 1.25
-	// correctOver is the round trips in which the pace would set the queue right.
-	// With fewer than two, the delay of the feedback makes it swing.
-	correctOver = 2
-	// maxCut bounds how far one round trip lowers the pace.
-	maxCut = 8
-	// doubtfulGain bounds it for a queue that may not be ours.
-	doubtfulGain = 0.85
+	// After a pause of forgetAfter the window starts small, as the link may have changed.
+	forgetAfter = time.Second
 	// timerSlack is how far ahead of its pace the link may run. Timers are no finer.
 	timerSlack = time.Millisecond
 )
-
-// growth is the pace's least gain for each round trip after so many rounds without a queue.
-var growth = [...]float64{1, 1, 1.25, 1.5, 2}
 
 // Stamp is the state under which a frame was sent. It comes back in the frame's Sample.
 type Stamp struct {
@@ -51,6 +43,8 @@ type Stamp struct {
 	after mark
 	// drained is set if it was sent to measure the delay without a queue.
 	drained bool
+	// alone is set if nothing else was in flight.
+	alone bool
 }
 
 // mark is a point in the stream of acknowledged bytes.
@@ -95,13 +89,14 @@ type Window struct {
 	// clearRounds counts the rounds in a row that found no queue.
 	clearRounds int
 	drain       drain
+	jam         jam
 	capacity    capacity
 	trial       trial
 }
 
 // New returns the window of a link that nothing is known about.
 func New() *Window {
-	return &Window{limitedAt: -1, clearRounds: len(growth) - 1}
+	return &Window{limitedAt: -1, clearRounds: fastest}
 }
 
 // Bytes is what may be in flight.
@@ -110,14 +105,17 @@ func (w *Window) Bytes() int {
 	case w.pace == 0:
 		return initialBytes
 	case w.drain.active:
-		return int(max(drainShare*w.pace*w.unqueued.Seconds(), 1))
+		return w.drainBytes()
 	}
 	needed := w.pace * (w.unqueued + w.aim()).Seconds()
-	if growth[w.clearRounds] < headroom { // else the pace is ahead already
+	if w.boost() < headroom && w.pace < headroom*w.capacity.rate { // else the pace is ahead already
 		needed *= headroom
 	}
-	return int(min(needed, float64(8*initialBytes+3*w.proven), maxBytes))
+	return int(min(needed, float64(w.ceiling())))
 }
+
+// ceiling keeps a pace that has never been tried for long from filling a buffer.
+func (w *Window) ceiling() int64 { return min(8*initialBytes+3*w.proven, maxBytes) }
 
 // InFlight is what has been sent and not acknowledged.
 func (w *Window) InFlight() int { return w.inFlight }
@@ -139,8 +137,11 @@ func (w *Window) BytesPerSecond() (rate float64, known bool) {
 
 // PieceBytes is the size of a frame that is short beside the link's delay.
 func (w *Window) PieceBytes() int {
+	if w.drain.deep {
+		return minPieceBytes
+	}
 	least := max(min(w.pace*packetSlacks*w.slack().Seconds(), packetBytes), minPieceBytes)
-	return int(min(max(w.pace*w.slack().Seconds()/3, least), MaxPieceBytes))
+	return int(min(max(min(w.pace*w.slack().Seconds()/3, float64(w.ceiling())/4), least), MaxPieceBytes))
 }
 
 // Transit estimates how long n bytes sent now would take to arrive.
@@ -179,9 +180,12 @@ func (w *Window) Idle(now time.Duration) { w.idleAt = now }
 
 // Sent records a frame of n bytes that will be acknowledged.
 func (w *Window) Sent(now time.Duration, n int) Stamp {
-	stamp := Stamp{At: now, pace: w.pace, after: w.acked, drained: w.drain.active && w.inFlight < w.Bytes()}
+	stamp := Stamp{At: now, pace: w.pace, after: w.acked, alone: w.inFlight == 0, drained: w.drain.active && w.inFlight < w.Bytes()}
 	if w.inFlight == 0 {
 		w.nextSend = min(w.nextSend, now)
+		if now-w.acked.sent > w.smoothed+forgetAfter {
+			w.proven = 0
+		}
 	}
 	w.inFlight += n
 	if w.pace == 0 {
@@ -226,7 +230,8 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
 
 	limited := w.limitedAt >= s.At
-	switch {
+	switch outdated := w.watchJam(now, s, queued); {
+	case outdated:
 	case w.drain.active:
 		w.measureDrained(now, s, forward)
 	case s.At > w.drain.last && (limited || queued > 2*w.aim() && w.inFlight > w.Bytes()/2):
@@ -239,59 +244,24 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	w.watchTrial()
 }
 
-// steer moves the pace towards the one that would bring the queue to the aim.
-func (w *Window) steer(s Sample, queued, elapsed time.Duration) {
-	aim := w.aim()
-	arriving := min(w.acked.rateSince(s.after), 2*s.pace)
-	if w.queue.smoothed > aim*3/4 {
-		if growth[w.clearRounds] > 1 {
-			w.pace = min(w.pace, max(s.pace, arriving)) // what it has grown since is too much
-		}
-		w.clearRounds = 0
-	}
-	rate := max(arriving, s.pace)
-	gain := min(1+float64(aim-queued)/float64(correctOver*max(elapsed, aim)), 1.5)
-	// Only a queue that stands is surely ours. One that comes and goes may be a
-	// hiccup on the way, so it never takes the pace far below the link's rate.
-	switch standing := min(w.round.standing()-w.queue.base, queued); {
-	case !w.capacity.known && queued >= aim/2, standing >= aim/2 && queued < 2*aim, standing > aim:
-		if w.idleAt < s.after.sent || queued > 4*aim && w.idleAt < s.At {
-			rate = max(arriving, s.pace/maxCut) // the link was busy, so this is its own rate
-		}
-	case queued >= aim/2:
-		rate, gain = min(rate, max(arriving, w.capacity.rate)), max(gain, doubtfulGain)
-		if gain < 1 && (rate*gain > w.pace || rate*gain < doubtfulGain*w.capacity.rate) {
-			return
-		}
-	}
-	want, weight := rate*gain, min(1, 4*float64(s.Bytes)/float64(w.acked.bytes-s.after.bytes))
-	if boost := growth[w.clearRounds]; boost > 1 && queued < aim*3/4 {
-		want, weight = max(want, s.pace*boost), 1
-	}
-	if want > w.pace && arriving < s.pace/4 {
-		return // a pace that is not used has not been tested
-	}
-	w.pace = max(w.pace+(want-w.pace)*weight, minPace)
-}
-
 func (w *Window) endRound(now time.Duration) {
 	r, aim := &w.round, w.aim()
 	w.queue.lower(r.meanForward())
 	queued := r.meanForward() - w.queue.base
-	steady := r.limited && !w.drain.active && r.after.sent > w.drain.last
+	steady := r.limited && !w.drain.active && r.after.sent > max(w.drain.last, w.jam.cutAt)
 	if r.after.sent < w.acked.sent {
 		full := steady && w.idleAt < r.after.sent && r.standing()-w.queue.base >= aim/2
 		w.capacity.add(w.acked, r.after, full)
-		w.trial.watchLoad(w.acked, full)
+		w.trial.watchLoad(w.acked, w.idleAt, queued >= aim/2)
 	}
 	if steady {
 		switch {
 		case queued >= aim/2:
 			w.clearRounds = 0
 		case w.pace < w.capacity.rate/2: // as after a stall
-			w.clearRounds = len(growth) - 1
+			w.clearRounds = fastest
 		default:
-			w.clearRounds = min(w.clearRounds+1, len(growth)-1)
+			w.clearRounds = min(w.clearRounds+1, fastest)
 		}
 		w.considerDrain(now, queued, aim)
 	}
