@@ -36,6 +36,9 @@ func RulePS(offer Offer, need Requirement, path Path, event Facts) Verdict {
 		return reject(PS, "min-quality", "its quality is %v, but min-quality is %v", offer.Quality, need.MinQuality)
 	case path.Bandwidth < need.MinBandwidth:
 		return reject(PS, "min-bandwidth", "the path's bandwidth is %s, but min-bandwidth is %s", rate(path.Bandwidth), rate(need.MinBandwidth))
+	case need.MaxLatency > 0 && path.Delay > need.MaxLatency && need.MinBandwidth > 0:
+		return reject(PS, "max-latency", "the path's latency is %v, but max-latency is %v, and no faster path has the min-bandwidth of %s",
+			brief(path.Delay), need.MaxLatency, rate(need.MinBandwidth))
 	case need.MaxLatency > 0 && path.Delay > need.MaxLatency:
 		return reject(PS, "max-latency", "the path's latency is %v, but max-latency is %v", brief(path.Delay), need.MaxLatency)
 	case need.MaxAge > 0 && event.Age+path.Delay > need.MaxAge:

@@ -12,5 +12,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// Once the first signal has asked for a clean end, the next one kills.
 	context.AfterFunc(ctx, stop)
-	os.Exit(execute(ctx, newRootCommand()))
+	root := newRootCommand()
+	root.SetArgs(joinSupersede(os.Args[1:]))
+	os.Exit(execute(ctx, root))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -57,6 +58,9 @@ func runPub(cmd *cobra.Command, flags *pubFlags, args []string) error {
 	}
 	if err := flags.check(cmd.Flags(), hasData); err != nil {
 		return usageError(err)
+	}
+	if flags.endless = flags.log.Follow; hasData && flags.rate > 0 && !flags.dryRun && !cmd.Flags().Changed("count") {
+		flags.endless, flags.count = true, math.MaxInt
 	}
 	template, err := flags.template(cmd.Flags(), subj)
 	if err != nil {
@@ -129,7 +133,7 @@ func publish(cmd *cobra.Command, flags *pubFlags, f *feed.Feed, items feed.Items
 // pubResult gives the end of a feed its exit code.
 func pubResult(f *feed.Feed, flags *pubFlags, err error) error {
 	switch {
-	case errors.Is(err, context.Canceled) && !flags.log.Follow: // which has no other end
+	case errors.Is(err, context.Canceled) && !flags.endless:
 		return fmt.Errorf("interrupted before the end of the input, after %d events", f.Sent())
 	case errors.Is(err, sensorlog.ErrInput), errors.Is(err, natsevent.ErrInvalid), errors.Is(err, feed.ErrNoTime):
 		return usageError(err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -42,6 +43,8 @@ type pubFlags struct {
 	rate, speed   float64
 	sign          string
 	trace, dryRun bool
+	// endless is set if only a signal ends the input.
+	endless bool
 
 	csv     string
 	split   bool
@@ -52,7 +55,7 @@ type pubFlags struct {
 func (p *pubFlags) register(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.IntVar(&p.count, "count", 1, "send DATA `N` times")
+	f.IntVar(&p.count, "count", 1, "send DATA `N` times (with --rate, until interrupted)")
 	f.Float64Var(&p.rate, "rate", 0, "send `N` events a second")
 	f.BoolVar(&p.trace, "trace", false, "sample every event, for 'weir trace' and for a collector")
 	f.BoolVar(&p.dryRun, "dry-run", false, "print the events as 'weir sub --json' would, with no node")
@@ -140,4 +143,14 @@ func (p *pubFlags) template(f *pflag.FlagSet, subject string) (*feed.Template, e
 		return nil, errors.New("each row of --csv has an id of its own; leave --id out")
 	}
 	return t, nil
+}
+
+// joinSupersede lets --supersede take its value after a space, as the other
+// attributes' flags do. A switch would leave that value to be taken for DATA.
+func joinSupersede(args []string) []string {
+	i := slices.Index(args, "--supersede")
+	if i < 0 || i+1 == len(args) || args[i+1] != "true" && args[i+1] != "false" || slices.Contains(args[:i], "--") {
+		return args
+	}
+	return slices.Concat(args[:i], []string{"--supersede=" + args[i+1]}, args[i+2:])
 }

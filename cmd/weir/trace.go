@@ -62,7 +62,7 @@ func runTrace(cmd *cobra.Command, flags *traceFlags, pattern string) error {
 		}
 	}
 	if len(reply.Unanswered) > 0 {
-		printWarning(cmd.ErrOrStderr(), "no answer in time from "+strings.Join(reply.Unanswered, ", ")+"; events that ended there are not shown")
+		printWarning(cmd.ErrOrStderr(), "out of reach, or slow to answer: "+strings.Join(reply.Unanswered, ", ")+"; events that ended there are not shown")
 	}
 	if len(reply.Events) == 0 {
 		printWarning(cmd.ErrOrStderr(), "no sampled, late or dropped events on "+pattern+

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/thin"
 	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -98,6 +99,9 @@ func (n *Node) newSender(s *subscription) *sender {
 func thinned(need qos.Requirement) qos.Verdict {
 	var limits []string
 	values := need.Values()
+	if need.MaxBandwidth > 0 {
+		values["max-bandwidth"] = units.FormatSize(need.MaxBandwidth) + "/s"
+	}
 	for _, name := range [...]string{"every", "max-rate", "max-bandwidth"} {
 		if values[name] != "" {
 			limits = append(limits, name+" "+values[name])

@@ -49,7 +49,7 @@ func (n *Node) receiveOwnName(r *wire.Record) {
 
 func (n *Node) standAside() {
 	n.clash = clash{
-		err:        nameTaken(n.name(), "another node in the mesh had it first, so this one keeps off it for "+standAsideFor.String()),
+		err:        nameTaken(n.name(), "another node in the mesh had it first, so this one has closed its links, and will try again in a minute"),
 		asideUntil: n.now + standAsideFor,
 	}
 	n.config.Log.Error("name clash", "error", n.clash.err)

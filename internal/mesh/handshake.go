@@ -3,6 +3,7 @@ package mesh
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -92,9 +93,17 @@ func (n *Node) judge(c *Conn) {
 	case present.hello.Instance == c.hello.Instance:
 		n.hangUp(c, wire.Close_CAUSE_REDUNDANT, ErrRedundant)
 	default:
-		detail := fmt.Sprintf("node %q is linked to one at %s, and refuses the one at %s", n.name(), present.address, c.address)
+		detail := fmt.Sprintf("node %q is linked to one at %s, and refuses the one at %s", n.name(), host(present.address), host(c.address))
 		n.hangUp(c, wire.Close_CAUSE_ERROR, nameTaken(c.Peer(), detail))
 	}
+}
+
+// host leaves out the port, which changes with every try.
+func host(address string) string {
+	if colon := strings.LastIndexByte(address, ':'); colon > 0 {
+		return address[:colon]
+	}
+	return address
 }
 
 // proceed sends our Accept.

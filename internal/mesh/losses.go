@@ -17,8 +17,8 @@ type dropKey struct {
 	why                  drop.Reason
 }
 
-// reportDrop is Rule_gd for what happens on the way: the subscriptions that an event was for hear of its loss.
-func (n *Node) reportDrop(c event.Copy, link string, why drop.Reason) {
+// reportLoss is Rule_gd for what befalls one event: the subscriptions that it was for hear of it.
+func (n *Node) reportLoss(c event.Copy, why drop.Reason, reason func() string) {
 	for _, t := range c.Targets {
 		to := n.name()
 		if len(t.Path) > 0 {
@@ -33,7 +33,7 @@ func (n *Node) reportDrop(c event.Copy, link string, why drop.Reason) {
 			found, _ := attrs.Read(c.Header, c.Body, new(qos.Offer)) // its offer was sound when it was taken
 			n.post(&wire.Routed{To: to, Kind: &wire.Routed_Report{Report: &wire.Report{
 				Binding: &wire.Binding{Subscription: id, Publisher: c.Publisher, Subject: c.Subject}, Source: n.sourceOf(c.Event, found.Source),
-				Rule: string(qos.GD), Cause: why.String(), Reason: n.dropReason(c, link, why),
+				Rule: string(qos.GD), Cause: why.String(), Reason: reason(),
 				DroppedOn: append(slices.Clip(c.Via), n.name()), Path: t.Path,
 			}}})
 		}

@@ -100,12 +100,12 @@ func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) 
 		return
 	}
 	n.tally.dropped[why]++
-	if why == drop.Expired && n.now <= c.Expires() {
+	if why == drop.Expired && detail == "" && n.now <= c.Expires() {
 		detail = "it could not have arrived within its validity of " + c.Validity.String()
 	}
 	n.report(Stay{Copy: c, To: to, Ended: n.now, Outcome: api.OutcomeDropped, Reason: why.String(), Detail: detail})
 	if why == drop.Expired || why == drop.Shed || why == drop.Overtaken {
-		n.reportDrop(c, to, why)
+		n.reportLoss(c, why, func() string { return n.dropReason(c, to, why) })
 	}
 }
 

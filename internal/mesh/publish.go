@@ -32,9 +32,20 @@ func (n *Node) Take(now time.Duration, e *event.Event, giveID bool) {
 	n.tally.Taken++
 }
 
-// Refuse counts an event that was taken, but may go nowhere.
+// Refuse counts an event that was taken, but may go nowhere, and tells those who would have got it.
 func (n *Node) Refuse(e *event.Event, why drop.Reason, detail string) {
+	n.refresh()
 	n.dropped(n.copyOf(e, nil), "", why, detail)
+	for _, d := range n.planFor(e.Subject).destinations {
+		route := event.Route{Path: d.route.Path, Subscriptions: slices.Clip(d.route.Subscriptions)}
+		for _, s := range d.demanding {
+			route.Subscriptions = append(route.Subscriptions, s.Id)
+		}
+		n.reportLoss(event.Copy{Event: e, Targets: []event.Target{{Route: &route}}}, why, func() string {
+			return "node " + n.name() + " refuses its events: " + detail
+		})
+	}
+	n.flushPost()
 }
 
 // Wanted reports whether a subject has subscribers that NATS serves on this

@@ -137,10 +137,11 @@ func (n *Node) inTime(r *receiver, s *sighting, a *arrival) bool {
 	}
 	s.late++
 	a.late = fmt.Sprintf("an event took %v, but %s is %v", latency.Round(100*time.Microsecond), flag, bound)
-	n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: flag, Reason: a.late})
+	reason := a.late
 	if tooLate {
-		a.why, a.detail = drop.Late, a.late
+		a.why, a.detail, reason = drop.Late, a.late, reason+", so it was dropped"
 	}
+	n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: flag, Reason: reason})
 	return !tooLate
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -183,6 +184,18 @@ func TestWhyExplainsWhatIsHeldBack(t *testing.T) {
 		if delivers := strings.HasPrefix(sub.why(), "a delivering"); delivers != (len(sub.got()) == 1) || !delivers && len(sub.advised) != 1 {
 			t.Errorf("%v: %d events came with the advice %v, and why says %s", c.flags, len(sub.got()), sub.advised, sub.why())
 		}
+	}
+}
+
+func TestWhyExplainsEventsThatTheirNodeRefuses(t *testing.T) {
+	w, a, b, _ := twoNodes(t, 10*ms)
+	simple, demanding := b.require("x"), b.require("*", "max-rate", "1")
+	e := &event.Event{Subject: "x"}
+	a.Take(a.clock(), e, true)
+	a.Refuse(e, drop.Malformed, "priority is high")
+	w.run(time.Second)
+	for _, c := range []*client{simple, demanding} {
+		c.explains(t, "a rejected gd malformed [a b]: node a refuses its events: priority is high")
 	}
 }
 

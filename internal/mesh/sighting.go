@@ -133,6 +133,9 @@ func (n *Node) receiveReport(from string, report *wire.Report) {
 		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: report.Cause, Reason: report.Reason})
 		return
 	}
+	if s.report != nil && (s.report.State != report.State || !slices.Equal(s.report.Path, report.Path)) {
+		s.troubledAt = longAgo // that was under other conditions
+	}
 	if s.report == nil || s.report.State != report.State || report.Muted {
 		s.missed, s.arrivedAt = false, n.now
 	}

@@ -102,9 +102,13 @@ func (n *Node) advise(s *sighting) {
 }
 
 func (n *Node) noPublisher(r *receiver) api.Verdict {
+	since := "in the last hour"
+	if age := n.now - r.openedAt; age < rememberPublishers {
+		since = "since the subscription began, " + age.Round(100*time.Millisecond).String() + " ago"
+	}
 	v := api.Verdict{
 		Subject: r.Subject, State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "no-publisher", Path: []string{},
-		Reason: fmt.Sprintf("no publisher has sent on %s in the last %v", r.Subject, min(n.now-r.openedAt, rememberPublishers).Round(time.Second)),
+		Reason: fmt.Sprintf("no publisher has sent on %s %s", r.Subject, since),
 	}
 	var lost []string
 	for _, m := range n.sortedMembers() {

@@ -266,7 +266,7 @@ func (q *Queue) Extract(match func(event.Copy) bool) []event.Copy {
 // Load is what waits at one priority.
 type Load struct {
 	Events, Bytes int
-	// Since is when the oldest of them was queued.
+	// Since is when the oldest of them began to wait.
 	Since time.Duration
 }
 
@@ -277,8 +277,9 @@ func (q *Queue) Load(priority int) Load {
 		if c.level/ranks != priority || c.oldest == nil {
 			continue
 		}
-		if load.Events == 0 || c.oldest.queued < load.Since {
-			load.Since = c.oldest.queued
+		// One that was moved here from another queue has waited since it came to the node.
+		if since := min(c.oldest.queued, c.oldest.Arrived); load.Events == 0 || since < load.Since {
+			load.Since = since
 		}
 		load.Events += c.load.Events
 		load.Bytes += c.load.Bytes

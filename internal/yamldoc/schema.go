@@ -102,7 +102,12 @@ func (s *Schema) faults(doc *Node, failure *jsonschema.ValidationError) []fault 
 func unknownKey(key string, known []string) string {
 	fold := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	folded := fold(strings.ToLower(fmt.Sprintf("%.64s", key)))
-	distance := func(candidate string) int { return levenshtein.ComputeDistance(folded, fold(candidate)) }
+	distance := func(candidate string) int {
+		if len(folded) >= 3 && folded != fold(candidate) && strings.HasPrefix(fold(candidate), folded) {
+			return 1 // an abbreviation
+		}
+		return levenshtein.ComputeDistance(folded, fold(candidate))
+	}
 	if len(known) > 0 {
 		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 		if distance(nearest) <= max(2, len(nearest)/3) {
