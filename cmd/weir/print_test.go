@@ -34,7 +34,7 @@ func TestStatusTables(t *testing.T) {
 		Events:   api.Events{Redundant: 5},
 		Links: []api.Link{
 			{
-				Peer: "b", State: api.LinkUp, DelayMS: 20.12, BitsPerSecond: 9_710_000, Address: "host:1", QueuedEvents: 2, QueuedBytes: 2048,
+				Peer: "b", State: api.LinkUp, DelayMS: 20.12, BitsPerSecond: 9_710_000, BandwidthKnown: true, Address: "host:1", QueuedEvents: 2, QueuedBytes: 2048,
 				Queues: []api.Queue{{Priority: 1, Events: 2, Bytes: 2048, OldestMS: 1500}},
 			},
 			{Peer: "c", State: api.LinkDown, Cost: 10},

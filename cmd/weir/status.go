@@ -107,7 +107,9 @@ func statusLinks(links []api.Link) [][]string {
 			delay = printableMS(l.DelayMS)
 		}
 		if l.BitsPerSecond > 0 {
-			bandwidth = units.FormatRate(float64(l.BitsPerSecond))
+			if bandwidth = units.FormatRate(float64(l.BitsPerSecond)); !l.BandwidthKnown {
+				bandwidth = ">= " + bandwidth
+			}
 		}
 		rows = append(rows, []string{
 			l.Peer, l.State, delay, bandwidth, fmt.Sprint(l.Cost), eventsAndBytes(l.QueuedEvents, l.QueuedBytes),

@@ -43,16 +43,18 @@ type Link struct {
 	Cost int64 `json:"cost,omitempty"`
 	// BitsPerSecond is the rate that the link has been seen to carry. It is a
 	// lower bound until the link has been full.
-	BitsPerSecond uint64  `json:"bandwidth_bps"`
-	WindowBytes   int     `json:"window_bytes"`
-	InFlightBytes int     `json:"in_flight_bytes"`
-	QueuedEvents  int     `json:"queued_events"`
-	QueuedBytes   int     `json:"queued_bytes"`
-	Queues        []Queue `json:"queues,omitempty"` // the priorities that hold events
-	SentEvents    uint64  `json:"sent_events"`
-	SentBytes     uint64  `json:"sent_bytes"`
-	RecvEvents    uint64  `json:"received_events"`
-	RecvBytes     uint64  `json:"received_bytes"`
+	BitsPerSecond uint64 `json:"bandwidth_bps"`
+	// BandwidthKnown is set once it has been.
+	BandwidthKnown bool    `json:"bandwidth_known"`
+	WindowBytes    int     `json:"window_bytes"`
+	InFlightBytes  int     `json:"in_flight_bytes"`
+	QueuedEvents   int     `json:"queued_events"`
+	QueuedBytes    int     `json:"queued_bytes"`
+	Queues         []Queue `json:"queues,omitempty"` // the priorities that hold events
+	SentEvents     uint64  `json:"sent_events"`
+	SentBytes      uint64  `json:"sent_bytes"`
+	RecvEvents     uint64  `json:"received_events"`
+	RecvBytes      uint64  `json:"received_bytes"`
 }
 
 // Queue is what waits for a link at one priority.

@@ -79,9 +79,11 @@ type Link struct {
 	ackAt      time.Duration // event.Never while no acknowledgement is owed
 	owedBytes  int
 	// roundTrip counts our acknowledgements too, so that they thin out if they crowd the link.
-	roundTrip  time.Duration
-	qmEvent    []byte
-	decoder    decoder
+	roundTrip time.Duration
+	qmEvent   []byte
+	decoder   decoder
+	// peerSentAt is when the last frame left the peer, on our clock.
+	peerSentAt time.Duration
 	trickledAt time.Duration
 	// trickling is set until the peer has been told.
 	trickling bool
@@ -127,6 +129,9 @@ func (l *Link) Window() *window.Window { return l.window }
 // peer is told, or a link that has slowed down under a large frame would seem silent.
 func (l *Link) Trickling(now time.Duration) {
 	l.trickledAt, l.trickling, l.ackAt = now, true, min(l.ackAt, now)
+	if l.answerIsQueued() {
+		l.flight.waitingSince = now
+	}
 }
 
 // HeardAt is when anything last arrived.

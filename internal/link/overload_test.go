@@ -171,3 +171,23 @@ func TestClocksThatDriftDoNotMoveTheWindow(t *testing.T) {
 		s.overload(30*time.Second, alarmEvery, s.a).check(t, allowance(s.a.out)+2*ms, 0.8)
 	}
 }
+
+func TestOnlyADirectionThatCarriesNothingIsSilent(t *testing.T) {
+	s := newSim(t, uplink)
+	s.overload(2*time.Second, alarmEvery, s.a)
+	s.a.out.bitsPerSecond = 100e3 // seconds of a's frames now stand before its acknowledgements
+	s.b.Probe(s.clock(s.b))
+	s.run(10*time.Second, func() {
+		if s.a.Silent(s.clock(s.a)) || s.b.Silent(s.clock(s.b)) {
+			t.Fatalf("a slow link counts as silent at %v", s.now)
+		}
+	})
+
+	s = newSim(t, uplink)
+	s.b.out.stalled = true
+	s.b.Probe(s.clock(s.b))
+	s.overload(1200*ms, alarmEvery, s.a)
+	if !s.b.Silent(s.clock(s.b)) {
+		t.Error("b hears from a, and does not notice that a hears nothing")
+	}
+}

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -44,7 +45,8 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	if err := l.readAck(now, frame); err != nil {
 		return err
 	}
-	if frame.Receiving {
+	l.peerSentAt = l.clock.local(wire.Duration(frame.SentUs))
+	if frame.Receiving || l.answerIsQueued() {
 		l.flight.waitingSince = now
 	}
 	if needsAck(frame) {
@@ -59,6 +61,16 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 		return l.readBatch(now, frame, in)
 	}
 	return nil
+}
+
+// answerIsQueued reports whether what is arriving left the peer too early to
+// acknowledge our frames. The way back is then slow, not silent.
+func (l *Link) answerIsQueued() bool {
+	if l.window.InFlight() == 0 {
+		return false
+	}
+	i := slices.IndexFunc(l.flight.frames, func(f sentFrame) bool { return f.bytes > 0 })
+	return l.peerSentAt < l.flight.frames[i].stamp.At+l.window.LeastRoundTrip()+maxAckDelay
 }
 
 func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
@@ -125,7 +137,6 @@ func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) (err e
 			return err
 		}
 	}
-	sent := l.clock.local(wire.Duration(frame.SentUs))
 	var data wire.DataEvent
 	for len(batch) > 0 {
 		field, kind, size := protowire.ConsumeField(batch)
@@ -146,7 +157,7 @@ func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) (err e
 		if err := data.UnmarshalVT(element); err != nil {
 			return fmt.Errorf("a DataEvent is malformed: %w", err)
 		}
-		c, err := l.decoder.decode(now, sent, &data)
+		c, err := l.decoder.decode(now, l.peerSentAt, &data)
 		if err != nil {
 			return err
 		}

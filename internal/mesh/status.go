@@ -61,9 +61,9 @@ func (n *Node) linkStatus(p *peer) api.Link {
 			l.State = api.LinkUp
 		}
 		w := p.conn.link.Window()
-		rate, _ := w.BytesPerSecond()
+		rate, known := w.BytesPerSecond()
 		l.DelayMS, l.BitsPerSecond = milliseconds(w.LeastRoundTrip()/2), uint64(8*rate)
-		l.WindowBytes, l.InFlightBytes = w.Bytes(), w.InFlight()
+		l.BandwidthKnown, l.WindowBytes, l.InFlightBytes = known, w.Bytes(), w.InFlight()
 	}
 	for priority := qos.MaxPriority; priority >= 0; priority-- {
 		if load := p.queue.Load(priority); load.Events > 0 {
