@@ -51,6 +51,18 @@ func TestEachRequirementTakesThePathThatKeepsIt(t *testing.T) {
 	}
 }
 
+func TestMeasuringALinkAgainDoesNotMakeItsEventsLate(t *testing.T) {
+	w, from, to, _, _ := diamond(t, nil)
+	to.require("x", "max-latency", "30ms", "min-bandwidth", "5Mbit")
+	to.require("x", "min-bandwidth", "50Mbit")
+	quick := to.require("x", "max-latency", "40ms")
+	w.during(20*time.Second, 20*ms, from.counting("x"))
+	w.run(time.Second)
+	if got := len(quick.got()); got != 1000 {
+		t.Errorf("%d of 1,000 events came; why says %s", got, quick.why())
+	}
+}
+
 func TestTheVerdictFollowsALinkThatGetsSlower(t *testing.T) {
 	w, from, to, fast, _ := diamond(t, nil)
 	sub := to.require("x", "max-latency", "100ms")
