@@ -11,7 +11,6 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
-	"github.com/weir-mesh/weir/qos"
 )
 
 // driver is the core as the mesh sees it. Its methods run within a turn.
@@ -51,10 +50,8 @@ func (c *core) privateHeader(e *event.Event) []byte {
 	if e.UnixNano != 0 {
 		h = attrs.AppendHeader(h, api.HeaderTime, time.Unix(0, e.UnixNano).UTC().Format(time.RFC3339Nano))
 	}
-	if e.Trace != nil && e.Trace.SpanID != [8]byte{} {
-		if found, _ := attrs.Read(e.Header, e.Body, new(qos.Offer)); found.Traceparent == nil {
-			h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
-		}
+	if e.Trace != nil && e.Trace.SpanID != [8]byte{} && attrs.Of(e).Traceparent == nil {
+		h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
 	}
 	h = append(h, "\r\n"...)
 	c.header = h

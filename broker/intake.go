@@ -64,8 +64,7 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 	e.Priority, e.MaxLatency, e.Validity, e.Supersede = offer.Priority, offer.MaxLatency, offer.Validity, offer.Supersede
 	e.Publisher = event.PublisherOf(found.Source)
 	if !offer.ExpiryTime.IsZero() {
-		const century = 100 * 365 * 24 * time.Hour
-		if left := min(offer.ExpiryTime.Sub(offer.Wall), century); left <= 0 {
+		if left := min(offer.ExpiryTime.Sub(offer.Wall), event.Century); left <= 0 {
 			err = cmp.Or(err, errExpired)
 		} else if e.Validity == 0 || left < e.Validity {
 			e.Validity = left

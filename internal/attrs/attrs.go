@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"net/url"
 
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -24,8 +25,8 @@ var offered = [...]string{
 	"delivery", "paths", "confidentiality", "quality", "period", "bandwidth",
 }
 
-// Read reads a message's QoS attributes into offer, over what is there. It
-// returns the other attributes even if one of those is refused.
+// Read reads a message's QoS attributes into offer, over what is there, unless
+// that is nil. It returns the other attributes even if one of those is refused.
 func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
 	r := reader{Attrs: Attrs{Data: body}, offer: offer}
 	binary := false
@@ -44,6 +45,12 @@ func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
 		r.readStructured(body)
 	}
 	return r.Attrs, r.err
+}
+
+// Of reads an event that its node has taken, and whose offer is in its envelope by now.
+func Of(e *event.Event) Attrs {
+	found, _ := Read(e.Header, e.Body, nil) // only an offer can be refused
+	return found
 }
 
 type reader struct {
@@ -67,7 +74,7 @@ func (r *reader) set(name, value []byte) {
 		}
 	default:
 		for _, known := range offered {
-			if string(name) == known && r.err == nil {
+			if r.offer != nil && string(name) == known && r.err == nil {
 				r.err = r.offer.Set(known, string(value))
 			}
 		}

@@ -16,6 +16,9 @@ import (
 // Never is later than any point in time.
 const Never = time.Duration(math.MaxInt64)
 
+// Century bounds a duration that comes from outside, so that adding it to a point in time does not overflow.
+const Century = 100 * 365 * 24 * time.Hour
+
 // MaxHops bounds an event's path, and so ends any loop between nodes whose maps disagree.
 const MaxHops = 255
 

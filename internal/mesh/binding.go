@@ -212,7 +212,7 @@ func (n *Node) sendLate(b *binding, p *parcel) {
 	s := b.subscription
 	if s.owner.route == nil {
 		p.counted = true
-		n.dropped(n.copyOf(p.Event, nil), "", drop.NoRoute, "no path leads to node "+s.owner.name())
+		n.noRoute(p.Event, "", s.owner.name())
 		return
 	}
 	b.way = n.wayTo(s.owner, s.pathNeed(p.Event))

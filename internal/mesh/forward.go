@@ -126,7 +126,7 @@ func (n *Node) mend(e *event.Event, targets []event.Target) []event.Target {
 	for _, t := range targets {
 		path, ok := n.detour(e, t)
 		if !ok || looping && len(t.Path) > 0 {
-			n.dropped(n.copyOf(e, nil), t.Path[0], drop.NoRoute, "no path leads to node "+t.Path[len(t.Path)-1])
+			n.noRoute(e, t.Path[0], t.Path[len(t.Path)-1])
 			continue
 		}
 		if path != nil {

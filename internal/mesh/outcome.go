@@ -94,6 +94,11 @@ func (n *Node) withheld(e *event.Event, why drop.Hold, detail string) {
 	}
 }
 
+// noRoute drops an event that cannot reach a node, and was waiting for a link unless that is empty.
+func (n *Node) noRoute(e *event.Event, link, node string) {
+	n.dropped(n.copyOf(e, nil), link, drop.NoRoute, "no path leads to node "+node)
+}
+
 // dropped is the one place that counts a drop.
 func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) {
 	if c.Marker {
@@ -111,7 +116,7 @@ func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) 
 
 // report gives a stay to the journal if the event ended here, and to the driver if it is sampled.
 func (n *Node) report(s Stay) {
-	found, _ := attrs.Read(s.Header, s.Body, new(qos.Offer)) // a fault in the offer was reported when it was taken
+	found := attrs.Of(s.Event)
 	s.Source, s.ID = n.sourceOf(s.Event, found.Source), label(found.ID)
 	if s.ID == "" {
 		s.ID = s.GivenID()

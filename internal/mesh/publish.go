@@ -92,7 +92,7 @@ func (n *Node) Publish(e *event.Event, o *Offered) bool {
 	stranded := p.stranded != "" && (p.strandedAlways || !sent)
 	switch {
 	case stranded:
-		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+p.stranded)
+		n.noRoute(e, "", p.stranded)
 	case !sent && !p.demanding:
 		n.unwanted(e)
 	}
@@ -153,11 +153,12 @@ func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *eve
 		if s := b.subscription; s.need.Order == qos.BySource {
 			r.Ordered, r.ordinals = append(r.Ordered, s.Id), append(r.ordinals, s.sender.nextOrdinal(p.Stream()))
 		} else {
-			r.Subscriptions = append(slices.Clip(r.Subscriptions), s.Id)
+			r.Subscriptions = append(r.Subscriptions, s.Id)
 		}
 	}
 	if usual != nil {
 		routes = append(routes, numbered{Route: *usual})
+		routes[0].Subscriptions = slices.Clip(usual.Subscriptions) // the plan shares them
 	}
 	usualPath := n.wayTo(to, event.Need{Latency: p.MaxLatency}).path
 	for _, b := range passed {

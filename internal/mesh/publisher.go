@@ -84,8 +84,7 @@ func (n *Node) hear(e *event.Event, o *Offered, plan *plan) *judgement {
 		return j
 	}
 	if happened, ok := attrs.TimeOf(e, o.Time); ok {
-		const century = 100 * 365 * 24 * time.Hour
-		e.Aged = min(max(o.Wall.Sub(happened), -century), century)
+		e.Aged = min(max(o.Wall.Sub(happened), -event.Century), event.Century)
 	}
 	if j.offer.Quality == (qos.Quality{}) {
 		horizon := staleAfter

@@ -41,6 +41,7 @@ type receiver struct {
 
 	order        *reorder.Buffer[waiter]
 	gate         *thin.Gate[waiter]
+	thinned      qos.Verdict
 	wake, lonely timer.Timer
 }
 
@@ -52,7 +53,7 @@ type waiter struct {
 
 func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver {
 	r := &receiver{
-		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[waiter](s.need),
+		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[waiter](s.need), thinned: thinned(s.need),
 		sightings: map[sightingKey]*sighting{}, rivals: map[string][]*sighting{},
 	}
 	switch s.need.Order {
@@ -107,8 +108,7 @@ func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
 	case r.need.Order == qos.BySource:
 		n.putInOrder(w, reorder.Item[waiter]{Value: w, Stream: a.Stream(), Number: int64(ordinal), Bytes: a.Size(), Born: a.Taken})
 	case w.arrival != nil:
-		found, _ := attrs.Read(a.Header, a.Body, new(qos.Offer)) // its offer was sound when it was taken
-		happened, ok := attrs.TimeOf(a.Event, found.Time)
+		happened, ok := attrs.TimeOf(a.Event, attrs.Of(a.Event).Time)
 		n.putInOrder(w, reorder.Item[waiter]{Value: w, Number: happened.UnixMicro(), Bytes: a.Size(), Outlier: !ok || a.Aged < -maxAhead})
 	}
 	if r.order != nil || r.gate != nil {
@@ -158,8 +158,7 @@ func (r *receiver) longestTurn(s *sighting) time.Duration {
 	if r.need.MaxBandwidth > 0 {
 		seconds = max(seconds, float64(r.largestBody)/float64(r.need.MaxBandwidth))
 	}
-	const century = 100 * 365 * 24 * time.Hour
-	return r.need.Every + time.Duration(min(seconds*float64(len(r.sightings)), century.Seconds())*float64(time.Second))
+	return r.need.Every + time.Duration(min(seconds*float64(len(r.sightings)), event.Century.Seconds())*float64(time.Second))
 }
 
 func (n *Node) putInOrder(w waiter, item reorder.Item[waiter]) {
@@ -184,10 +183,9 @@ func (n *Node) thin(w waiter) {
 		n.handOver(w)
 	default:
 		if displaced, ok := r.gate.Put(n.now, s.number, w, len(w.Body)); ok {
-			v := thinned(r.need)
-			displaced.withhold(drop.Thinned, v.Reason)
+			displaced.withhold(drop.Thinned, r.thinned.Reason)
 			n.release(displaced.arrival)
-			n.trouble(s, v)
+			n.trouble(s, r.thinned)
 		}
 		n.openReceiverGate(r)
 	}

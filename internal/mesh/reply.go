@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -48,7 +47,7 @@ func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
 	e.Subject, e.Twice, e.Excess = to.Inbox, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
 	m := n.members[to.Node]
 	if m == nil || m.route == nil {
-		n.dropped(n.copyOf(e, nil), "", drop.NoRoute, "no path leads to node "+to.Node)
+		n.noRoute(e, "", to.Node)
 		return
 	}
 	w := n.wayTo(m, event.Need{Latency: e.MaxLatency})

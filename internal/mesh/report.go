@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
@@ -34,7 +35,7 @@ const (
 
 	someHeldBack = "some are held back: "
 
-	longAgo = -100 * 365 * 24 * time.Hour
+	longAgo = -event.Century
 )
 
 // standing is what the publisher's node makes of a binding's recent events, and what it has told.

@@ -88,8 +88,7 @@ func (n *Node) sight(r *receiver, e *event.Event) *sighting {
 	s := r.sightings[key]
 	fresh := s == nil
 	if fresh {
-		found, _ := attrs.Read(e.Header, e.Body, new(qos.Offer)) // its offer was sound when it was taken
-		s = n.newSighting(r, key, n.sourceOf(e, found.Source))
+		s = n.newSighting(r, key, n.sourceOf(e, attrs.Of(e).Source))
 	}
 	s.heardAt, s.arrivedAt = n.now, n.now
 	if len(e.Via) > 0 {
@@ -178,29 +177,38 @@ func (n *Node) setStarved(s *sighting, starved bool) {
 	}
 }
 
-// reviewSightings follows a change in which nodes can be reached.
-func (n *Node) reviewSightings() {
+func (r *receiver) sortedSightings() []*sighting {
+	return slices.SortedFunc(maps.Values(r.sightings), compareSightings)
+}
+
+// eachSighting visits those of all subscriptions, in a fixed order.
+func (n *Node) eachSighting(visit func(*sighting)) {
 	for _, id := range slices.Sorted(maps.Keys(n.own.receivers)) {
-		for _, s := range slices.SortedFunc(maps.Values(n.own.receivers[id].sightings), compareSightings) {
-			if cutOff := !n.reaches(s.node); cutOff != s.cutOff {
-				s.cutOff, s.arrivedAt = cutOff, n.now
-				n.review(s)
-			}
+		for _, s := range n.own.receivers[id].sortedSightings() {
+			visit(s)
 		}
 	}
 }
 
+// reviewSightings follows a change in which nodes can be reached.
+func (n *Node) reviewSightings() {
+	n.eachSighting(func(s *sighting) {
+		if cutOff := !n.reaches(s.node); cutOff != s.cutOff {
+			s.cutOff, s.arrivedAt = cutOff, n.now
+			n.review(s)
+		}
+	})
+}
+
 // doubtSightings follows a node's restart. It has forgotten its publishers, so it will never say that they are silent.
 func (n *Node) doubtSightings(node string) {
-	for _, id := range slices.Sorted(maps.Keys(n.own.receivers)) {
-		for _, s := range slices.SortedFunc(maps.Values(n.own.receivers[id].sightings), compareSightings) {
-			if s.node == node {
-				s.report = &wire.Report{State: uint32(qos.Rejected), Rule: string(qos.PS), Cause: "silent", Reason: "it has sent nothing since its node restarted"}
-				s.reportedAt = n.now
-				n.review(s)
-			}
+	n.eachSighting(func(s *sighting) {
+		if s.node == node {
+			s.report = &wire.Report{State: uint32(qos.Rejected), Rule: string(qos.PS), Cause: "silent", Reason: "it has sent nothing since its node restarted"}
+			s.reportedAt = n.now
+			n.review(s)
 		}
-	}
+	})
 }
 
 func (n *Node) reaches(name string) bool {

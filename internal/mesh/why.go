@@ -128,7 +128,7 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 func (n *Node) why(r *receiver) api.WhyReply {
 	reply := api.WhyReply{Name: r.Name, Node: n.name(), Subject: r.Subject, Require: r.Require}
 	all := make([]api.Verdict, 0, len(r.sightings))
-	for _, s := range slices.SortedFunc(maps.Values(r.sightings), compareSightings) {
+	for _, s := range r.sortedSightings() {
 		v := n.verdict(s)
 		if quiet := n.now - s.heardAt; v.Cause == "" && quiet > lonelyAfter {
 			v.Reason += ", but it has sent nothing for " + quiet.Round(time.Second).String()
