@@ -3,10 +3,12 @@ package broker
 import (
 	"log/slog"
 	"time"
+
+	"github.com/weir-mesh/weir/qos"
 )
 
 // Config describes a node. Its zero value is what `weir node` runs with no
-// flags. An address is HOST:PORT, where port 0 picks a free one.
+// flags, but without a store. An address is HOST:PORT, where port 0 picks a free one.
 type Config struct {
 	// Name is unique in the mesh: letters, digits, - and _, 63 at most. By
 	// default it is the one in Store, or else the host's with a random suffix.
@@ -23,7 +25,8 @@ type Config struct {
 	LinkCosts map[string]int64
 	// HTTP is the address of /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
 	HTTP string
-	// Store is a directory that keeps the node's identity across restarts.
+	// Store is a directory that keeps the node's identity, its guaranteed events
+	// and its durable subscriptions. Without one it refuses the last two.
 	Store string
 	// Groups and Labels describe the node.
 	Groups []string
@@ -50,6 +53,10 @@ type Topic struct {
 	MaxLatency time.Duration
 	Validity   time.Duration
 	Supersede  bool
+	Delivery   qos.Delivery
+	// DropOldest lets a full store drop this topic's oldest guaranteed events
+	// to make room, instead of refusing new ones.
+	DropOldest bool
 	// Paths is 1 or 2. Zero is 1.
 	Paths int
 	// Quality is what qos.ParseQuality reads, or else an expression on the data
@@ -70,4 +77,9 @@ type Topic struct {
 type Limits struct {
 	// LinkQueueBytes is what may wait for each link: 16 MiB by default, 2 MiB at least.
 	LinkQueueBytes int
+	// StoreBytes is the quota of the store: 1 GiB by default, 1 MiB at least.
+	StoreBytes int64
+	// DurableExpiry ends a durable subscription that has had no client for so
+	// long: 14 days by default, a second at least.
+	DurableExpiry time.Duration
 }

@@ -38,7 +38,7 @@ type Offer struct {
 	// Supersede lets a newer event of the same subject and source take this
 	// one's place in a queue.
 	Supersede bool
-	// Delivery is AtMostOnce in this release.
+	// Delivery above AtMostOnce has the event stored, and kept until its subscribers have it.
 	Delivery Delivery
 	// Paths is 2 for a second copy by a disjoint path. Zero is 1.
 	Paths int
@@ -72,13 +72,7 @@ func (o *Offer) Set(name, value string) error {
 	case "supersede":
 		return setBool(&o.Supersede, name, value)
 	case "delivery":
-		var d Delivery
-		if err := d.set(name, value); err != nil {
-			return err
-		}
-		if d != AtMostOnce {
-			return unsupported(name, value)
-		}
+		return o.Delivery.set(name, value)
 	case "paths":
 		if setInt(&o.Paths, name, value, 1, 2) != nil {
 			return malformed(name, value, "1 or 2")

@@ -35,7 +35,8 @@ type Requirement struct {
 	WarnLatency time.Duration
 	// MinBandwidth, in bytes a second, admits only a path whose links all carry it.
 	MinBandwidth int64
-	// Delivery admits only events that offer at least this guarantee.
+	// Delivery admits only events that offer at least this guarantee. Above
+	// AtMostOnce, it makes a subscription that has a name durable.
 	Delivery Delivery
 	// Priority, 0 to 9, ranks the subscription among the others on its node,
 	// within each priority of events. Nil is 4.

@@ -42,6 +42,7 @@ const (
 	CodeNotFound    Code = "not-found"
 	CodeLimit       Code = "limit"
 	CodeUnavailable Code = "unavailable"
+	CodeFull        Code = "full" // the store or its disk
 )
 
 // Error is the reply to a request that failed, and to an event that was refused.
@@ -64,16 +65,28 @@ type SubRequest struct {
 	Require Require `json:"require,omitempty"`
 	// Advise is an inbox that gets a Verdict for each new reason to hold events back.
 	Advise string `json:"advise,omitempty"`
+
+	// The rest is for a durable subscription: one with a Name that requires a
+	// delivery guarantee. It outlives its inbox, and its events must be acknowledged.
+
+	// Window is how many events of one priority or higher may await their
+	// acknowledgement. Zero is DefaultWindow.
+	Window int `json:"window,omitempty"`
+	// Processed are receipts to acknowledge before anything is handed over, MaxWindow at most.
+	Processed []string `json:"processed,omitempty"`
 }
 
 // SubReply says that a subscription is ready.
 type SubReply struct {
 	OK   bool   `json:"ok"`
 	Node string `json:"node"`
+	// Durable is set if it is, and Backlog then counts the events known to wait for it.
+	Durable bool   `json:"durable,omitempty"`
+	Backlog uint64 `json:"backlog,omitempty"`
 }
 
 // FlushRequest is answered once the node has taken every event that the same
-// connection published before it. With Subjects, the reply also waits, for at
+// connection published before it, and stored the guaranteed ones that it did not refuse. With Subjects, the reply also waits, for at
 // most Wait, until the events of Source on them have left every queue on the
 // way to their subscribers.
 type FlushRequest struct {
@@ -99,5 +112,7 @@ type Notice struct {
 	// Source and Subject name the publisher that missed its period.
 	Source  string `json:"source,omitempty"`
 	Subject string `json:"subject,omitempty"`
-	Reason  string `json:"reason,omitempty"`
+	// Name is that of the durable subscription that it concerns.
+	Name   string `json:"name,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }

@@ -9,12 +9,16 @@ type Status struct {
 	Groups        []string          `json:"groups,omitempty"`
 	Labels        map[string]string `json:"labels,omitempty"`
 	Links         []Link            `json:"links"`
-	// Problems are what keeps links from coming up, each with its remedy.
+	// Problems are what keeps links from coming up or the store from working, each with its remedy.
 	Problems      []string      `json:"problems,omitempty"`
 	Routes        []Route       `json:"routes"`
 	Subscriptions Subscriptions `json:"subscriptions"`
-	Events        Events        `json:"events"`
-	Latency       []Latency     `json:"latency"`
+	// Store is nil if the node has none.
+	Store *Store `json:"store,omitempty"`
+	// Durable lists up to a thousand, those with the longest backlog first.
+	Durable []Durable `json:"durable,omitempty"`
+	Events  Events    `json:"events"`
+	Latency []Latency `json:"latency"`
 	// Dropped counts events by reason, and holds every reason.
 	Dropped map[string]uint64 `json:"dropped"`
 	// Withheld counts the events that no subscriber got, as each had asked, by
@@ -91,6 +95,8 @@ type Events struct {
 	Resent    uint64 `json:"resent"`    // sent again, for a subscription that took them later than the others
 	Redundant uint64 `json:"redundant"` // second copies of events sent by two paths
 	Missing   uint64 `json:"missing"`   // numbered for this node, but not arrived
+	Stored    uint64 `json:"stored"`    // guaranteed, and written to its store
+	Deferred  uint64 `json:"deferred"`  // guaranteed, and left for their origin to send again
 }
 
 // LatencyBoundsMS are the upper bounds of the buckets of a Latency.

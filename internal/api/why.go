@@ -51,6 +51,8 @@ type WhyReply struct {
 	Verdicts []Verdict `json:"verdicts"`
 	// Omitted counts the verdicts that did not fit the reply. Those that deliver are left out first.
 	Omitted int `json:"omitted,omitempty"`
+	// Durable is nil unless the subscription is.
+	Durable *Durable `json:"durable,omitempty"`
 }
 
 // Verdict says what becomes of one publisher's events on one subject. It is
@@ -69,4 +71,6 @@ type Verdict struct {
 	// Delivered and Late count its events for this subscription.
 	Delivered uint64 `json:"delivered"`
 	Late      uint64 `json:"late,omitempty"`
+	// Backlog is that of the whole subscription, if it is durable.
+	Backlog uint64 `json:"backlog,omitempty"`
 }
