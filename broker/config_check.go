@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -30,6 +31,12 @@ const (
 	httpOff               = "off"
 	defaultLinkQueueBytes = 16 << 20
 	minLinkQueueBytes     = 2 << 20 // holds the largest event, and others beside it
+	storeOff              = "off"
+	defaultStoreBytes     = 1 << 30
+	minStoreBytes         = 1 << 20
+	defaultDurableExpiry  = 14 * day
+	maxDurableExpiry      = 10 * 365 * day
+	day                   = 24 * time.Hour
 
 	// These keep a node's description small enough for a thin link.
 	maxGroups          = 64
@@ -55,6 +62,11 @@ func (c Config) checked() (Config, error) {
 		c.HTTP = httpOff
 	}
 	c.Limits.LinkQueueBytes = cmp.Or(c.Limits.LinkQueueBytes, defaultLinkQueueBytes)
+	if strings.EqualFold(c.Store, storeOff) {
+		c.Store = ""
+	}
+	c.Limits.StoreBytes = cmp.Or(c.Limits.StoreBytes, defaultStoreBytes)
+	c.Limits.DurableExpiry = cmp.Or(c.Limits.DurableExpiry, defaultDurableExpiry)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Peers, c.Groups, c.Labels, c.Topics = slices.Clone(c.Peers), slices.Clone(c.Groups), maps.Clone(c.Labels), slices.Clone(c.Topics)
 	c.LinkCosts = maps.Clone(c.LinkCosts)
@@ -67,7 +79,10 @@ func (c Config) checked() (Config, error) {
 		checkEach(c.Groups, checkGroup),
 		checkLabels(c.Labels),
 		checkEach(c.Topics, checkTopic),
+		c.checkGuaranteesHaveStore(),
 		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),
+		checkStoreQuota(c.Limits.StoreBytes),
+		checkDurableExpiry(c.Limits.DurableExpiry),
 	)
 	if err != nil {
 		return Config{}, fmt.Errorf("%w: %w", ErrConfig, err)
@@ -227,6 +242,7 @@ func checkTopic(t Topic, earlier []Topic) error {
 	if t.Validity != 0 {
 		err = cmp.Or(err, offer.Set("validity", t.Validity.String()))
 	}
+	err = cmp.Or(err, offer.Set("delivery", t.Delivery.String()))
 	if t.Paths != 0 {
 		err = cmp.Or(err, offer.Set("paths", strconv.Itoa(t.Paths)))
 	}
@@ -244,6 +260,15 @@ func checkTopic(t Topic, earlier []Topic) error {
 	}
 	if err != nil {
 		return fmt.Errorf("the topic %q: %w", t.Subject, err)
+	}
+	return nil
+}
+
+func (c Config) checkGuaranteesHaveStore() error {
+	for _, t := range c.Topics {
+		if t.Delivery != qos.AtMostOnce && c.Store == "" {
+			return fmt.Errorf("the topic %q promises %v, and the node has no store to keep its events in; give --store a directory", t.Subject, t.Delivery)
+		}
 	}
 	return nil
 }
@@ -272,6 +297,20 @@ func checkLinkQueue(bytes int64) error {
 		return fmt.Errorf("link-queue is %d bytes, too few for the largest event; give 2MiB or more", bytes)
 	case int64(int(bytes)) != bytes:
 		return fmt.Errorf("link-queue is %d bytes, more than this machine can address; give less than 2GiB", bytes)
+	}
+	return nil
+}
+
+func checkStoreQuota(bytes int64) error {
+	if bytes < minStoreBytes {
+		return fmt.Errorf("the limit of the store is %d bytes, too few to be of use; give 1MiB or more", bytes)
+	}
+	return nil
+}
+
+func checkDurableExpiry(d time.Duration) error {
+	if d < time.Second || d > maxDurableExpiry {
+		return fmt.Errorf("durable-expiry is %v; give from 1s to 3650d", d)
 	}
 	return nil
 }

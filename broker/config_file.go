@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/yamldoc"
@@ -93,7 +94,7 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 	case "link-listen":
 		return readAddress(&c.LinkListen, n)
 	case "http":
-		if slices.Contains([]string{"off", "false", "no"}, strings.ToLower(n.Text)) {
+		if isSwitchedOff(n) {
 			c.HTTP = httpOff
 			return nil
 		}
@@ -107,7 +108,9 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 	case "label", "labels":
 		return c.readLabels(n)
 	case "store":
-		c.Store = n.Text
+		if c.Store = n.Text; isSwitchedOff(n) {
+			c.Store = storeOff
+		}
 	case "insecure":
 		c.Insecure = isSwitchedOn(n)
 	case "compress":
@@ -122,6 +125,10 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 
 func isSwitchedOn(n *yamldoc.Node) bool {
 	return slices.Contains([]string{"true", "on", "yes"}, strings.ToLower(n.Text))
+}
+
+func isSwitchedOff(n *yamldoc.Node) bool {
+	return slices.Contains([]string{"false", "off", "no"}, strings.ToLower(n.Text))
 }
 
 func readAddress(field *string, n *yamldoc.Node) error {
@@ -220,6 +227,11 @@ func (t *Topic) setKey(n *yamldoc.Node) error {
 		t.Validity = offer.Validity
 	case "supersede":
 		t.Supersede = isSwitchedOn(n)
+	case "delivery":
+		err = offer.Set(n.Key, n.Text)
+		t.Delivery = offer.Delivery
+	case "when-full":
+		t.DropOldest = n.Text == "drop-oldest"
 	case "paths":
 		err = offer.Set(n.Key, n.Text)
 		t.Paths = offer.Paths
@@ -248,14 +260,46 @@ func (t *Topic) setKey(n *yamldoc.Node) error {
 }
 
 func (l *Limits) read(limits *yamldoc.Node) error {
-	n := limits.Member("link-queue")
-	if n == nil {
-		return nil
+	for _, member := range limits.Children {
+		if err := l.setKey(member); err != nil {
+			return member.Blame(err)
+		}
 	}
-	bytes, err := units.ParseSize(n.Text)
+	return nil
+}
+
+func (l *Limits) setKey(n *yamldoc.Node) (err error) {
+	switch n.Key {
+	case "link-queue":
+		bytes, err := units.ParseSize(n.Text)
+		if err != nil {
+			return fmt.Errorf("link-queue: %w", err)
+		}
+		l.LinkQueueBytes = int(bytes)
+		return checkLinkQueue(bytes)
+	case "store":
+		if l.StoreBytes, err = units.ParseSize(n.Text); err != nil {
+			return fmt.Errorf("store: %w", err)
+		}
+		return checkStoreQuota(l.StoreBytes)
+	case "durable-expiry":
+		if l.DurableExpiry, err = parseDays(strings.TrimSpace(n.Text)); err != nil {
+			return fmt.Errorf("durable-expiry is %.64q; give a duration with one unit, such as 14d or 36h, of 3650d at most", n.Text)
+		}
+		return checkDurableExpiry(l.DurableExpiry)
+	}
+	return nil
+}
+
+// parseDays reads a number of days, such as 1.5d, or else one of Go's durations.
+func parseDays(text string) (time.Duration, error) {
+	number, inDays := strings.CutSuffix(text, "d")
+	if !inDays {
+		return time.ParseDuration(text)
+	}
+	days, err := strconv.ParseFloat(number, 64)
 	if err != nil {
-		return n.Blame(fmt.Errorf("link-queue: %w", err))
+		return 0, err
 	}
-	l.LinkQueueBytes = int(bytes)
-	return n.Blame(checkLinkQueue(bytes))
+	return time.ParseDuration(strconv.FormatFloat(24*days, 'f', -1, 64) + "h")
 }

@@ -24,6 +24,8 @@ func TestSetReadsEachAttribute(t *testing.T) {
 		{name: "supersede", value: "true", want: qos.Offer{Supersede: true}},
 		{name: "supersede", value: "false"},
 		{name: "delivery", value: "at-most-once"},
+		{name: "delivery", value: "at-least-once", want: qos.Offer{Delivery: qos.AtLeastOnce}},
+		{name: "delivery", value: "exactly-once", want: qos.Offer{Delivery: qos.ExactlyOnce}},
 		{name: "paths", value: "2", want: qos.Offer{Paths: 2}},
 		{name: "quality", value: "0.9", want: qos.Offer{Quality: qos.OverallQuality(0.9)}},
 		{name: "period", value: "100ms", want: qos.Offer{Period: 100 * time.Millisecond}},
@@ -55,7 +57,6 @@ func TestSetRefusesAndLeavesTheOfferAlone(t *testing.T) {
 			"bandwidth":  {"", "0", "-1", "1bit", "10Mb", "fast"},
 		},
 		qos.ErrUnsupported: {
-			"delivery":        {"at-least-once", "exactly-once"},
 			"confidentiality": {"operators"},
 		},
 	} {

@@ -18,7 +18,8 @@ topics:
   - subject: "plant.*.alarm"
     priority: 9
     maxlatency: 50ms
-    delivery: at-most-once
+    delivery: exactly-once
+    when-full: drop-oldest
     paths: 2
     quality: precision=0.9,completeness=1
     period: 1s
@@ -27,3 +28,5 @@ topics:
   - {subject: "plant.*.vibration", priority: 0, validity: 2s, supersede: true, time-field: ts, quality: 1 - noise}
 limits:
   link-queue: 4MiB
+  store: 2GiB
+  durable-expiry: 30d

@@ -14,8 +14,12 @@ import (
 
 const idBytes = 16
 
-// ErrOtherNode is wrapped by the error for a store that holds another name.
-var ErrOtherNode = errors.New("the store belongs to another node")
+// The errors of Open that say why another directory might do.
+var (
+	ErrOtherNode  = errors.New("the store belongs to another node")
+	ErrInUse      = errors.New("in use by a running node")
+	ErrUnwritable = errors.New("cannot write to the store")
+)
 
 // Identity tells a node, and one run of it, from all others.
 type Identity struct {
@@ -61,20 +65,24 @@ func (i *Identity) Close() error {
 
 func lockStore(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the store: %w; give --store a directory that this user may write to", err)
+		return nil, fmt.Errorf("%w: %w; give --store a directory that this user may write to", ErrUnwritable, err)
 	}
 	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))
 	switch locked, err := lock.TryLock(); {
 	case err != nil:
-		return nil, fmt.Errorf("cannot lock the store: %w; give --store a local directory that this user may write to", err)
+		return nil, fmt.Errorf("%w: locking it: %w; give --store a local directory that this user may write to", ErrUnwritable, err)
 	case !locked:
-		return nil, fmt.Errorf("the store %s is in use by a running node; stop that one, or give each node its own --store", dir)
+		return nil, fmt.Errorf("the store %s is %w; stop that one, or give each node its own --store", dir, ErrInUse)
 	}
 	return lock, nil
 }
 
 func advance(path, name string) (record, error) {
 	r, err := readRecord(path)
+	now := time.Now()
+	// A full disk must not keep a node from delivering what fills it. The next
+	// start outranks this one by the clock, as it would with no store.
+	clockSuffices := err == nil && r.Format == format && generationAt(now) > r.Generation
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		r = newRecord(name)
@@ -84,9 +92,9 @@ func advance(path, name string) (record, error) {
 		return record{}, fmt.Errorf("%w: %s names it %q, not %q; use --name %s, or another --store",
 			ErrOtherNode, path, r.Name, name, r.Name)
 	}
-	r = r.next(time.Now())
-	if err := r.write(path); err != nil {
-		return record{}, fmt.Errorf("cannot write to the store: %w; check its permissions and free space", err)
+	r = r.next(now)
+	if err := r.write(path); err != nil && (!clockSuffices || errors.Is(err, fs.ErrPermission)) {
+		return record{}, fmt.Errorf("%w: %w; check its permissions and free space", ErrUnwritable, err)
 	}
 	return r, nil
 }

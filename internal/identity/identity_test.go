@@ -37,7 +37,7 @@ func TestRestartKeepsIdentityAndRaisesGeneration(t *testing.T) {
 }
 
 // The sample's generation is in the year 2100, as after a clock that went back.
-func TestOpensFormat1(t *testing.T) {
+func TestMigratesFormat1(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("testdata/format-1")); err != nil {
 		t.Fatal(err)
@@ -48,6 +48,32 @@ func TestOpensFormat1(t *testing.T) {
 			t.Errorf("got %+v, want the stored id and generation %d", i, generation)
 		}
 		i.Close()
+		if r, err := readRecord(filepath.Join(dir, recordFile)); err != nil || r.Format != 2 {
+			t.Errorf("the store holds %+v, %v; want format 2", r, err)
+		}
+	}
+}
+
+func TestStartsWithoutWritingOnlyIfThatIsSafe(t *testing.T) {
+	for members, starts := range map[string]bool{
+		`"format":2,"generation":1`:             true,
+		`"format":1,"generation":1`:             false,
+		`"format":2,"generation":4102444800000`: false,
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, recordFile)
+		content := `{"name":"a","id":"6f1c0a9e3b7d4c25a8e09b1f5d2c7a43",` + members + `}`
+		// A directory in the place of the temporary file fails the write.
+		if err := errors.Join(os.WriteFile(path, []byte(content), 0o600), os.Mkdir(path+".new", 0o700)); err != nil {
+			t.Fatal(err)
+		}
+		i, err := Open(dir, "a")
+		if starts && (err != nil || i.Generation <= 2) || !starts && !errors.Is(err, ErrUnwritable) {
+			t.Errorf("%s: got %+v, %v; want a start: %v", members, i, err, starts)
+		}
+		if err == nil {
+			i.Close()
+		}
 	}
 }
 
@@ -60,7 +86,7 @@ func TestWithoutAStoreEachRunIsNew(t *testing.T) {
 func TestStoreIsLocked(t *testing.T) {
 	dir := t.TempDir()
 	open(t, dir, "a")
-	if _, err := Open(dir, "a"); err == nil || !strings.Contains(err.Error(), "in use") {
+	if _, err := Open(dir, "a"); !errors.Is(err, ErrInUse) {
 		t.Errorf("a second Open gave %v", err)
 	}
 }
@@ -69,7 +95,7 @@ func TestRefusalLeavesTheStoreAlone(t *testing.T) {
 	const id = `"id":"6f1c0a9e3b7d4c25a8e09b1f5d2c7a43"`
 	for _, c := range []struct{ content, want string }{
 		{`{"format":1,"name":"b",` + id + `,"generation":1}`, `names it "b", not "a"`},
-		{`{"format":2,"name":{"new":"shape"}}`, "has format 2"},
+		{`{"format":3,"name":{"new":"shape"}}`, "has format 3"},
 		{``, "is damaged"},
 		{`{"format":1,"na`, "is damaged"},
 		{`{}`, "it has no format"},

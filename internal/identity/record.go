@@ -17,8 +17,12 @@ import (
 const (
 	recordFile     = "identity.json"
 	lockFile       = "lock"
-	format         = 1
 	maxRecordBytes = 64 << 10
+
+	// Format 2 has the members of format 1. It says that the directory may hold
+	// acknowledged events, so a release that would ignore them refuses it.
+	oldestFormat = 1
+	format       = 2
 )
 
 // record is the content of recordFile. Every later release must read it.
@@ -39,9 +43,11 @@ func newRecord(name string) record {
 // next uses the clock so that a node that lost its store still outranks its
 // past, and the count so that one whose clock went back does.
 func (r record) next(now time.Time) record {
-	r.Generation = max(r.Generation+1, uint64(max(now.UnixMilli(), 0)))
+	r.Format, r.Generation = format, max(r.Generation+1, generationAt(now))
 	return r
 }
+
+func generationAt(now time.Time) uint64 { return uint64(max(now.UnixMilli(), 0)) }
 
 func (r record) identity(lock *flock.Flock) *Identity {
 	return &Identity{Name: r.Name, ID: r.ID, Generation: r.Generation, lock: lock}
@@ -73,9 +79,9 @@ func parseRecord(path string, data []byte) (record, error) {
 		return damaged(err)
 	case head.Format == nil:
 		return damaged(errors.New("it has no format"))
-	case *head.Format != format:
-		return record{}, fmt.Errorf("%s has format %d, and this release reads format %d; run the release that wrote it, or give another --store",
-			path, *head.Format, format)
+	case *head.Format < oldestFormat || *head.Format > format:
+		return record{}, fmt.Errorf("%s has format %d, and this release reads formats %d to %d; run the release that wrote it, or give another --store",
+			path, *head.Format, oldestFormat, format)
 	}
 	var r record
 	switch err := json.Unmarshal(data, &r); {

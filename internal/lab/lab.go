@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -24,7 +27,7 @@ const freePort = "127.0.0.1:0"
 type Options struct {
 	// Logger takes the nodes' logs. By default they are discarded.
 	Logger *slog.Logger
-	// Configure may change each node's configuration, in which Name and LinkCosts are set.
+	// Configure may change each node's configuration, in which Name, LinkCosts and Store are set.
 	Configure func(*broker.Config)
 	// Shape may change each link's shape, in which its delay and rate are set.
 	Shape func(topology.Link, *netem.Shape)
@@ -33,6 +36,7 @@ type Options struct {
 // Lab is a running mesh. Its look-ups return nil for names that it does not have.
 type Lab struct {
 	topology topology.Topology
+	stores   string // a temporary directory
 	nodes    map[string]*broker.Node
 	conns    map[string]*nats.Conn
 	links    map[ends]*netem.Link
@@ -44,7 +48,11 @@ type ends struct{ dialler, listener string }
 // Start returns once the lab is ready, as AwaitReady defines it. ctx bounds
 // only that wait.
 func Start(ctx context.Context, t topology.Topology, o Options) (*Lab, error) {
-	l := &Lab{topology: t, nodes: map[string]*broker.Node{}, conns: map[string]*nats.Conn{}, links: map[ends]*netem.Link{}}
+	stores, err := os.MkdirTemp("", "weir-lab-")
+	if err != nil {
+		return nil, fmt.Errorf("cannot create the nodes' stores: %w; set TMPDIR to a directory that this user may write to", err)
+	}
+	l := &Lab{topology: t, stores: stores, nodes: map[string]*broker.Node{}, conns: map[string]*nats.Conn{}, links: map[ends]*netem.Link{}}
 	for _, name := range t.Nodes {
 		if err := cmp.Or(ctx.Err(), l.startNode(ctx, name, o)); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting node %s: %w", name, err), l.Close())
@@ -60,6 +68,8 @@ func Start(ctx context.Context, t topology.Topology, o Options) (*Lab, error) {
 func (l *Lab) startNode(ctx context.Context, name string, o Options) error {
 	config := broker.Config{
 		Name: name, Listen: freePort, LinkListen: freePort, HTTP: freePort, LinkCosts: map[string]int64{},
+		// Numbered, as some file systems take two names that differ in case for one.
+		Store:  filepath.Join(l.stores, strconv.Itoa(len(l.nodes))),
 		Logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 	}
 	for _, link := range l.topology.Links {
@@ -129,7 +139,7 @@ func (l *Lab) Carried(from, to string) int64 {
 	return toDialler
 }
 
-// Close stops every node and link.
+// Close stops every node and link, and removes the stores.
 func (l *Lab) Close() error {
 	for _, conn := range l.conns {
 		conn.Close()
@@ -145,5 +155,5 @@ func (l *Lab) Close() error {
 	for _, link := range l.links {
 		link.Close()
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, os.RemoveAll(l.stores))...)
 }

@@ -39,13 +39,18 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// Start starts a node that dials peers, and closes it when the test ends.
+// Start starts a node with a new store that dials peers, and closes it when the test ends.
 func Start(t testing.TB, name string, peers ...string) *broker.Node {
 	t.Helper()
-	node, err := broker.Start(context.Background(), broker.Config{
-		Name: name, Listen: "127.0.0.1:0", LinkListen: "127.0.0.1:0", HTTP: "off", Peers: peers,
-		Logger: slog.New(slog.DiscardHandler),
-	})
+	return StartWith(t, broker.Config{Name: name, Peers: peers, Store: t.TempDir()})
+}
+
+// StartWith is Start for a configuration, whose listeners and logger it sets.
+func StartWith(t testing.TB, config broker.Config) *broker.Node {
+	t.Helper()
+	config.Listen, config.LinkListen, config.HTTP = "127.0.0.1:0", "127.0.0.1:0", "off"
+	config.Logger = slog.New(slog.DiscardHandler)
+	node, err := broker.Start(context.Background(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
