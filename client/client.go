@@ -4,12 +4,20 @@
 // priority and validity: see [github.com/weir-mesh/weir/qos.Offer]. A
 // subscription says what it needs with [WithRequirement], and [Client.Why]
 // explains whatever is held back.
+//
+// An event is guaranteed if its delivery attribute, or else its topic on the
+// node, is at-least-once or exactly-once. The node stores it, and keeps it for
+// each durable subscription: one with [WithName] that requires such a delivery.
+// Its consumer acknowledges every event with [Message.Ack].
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
+	"slices"
+	"sync"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -30,11 +38,21 @@ var (
 	ErrConnectionLost = nodeconn.ErrLost
 	// ErrClosed means that the subscription, or its client, has been closed.
 	ErrClosed = errors.New("the subscription is closed")
+	// ErrStoreFull means that the node refused a guaranteed event, as its store
+	// or its disk is full.
+	ErrStoreFull = nodeconn.ErrFull
+	// ErrNotFound means that no subscription has the name, or that a durable one
+	// has been removed or has expired.
+	ErrNotFound = errors.New("no such subscription")
 )
 
 // Client is a connection to one node. It is safe for concurrent use.
 type Client struct {
-	conn *nodeconn.Conn
+	conn     *nodeconn.Conn
+	failures failures
+
+	mu       sync.Mutex
+	durables map[*Subscription]struct{}
 }
 
 // Connect connects to the node at url, or at nats://127.0.0.1:4222 if url is
@@ -45,55 +63,89 @@ func Connect(url string, options ...nats.Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn: conn}, nil
+	return &Client{conn: conn, durables: map[*Subscription]struct{}{}}, nil
 }
 
 // Publish sends e on subject, in binary mode, with the trace context of ctx
-// unless e has a traceparent of its own. It does not wait for the node: use
-// [Client.Flush] to learn that the node has taken the event.
+// unless e has a traceparent of its own. It does not wait for the node's answer:
+// use [Client.Flush] to learn that the node has taken the event, or stored it if
+// it is guaranteed.
+//
+// The first call on a connection asks the node which topics it guarantees. A
+// guaranteed event waits while 1,024 others, or 4 MiB, are not yet stored.
 func (c *Client) Publish(ctx context.Context, subject string, e event.Event) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	msg, err := natsevent.Encode(ctx, subject, e, nil)
+	msg, session, err := c.prepare(ctx, subject, e)
 	if err != nil {
 		return err
+	}
+	if session.Guarantees(msg) {
+		return c.conn.Store(ctx, session, msg, c.failures.note)
 	}
 	return c.conn.Publish(msg)
 }
 
-// Flush returns nil once the node has taken every event published so far.
+func (c *Client) prepare(ctx context.Context, subject string, e event.Event) (*nats.Msg, *nodeconn.Session, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	msg, err := natsevent.Encode(ctx, subject, e, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	session, err := c.conn.Session(ctx)
+	return msg, session, err
+}
+
+// Flush returns nil once the node has taken every event published so far, and
+// stored the guaranteed ones. If it refused some of those, the error counts them
+// and wraps the first refusal, such as [ErrStoreFull]; later ones may be stored.
 //
 // If the connection was lost since one of them was published, it returns
-// [ErrConnectionLost], once: any event since the last such error or success
-// may be missing, and the next Flush accounts only for later ones.
+// [ErrConnectionLost]. Each failure is reported once: any event since the last
+// such error or success may be missing, and the next Flush accounts only for
+// later ones. To learn the fate of each event, use [Client.Store].
 func (c *Client) Flush(ctx context.Context) error {
 	_, err := c.conn.Flush(ctx, api.FlushRequest{})
+	if err != nil && !errors.Is(err, ErrConnectionLost) {
+		return err
+	}
+	if settleErr := c.conn.Settle(ctx); settleErr != nil {
+		return cmp.Or(err, settleErr)
+	}
+	if failed := c.failures.report(); failed != nil {
+		return errors.Join(failed, err)
+	}
+	if err == nil {
+		_, _ = c.conn.Session(ctx) // spares the next Publish the wait, and else that one asks again
+	}
 	return err
 }
 
-// Request publishes e and returns the first reply. The error wraps
-// [nats.ErrNoResponders] if nobody in the mesh subscribes to subject.
-func (c *Client) Request(ctx context.Context, subject string, e event.Event) (*Message, error) {
-	msg, err := natsevent.Encode(ctx, subject, e, nil)
-	if err != nil {
-		return nil, err
+// Close ends the connection and its subscriptions, as [Subscription.Close]
+// does. It does not wait for the node to take events: call [Client.Flush] first.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	durables := slices.Collect(maps.Keys(c.durables))
+	c.mu.Unlock()
+	errs := make([]error, len(durables))
+	var closing sync.WaitGroup
+	for i, s := range durables {
+		closing.Go(func() { errs[i] = s.Close() })
 	}
-	reply, err := c.conn.Request(ctx, msg)
-	if err != nil {
-		return nil, fmt.Errorf("request on %s: %w", subject, err)
-	}
-	if len(reply.Header) == 0 {
-		if refusal := api.Refusal(reply.Data); refusal != nil {
-			return nil, fmt.Errorf("request on %s: %w", subject, refusal)
-		}
-	}
-	return c.newMessage(reply), nil
+	closing.Wait()
+	c.conn.NATS.Close()
+	return errors.Join(errs...)
 }
 
-// Close ends the connection and its subscriptions. It does not wait for the
-// node to take events: call [Client.Flush] first.
-func (c *Client) Close() error {
-	c.conn.NATS.Close()
-	return nil
+// hold makes Close wait for a durable subscription, until release is called.
+func (c *Client) hold(s *Subscription) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.durables[s] = struct{}{}
+}
+
+func (c *Client) release(s *Subscription) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.durables, s)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/natsevent"
 )
 
@@ -25,14 +26,44 @@ type Message struct {
 	// its rules. Event then has the whole body as data, and of the attributes in
 	// headers those that could be read.
 	Malformed error
+	// Receipt is empty unless the subscription is durable. It is the same each
+	// time that this event is handed to that subscription, and never comes with
+	// another: see [WithProcessed].
+	Receipt string
 
 	client *Client
 	reply  string
+	ledger *ledger // nil unless the subscription is durable
 }
 
 func (c *Client) newMessage(msg *nats.Msg) *Message {
 	r := natsevent.Decode(msg, time.Now())
 	return &Message{Subject: r.Subject, Node: r.Node, Event: r.Event, Malformed: r.Malformed, client: c, reply: msg.Reply}
+}
+
+// newDurableMessage differs in that the NATS reply subject would acknowledge the event.
+func (c *Client) newDurableMessage(d delivery, l *ledger) *Message {
+	m := c.newMessage(d.msg)
+	m.Receipt, m.reply, m.ledger = d.receipt, natsevent.NodeHeader(d.msg, api.HeaderReply), l
+	return m
+}
+
+// Ack ends the node's duty to keep the event, and returns once that is on the
+// node's disk. It waits out a lost connection. If ctx ends first, the
+// acknowledgement is still sent. Without a durable subscription Ack does nothing.
+func (m *Message) Ack(ctx context.Context) error {
+	if m.ledger == nil {
+		return nil
+	}
+	return m.ledger.await(ctx, m.ledger.acknowledge(m.Receipt))
+}
+
+// AckAsync is [Message.Ack] without the wait, which [Subscription.Flush] and
+// [Subscription.Close] make up for. Acknowledgements are sent in batches.
+func (m *Message) AckAsync() {
+	if m.ledger != nil {
+		m.ledger.acknowledge(m.Receipt)
+	}
 }
 
 // Respond publishes e as the reply to a request. The error wraps

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -19,13 +20,33 @@ type SubscribeOption func(*subscribeOptions) error
 
 type subscribeOptions struct {
 	request      api.SubRequest
+	guaranteed   bool
 	bufferBytes  int
 	resubscribed func()
 	advised      func(Verdict)
 }
 
+func (o *subscribeOptions) isDurable() bool { return o.guaranteed && o.request.Name != "" }
+
+func (o *subscribeOptions) apply(options []SubscribeOption) error {
+	for _, option := range options {
+		if err := option(o); err != nil {
+			return err
+		}
+	}
+	if !o.isDurable() && (o.request.Window != 0 || len(o.request.Processed) > 0) {
+		return errors.New("a window and receipts are for a durable subscription; give it a name, and require a delivery guarantee")
+	}
+	return nil
+}
+
 // WithName names the subscription, for [Client.Why] and `weir why`. A name is
 // unique on its node, and has up to 63 letters, digits, - and _.
+//
+// With a requirement of a Delivery above [qos.AtMostOnce], the name makes it
+// durable: events wait while it has no client, until it expires or
+// [Client.RemoveDurable] ends it. It has one client at a time, who must give the
+// same subject and requirement, and acknowledge each event.
 func WithName(name string) SubscribeOption {
 	return func(o *subscribeOptions) error {
 		o.request.Name = name
@@ -38,7 +59,7 @@ func WithName(name string) SubscribeOption {
 // node refuses a filter that does not parse.
 func WithRequirement(need qos.Requirement) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.request.Require = need.Values()
+		o.request.Require, o.guaranteed = need.Values(), need.Delivery != qos.AtMostOnce
 		return need.Check()
 	}
 }
@@ -54,7 +75,8 @@ func WithVerdicts(f func(Verdict)) SubscribeOption {
 }
 
 // WithBuffer sets how many bytes of events may wait for [Subscription.Next].
-// The default is 64 MiB. Events that do not fit are dropped and counted.
+// The default is 64 MiB. Events that do not fit are dropped and counted. A
+// durable subscription drops none, as its window bounds it: see [WithWindow].
 func WithBuffer(bytes int) SubscribeOption {
 	return func(o *subscribeOptions) error {
 		if bytes <= 0 {
@@ -65,9 +87,39 @@ func WithBuffer(bytes int) SubscribeOption {
 	}
 }
 
+// WithWindow sets how many events of a durable subscription may await their
+// acknowledgement, from 1 to 16,384. The default is 256. When so many do, only
+// events of a higher priority are handed over.
+func WithWindow(events int) SubscribeOption {
+	return func(o *subscribeOptions) error {
+		if events < 1 || events > api.MaxWindow {
+			return fmt.Errorf("the window is %d events; give from 1 to %d", events, api.MaxWindow)
+		}
+		o.request.Window = events
+		return nil
+	}
+}
+
+// WithProcessed acknowledges, before a durable subscription yields anything,
+// the events that an earlier run processed and may not have acknowledged.
+//
+// To process each event exactly once, save its [Message.Receipt] in the same
+// transaction as its effect, acknowledge it, and pass the saved receipts at each
+// start. A receipt may be forgotten once [Message.Ack] or [Subscription.Flush] has
+// returned nil, and must be, as 16,384 may be passed at most.
+func WithProcessed(receipts ...string) SubscribeOption {
+	return func(o *subscribeOptions) error {
+		o.request.Processed = append(o.request.Processed, receipts...)
+		if n := len(o.request.Processed); n > api.MaxWindow {
+			return fmt.Errorf("%d receipts are more than %d; forget each once its acknowledgement is confirmed", n, api.MaxWindow)
+		}
+		return nil
+	}
+}
+
 // WithResubscribed calls f each time that the subscription is ready again after
-// a lost connection. Events published in between were missed. The next
-// reconnect is not handled until f returns.
+// a lost connection. Events published in between were missed, unless it is
+// durable. The next reconnect is not handled until f returns.
 func WithResubscribed(f func()) SubscribeOption {
 	return func(o *subscribeOptions) error {
 		o.resubscribed = f

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,9 @@ type Subscription struct {
 	next    chan *nats.Msg
 	dropped atomic.Uint64 // the last count of inbox, which forgets it on closing
 
+	durable  *attachment // nil unless it is; it then takes the place of next
+	detached func() error
+
 	life context.Context // its cause is the error of Next
 	end  context.CancelCauseFunc
 }
@@ -43,38 +47,46 @@ func (c *Client) Subscribe(ctx context.Context, pattern string, options ...Subsc
 		request:     api.SubRequest{Subject: pattern, Deliver: nc.NewInbox()},
 		bufferBytes: defaultBufferBytes,
 	}}
-	for _, option := range options {
-		if err := option(&s.options); err != nil {
-			return nil, err
-		}
+	if err := s.options.apply(options); err != nil {
+		return nil, err
 	}
 	s.life, s.end = context.WithCancelCause(context.Background())
+	if s.options.isDurable() {
+		s.durable = newAttachment(c.conn, s.end)
+		s.durable.ledger.adopt(s.options.request.Processed)
+	}
 
 	// Listen first, so that no reconnect falls between the request and the watcher.
 	changes := nc.StatusChanged(nats.CONNECTED, nats.CLOSED)
 	if err := s.open(ctx); err != nil {
 		nc.RemoveStatusListener(changes)
-		s.close(err)
+		_ = s.close(err) // nothing has been acknowledged
 		return nil, fmt.Errorf("subscribe to %s: %w", pattern, err)
+	}
+	if s.durable != nil {
+		s.durable.startAcks()
+		s.detached = sync.OnceValue(func() error {
+			defer c.release(s)
+			return s.durable.detach(s.inbox, context.Cause(s.life))
+		})
+		c.hold(s)
 	}
 	go func() {
 		defer nc.RemoveStatusListener(changes)
-		s.close(s.watch(changes))
+		_ = s.close(s.watch(changes)) // Close returns the same
 	}()
 	return s, nil
 }
 
 func (s *Subscription) open(ctx context.Context) (err error) {
-	s.inbox, err = s.client.conn.NATS.Subscribe(s.options.request.Deliver, func(msg *nats.Msg) {
-		select {
-		case s.next <- msg:
-		case <-s.life.Done():
-		}
-	})
-	if err != nil {
+	receive, events, bytes := s.receive, maxBufferEvents, s.options.bufferBytes
+	if s.durable != nil {
+		receive, events, bytes = s.durable.receive, -1, -1 // the node's window bounds it
+	}
+	if s.inbox, err = s.client.conn.NATS.Subscribe(s.options.request.Deliver, receive); err != nil {
 		return err
 	}
-	if err := s.inbox.SetPendingLimits(maxBufferEvents, s.options.bufferBytes); err != nil {
+	if err := s.inbox.SetPendingLimits(events, bytes); err != nil {
 		return err
 	}
 	if s.options.advised != nil {
@@ -87,6 +99,13 @@ func (s *Subscription) open(ctx context.Context) (err error) {
 	return s.request(ctx)
 }
 
+func (s *Subscription) receive(msg *nats.Msg) {
+	select {
+	case s.next <- msg:
+	case <-s.life.Done():
+	}
+}
+
 func (s *Subscription) advise(msg *nats.Msg) {
 	var v api.Verdict
 	if json.Unmarshal(msg.Data, &v) == nil {
@@ -95,6 +114,9 @@ func (s *Subscription) advise(msg *nats.Msg) {
 }
 
 func (s *Subscription) request(ctx context.Context) error {
+	if s.durable != nil {
+		return s.durable.attach(ctx, s.options.request)
+	}
 	_, err := nodeconn.Call[api.SubReply](ctx, s.client.conn, api.SubjectSub, s.options.request)
 	return err
 }
@@ -109,14 +131,13 @@ func (s *Subscription) watch(changes <-chan nats.Status) error {
 		case <-changes:
 		case <-retry:
 		}
-		var refusal *api.Error
 		switch err := s.request(s.life); {
 		case err == nil:
 			retry = nil
 			if s.options.resubscribed != nil {
 				s.options.resubscribed()
 			}
-		case errors.As(err, &refusal) && refusal.Code != api.CodeUnavailable && refusal.Code != api.CodeLimit:
+		case isFinal(err):
 			return fmt.Errorf("%w: the node refused it after a reconnect: %w", ErrClosed, err)
 		default:
 			retry = time.After(resubscribePause)
@@ -128,10 +149,26 @@ func (s *Subscription) watch(changes <-chan nats.Status) error {
 	return ErrClosed
 }
 
+// isFinal reports whether the node would refuse the same request again.
+func isFinal(err error) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.Code != api.CodeUnavailable && refusal.Code != api.CodeLimit && refusal.Code != api.CodeFull
+}
+
 // Next waits for the next event. Its error is that of ctx, or wraps [ErrClosed].
+//
+// A durable subscription yields no event twice, even across a reconnect, and none
+// whose validity has run out. If it is removed, the error also wraps [ErrNotFound].
 func (s *Subscription) Next(ctx context.Context) (*Message, error) {
 	if err := cmp.Or(context.Cause(s.life), ctx.Err()); err != nil {
 		return nil, err
+	}
+	if s.durable != nil {
+		d, err := s.durable.next(ctx, s.life)
+		if err != nil {
+			return nil, err
+		}
+		return s.client.newDurableMessage(d, s.durable.ledger), nil
 	}
 	select {
 	case msg := <-s.next:
@@ -143,6 +180,26 @@ func (s *Subscription) Next(ctx context.Context) (*Message, error) {
 	}
 }
 
+// Flush returns once every acknowledgement so far is on the node's disk, also
+// those of [WithProcessed]. It waits out a lost connection.
+func (s *Subscription) Flush(ctx context.Context) error {
+	if s.durable == nil {
+		return nil
+	}
+	return s.durable.ledger.await(ctx, s.durable.ledger.lastAck())
+}
+
+// Backlog counts the events that were known to wait for a durable subscription
+// when it last became ready.
+func (s *Subscription) Backlog() uint64 {
+	if s.durable == nil {
+		return 0
+	}
+	s.durable.mu.Lock()
+	defer s.durable.mu.Unlock()
+	return s.durable.backlog
+}
+
 // Dropped counts the events that arrived while the buffer was full.
 func (s *Subscription) Dropped() uint64 {
 	if n, err := s.inbox.Dropped(); err == nil {
@@ -152,18 +209,24 @@ func (s *Subscription) Dropped() uint64 {
 }
 
 // Close ends the subscription, and discards the events in its buffer.
-func (s *Subscription) Close() error {
-	s.close(ErrClosed)
-	return nil
-}
+//
+// A durable one stays on its node, with the events that were not acknowledged.
+// Close waits up to ten seconds for the node to confirm those that were, and
+// fails if it does not.
+func (s *Subscription) Close() error { return s.close(ErrClosed) }
 
-func (s *Subscription) close(cause error) {
+func (s *Subscription) close(cause error) error {
+	if s.advice != nil {
+		_ = s.advice.Unsubscribe() // fails only if it has ended already
+	}
+	if s.detached != nil {
+		s.end(cause)
+		return s.detached()
+	}
 	if s.inbox != nil {
 		s.Dropped()
-		_ = s.inbox.Unsubscribe() // fails only if it has ended already
-	}
-	if s.advice != nil {
-		_ = s.advice.Unsubscribe()
+		_ = s.inbox.Unsubscribe()
 	}
 	s.end(cause)
+	return nil
 }

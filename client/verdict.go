@@ -11,7 +11,8 @@ import (
 
 // Verdict says what becomes of one publisher's events on one subject, for one subscription.
 type Verdict struct {
-	// Source and Node name the publisher. Both are empty if there is none.
+	// Source and Node name the publisher. Both are empty if there is none, and
+	// Source is if the verdict is on all that a node keeps for the subscription.
 	Source, Node string
 	Subject      string
 
@@ -51,7 +52,7 @@ func newVerdict(v api.Verdict) Verdict {
 func (c *Client) Why(ctx context.Context, name string) ([]Verdict, error) {
 	reply, err := nodeconn.Call[api.WhyReply](ctx, c.conn, api.SubjectWhy, api.WhyRequest{Name: name})
 	if err != nil {
-		return nil, fmt.Errorf("explain the subscription %.80q: %w", name, err)
+		return nil, fmt.Errorf("explain the subscription %.80q: %w", name, markNotFound(err))
 	}
 	verdicts := make([]Verdict, len(reply.Verdicts))
 	for i, v := range reply.Verdicts {

@@ -33,6 +33,19 @@ func headerValue(h nats.Header, name string) string {
 	return ""
 }
 
+// Attribute returns an attribute of a message that Encode made, or "" if it has none.
+func Attribute(msg *nats.Msg, name string) string {
+	return unescape(lastValue(msg.Header, attributePrefix+name))
+}
+
+// ReplaceAttribute sets an attribute of a message that Encode made.
+func ReplaceAttribute(msg *nats.Msg, name, value string) {
+	msg.Header[attributePrefix+name] = []string{escape(value)}
+}
+
+// NodeHeader returns a header that the node added to a message, or "" if it added none.
+func NodeHeader(msg *nats.Msg, name string) string { return lastValue(msg.Header, name) }
+
 // lastValue returns a header that the node added. It comes after any of the
 // same name from the publisher, who therefore cannot forge it.
 func lastValue(h nats.Header, name string) string {

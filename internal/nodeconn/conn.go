@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 
@@ -21,6 +22,10 @@ type Conn struct {
 
 	flushing chan struct{} // held by the one Flush that runs
 
+	session atomic.Pointer[Session]
+	asking  chan struct{} // held while the node is asked for the next session
+	flights flights
+
 	mu        sync.Mutex // orders each publish before or after the start of a Flush
 	unflushed backlog
 }
@@ -31,7 +36,7 @@ type backlog struct {
 	reconnects uint64 // the connection's count when the first was published
 }
 
-// Publish hands msg to the connection, which sends it without delay.
+// Publish hands an event with no guarantee to the connection, which sends it without delay.
 func (c *Conn) Publish(msg *nats.Msg) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,6 +89,21 @@ func Call[Reply any](ctx context.Context, c *Conn, subject string, request any) 
 func (c *Conn) Request(ctx context.Context, msg *nats.Msg) (*nats.Msg, error) {
 	return whileConnected(ctx, c, func(ctx context.Context) (*nats.Msg, error) {
 		return c.NATS.RequestMsgWithContext(ctx, msg)
+	})
+}
+
+// AwaitReply has send name an inbox, and waits for a message on it, or until the connection is lost.
+func (c *Conn) AwaitReply(ctx context.Context, send func(ctx context.Context, inbox string) error) (*nats.Msg, error) {
+	return whileConnected(ctx, c, func(ctx context.Context) (*nats.Msg, error) {
+		inbox, err := c.NATS.SubscribeSync(c.NATS.NewInbox())
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = inbox.Unsubscribe() }() // fails only if the connection is closed
+		if err := send(ctx, inbox.Subject); err != nil {
+			return nil, err
+		}
+		return inbox.NextMsgWithContext(ctx)
 	})
 }
 

@@ -1,5 +1,5 @@
 // Package nodeconn is a client's connection to its node: it knows which events
-// the node has taken, and does not wait for replies that a lost connection took with it.
+// the node has taken or stored, and does not wait for replies that a lost connection took with it.
 package nodeconn
 
 import (
@@ -41,7 +41,7 @@ func Dial(urls string, options ...nats.Option) (*Conn, error) {
 	nc, err := nats.Connect(urls, append(defaults, options...)...)
 	switch {
 	case err == nil:
-		return &Conn{NATS: nc, flushing: make(chan struct{}, 1)}, nil
+		return &Conn{NATS: nc, flushing: make(chan struct{}, 1), asking: make(chan struct{}, 1)}, nil
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("the node at %s refused the login (%w); check the user and password, token or credentials", shown, err)
 	default:
