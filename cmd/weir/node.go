@@ -16,7 +16,8 @@ func newNodeCommand() *cobra.Command {
 		Use:   "node",
 		Short: "Run one node",
 		Long: `Run one node until SIGTERM or Ctrl-C, on which it drains its queues and exits.
-With no flags it serves NATS on 127.0.0.1:4222 and HTTP on 127.0.0.1:8422. It logs on stderr.`,
+With no flags it serves NATS on 127.0.0.1:4222 and HTTP on 127.0.0.1:8422. It logs on stderr.
+It keeps guaranteed events and durable subscriptions in its store, which the log's ready line names.`,
 		Example: `  weir node --name control --link-listen 127.0.0.1:7422
   weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
   weir node -c weir.yaml`,
@@ -33,7 +34,7 @@ func runNode(cmd *cobra.Command, flags *nodeFlags) error {
 		return usageError(err)
 	}
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
-	node, err := broker.Start(cmd.Context(), config)
+	node, err := startNode(cmd.Context(), config)
 	if err != nil {
 		return startFailure(cmd, err)
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/weir-mesh/weir/broker"
 )
 
+const defaultListen = "127.0.0.1:4222"
+
 // unsupportedNodeFlags are reserved, and refused with a reason.
 var unsupportedNodeFlags = []string{"mqtt", "creds", "horizon"}
 
@@ -30,12 +32,12 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringVarP(&n.file, "config", "c", "", "read the YAML `FILE`; flags win over it")
 	f.StringVar(&n.given.Name, "name", "", "a `NAME` that is unique in the mesh (default the stored one, or the host's with a suffix)")
-	f.StringVar(&n.given.Listen, "listen", "127.0.0.1:4222", "the `ADDR` for NATS clients; port 0 picks a free one")
+	f.StringVar(&n.given.Listen, "listen", defaultListen, "the `ADDR` for NATS clients; port 0 picks a free one")
 	f.StringVar(&n.given.LinkListen, "link-listen", "", "the `ADDR` that other nodes dial (default none)")
 	f.StringSliceVar(&n.given.Peers, "peer", nil, "dial the node at `HOST:PORT` (repeatable)")
 	f.StringSliceVar(&n.costs, "link-cost", nil, "give the link to a neighbour a cost, as `NAME=N`; the cheapest path that will do is taken (repeatable)")
 	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for /healthz and /metrics, or off")
-	f.StringVar(&n.given.Store, "store", "", "keep the node's identity in `DIR`")
+	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
 	f.StringArrayVar(&n.labels, "label", nil, "describe the node with `KEY=VALUE` (repeatable)")
 	f.BoolVar(&n.given.Insecure, "insecure", false, "allow listeners beyond loopback, though nothing protects them")

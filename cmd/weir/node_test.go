@@ -34,7 +34,7 @@ func TestSIGTERMDrainsTheLinksAndExitsWithSuccess(t *testing.T) {
 	check(err)
 
 	uplink := testmesh.Proxy(t, control.LinkAddr(), netem.Shape{BitsPerSecond: 2e6})
-	field := exec.CommandContext(ctx, "weir", "node", "--listen", "127.0.0.1:0", "--http", "off", "--peer", uplink.Addr())
+	field := exec.CommandContext(ctx, "weir", "node", "--listen", "127.0.0.1:0", "--http", "off", "--store", t.TempDir(), "--peer", uplink.Addr())
 	stderr, err := field.StderrPipe()
 	check(err)
 	check(field.Start())

@@ -24,13 +24,15 @@ type eventPrinter struct {
 	mu       sync.Mutex // the timer flushes from a goroutine of its own
 	out      *bufio.Writer
 	flushDue bool
+	written  []func() // called once their lines have left out
 }
 
 func newEventPrinter(w io.Writer, asJSON bool) *eventPrinter {
 	return &eventPrinter{asJSON: asJSON, out: bufio.NewWriterSize(w, 64<<10)}
 }
 
-func (p *eventPrinter) print(subject string, e event.Event) error {
+// print calls written, unless that is nil, once the line has been written.
+func (p *eventPrinter) print(subject string, e event.Event, written func()) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	line := p.out.AvailableBuffer()
@@ -41,6 +43,9 @@ func (p *eventPrinter) print(subject string, e event.Event) error {
 	}
 	if _, err := p.out.Write(append(line, '\n')); err != nil {
 		return fmt.Errorf("write to stdout: %w", err)
+	}
+	if written != nil {
+		p.written = append(p.written, written)
 	}
 	if !p.flushDue {
 		p.flushDue = true
@@ -58,6 +63,10 @@ func (p *eventPrinter) flush(earlier error) error {
 	if err := p.out.Flush(); err != nil {
 		return cmp.Or(earlier, fmt.Errorf("write to stdout: %w", err))
 	}
+	for _, written := range p.written {
+		written()
+	}
+	p.written = nil
 	return earlier
 }
 

@@ -31,7 +31,12 @@ func TestStatusTables(t *testing.T) {
 		Problems: []string{"two nodes are named b"},
 		Dropped:  map[string]uint64{"expired": 0, "shed": 7},
 		Withheld: map[string]uint64{"filtered": 98, "rejected": 0, "thinned": 3},
-		Events:   api.Events{Redundant: 5},
+		Events:   api.Events{Redundant: 5, Stored: 12, Deferred: 1},
+		Store:    &api.Store{UsedBytes: 3 << 20, QuotaBytes: 1 << 30, Backlog: 9, IDs: 12},
+		Durable: []api.Durable{{
+			Name: "log", Node: "c", Subject: "x.>", State: api.DurableUnreachable, Backlog: 9, Bytes: 900,
+			OldestSeconds: 75, ExpiresSeconds: 1206000, Lost: map[string]uint64{"expired": 2}, Held: "no route",
+		}},
 		Links: []api.Link{
 			{
 				Peer: "b", State: api.LinkUp, DelayMS: 20.12, BitsPerSecond: 9_710_000, BandwidthKnown: true, Address: "host:1", QueuedEvents: 2, QueuedBytes: 2048,
@@ -46,6 +51,8 @@ func TestStatusTables(t *testing.T) {
 labels         site=\x1bx
 subscriptions  0 local, 0 remote
 events         0 taken, 0 unwanted, 0 relayed, 0 delivered, 0 late, 0 missing, 5 redundant
+guaranteed     12 stored, 1 deferred
+store          3 MiB of 1 GiB used, a backlog of 9, 12 ids remembered
 withheld       98 filtered, 3 thinned
 dropped        7 shed
 problem        two nodes are named b
@@ -59,6 +66,9 @@ b          1         2 (2 KiB)  1.50 s
 
 ROUTE TO  DELAY    COST  PATH
 c         25.0 ms  2     a > b > c (degraded)
+
+DURABLE  NODE  SUBJECT  STATE        BACKLOG  STORED HERE  OLDEST  EXPIRES IN  LOST       HELD
+log      c     x.>      unreachable  9        900 B        1m15s   13d23h      2 expired  no route
 
 PRIORITY  DELIVERED  MEAN LATENCY  P99
 9         100        21.0 ms       <= 50.0 ms

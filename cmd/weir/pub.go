@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,10 @@ func newPubCommand() *cobra.Command {
 		Use:   "pub SUBJECT [DATA]",
 		Short: "Publish an event, the lines of stdin, or a sensor log",
 		Long: `Publish DATA, each line of stdin, or each row of a sensor log, as CloudEvents.
-It exits 0 only when the node has taken every event.`,
+It exits 0 only when the node has taken every event, and stored the guaranteed ones.
+If the connection is lost it sends those again, with the same ids, for 30 s or with --follow for ever.`,
 		Example: `  weir pub plant.tank1.alarm '{"level":97}' --priority 9 --validity 5s
+  weir pub plant.tank1.batch '{"litres":1200}' --delivery exactly-once --id batch-71
   weir pub plant.tank1.temperature -- -12.5
   tail -f pump.log | weir pub plant.pump.log --priority 1
   weir pub plant.pump --csv pump.csv --split --follow`,
@@ -95,7 +98,7 @@ func runPub(cmd *cobra.Command, flags *pubFlags, args []string) error {
 			return pubResult(f, flags, err)
 		}
 		defer reader.Close()
-		log := &feed.Log{Reader: reader, Note: progress.warn}
+		log := &feed.Log{Reader: reader, Path: flags.csv, Note: progress.warn}
 		if !flags.dryRun {
 			defer progress.show(f, log)()
 		}
@@ -111,7 +114,7 @@ func runPub(cmd *cobra.Command, flags *pubFlags, args []string) error {
 func dryRun(ctx context.Context, f *feed.Feed, items feed.Items, out io.Writer) error {
 	printer := newEventPrinter(out, true)
 	return printer.flush(f.DryRun(ctx, items, func(r natsevent.Received) error {
-		return printer.print(r.Subject, r.Event)
+		return printer.print(r.Subject, r.Event, nil)
 	}))
 }
 
@@ -127,7 +130,24 @@ func publish(cmd *cobra.Command, flags *pubFlags, f *feed.Feed, items feed.Items
 		return err
 	}
 	defer conn.NATS.Close()
-	return f.Publish(cmd.Context(), conn, items)
+	var printErr error
+	if flags.asJSON {
+		f.Acknowledged = func(a feed.Acknowledgement) { printErr = cmp.Or(printErr, printJSONLine(cmd.OutOrStdout(), a)) }
+	}
+	err = f.Publish(cmd.Context(), conn, items)
+	reportTally(f)
+	return cmp.Or(err, printErr)
+}
+
+func reportTally(f *feed.Feed) {
+	t := f.Tally()
+	if t.Duplicates > 0 {
+		f.Warn(fmt.Sprintf("%d of %d guaranteed events were duplicates: the node had stored their source and id before", t.Duplicates, t.Stored))
+	}
+	if t.Unowed > 0 {
+		f.Warn(fmt.Sprintf("%d of %d guaranteed events were owed to no durable subscription, so only those subscribed now get them; `weir sub ls` lists the durable ones",
+			t.Unowed, t.Stored))
+	}
 }
 
 // pubResult gives the end of a feed its exit code.

@@ -28,7 +28,7 @@ var attributeFlags = []struct{ name, usage string }{
 	{"validity", "never deliver later than this `DURATION` after the node took the event"},
 	{"expirytime", "never deliver after this RFC 3339 `TIME`"},
 	{"supersede", "let a newer event of the same subject and source replace it in any queue"},
-	{"delivery", "the `GUARANTEE`; only at-most-once in this release"},
+	{"delivery", "the `GUARANTEE`: at-most-once, or at-least-once or exactly-once to have the node store the events"},
 	{"paths", "`N` is 1, or 2 for a second copy by a disjoint path"},
 	{"confidentiality", "keep the events within `GROUP` (refused in this release)"},
 	{"quality", "the information `QUALITY`: 0 to 1, or a list such as precision=0.9,completeness=1"},
@@ -43,6 +43,7 @@ type pubFlags struct {
 	rate, speed   float64
 	sign          string
 	trace, dryRun bool
+	asJSON        bool
 	// endless is set if only a signal ends the input.
 	endless bool
 
@@ -59,6 +60,7 @@ func (p *pubFlags) register(cmd *cobra.Command) {
 	f.Float64Var(&p.rate, "rate", 0, "send `N` events a second")
 	f.BoolVar(&p.trace, "trace", false, "sample every event, for 'weir trace' and for a collector")
 	f.BoolVar(&p.dryRun, "dry-run", false, "print the events as 'weir sub --json' would, with no node")
+	f.BoolVar(&p.asJSON, "json", false, "print the node's acknowledgement of each guaranteed event")
 	f.StringArrayVarP(&p.headers, "header", "H", nil, "add the header `NAME:VALUE`; ce-NAME sets an attribute (repeatable)")
 	for _, flag := range attributeFlags {
 		if flag.name == "supersede" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/testmesh"
 )
@@ -41,16 +42,18 @@ func TestScripts(t *testing.T) {
 			env.Values[scriptState{}] = s
 			// No script may reach a real node on the default port. Nothing can listen on port 0.
 			env.Setenv("WEIR_URL", "nats://127.0.0.1:0")
+			env.Setenv("XDG_STATE_HOME", filepath.Join(env.WorkDir, "state"))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":      scriptExits,
-			"await":      scriptAwait,
-			"append":     scriptAppend,
-			"mesh":       scriptMesh,
-			"lone-node":  scriptLoneNode,
-			"restart":    func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
-			"plain-nats": scriptPlainNATS,
+			"exits":       scriptExits,
+			"await":       scriptAwait,
+			"append":      scriptAppend,
+			"mesh":        scriptMesh,
+			"lone-node":   scriptLoneNode,
+			"stored-node": scriptStoredNode,
+			"restart":     func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
+			"plain-nats":  scriptPlainNATS,
 		},
 	})
 }
@@ -109,6 +112,22 @@ func scriptLoneNode(ts *testscript.TestScript, _ bool, _ []string) {
 		node = testmesh.Start(s.t, "lone")
 		front.SetTarget(testmesh.Address(node.URL()))
 		ts.Check(old.Close())
+	}
+}
+
+// stored-node FILE starts the node that FILE configures at $WEIR_URL. restart keeps its store.
+func scriptStoredNode(ts *testscript.TestScript, _ bool, args []string) {
+	s := stateOf(ts)
+	config, err := broker.LoadConfig(ts.MkAbs(args[0]))
+	ts.Check(err)
+	config.Store = s.t.TempDir()
+	node := testmesh.StartWith(s.t, config)
+	front := testmesh.Proxy(s.t, node.URL(), netem.Shape{})
+	ts.Setenv("WEIR_URL", "nats://"+front.Addr())
+	s.restart = func() {
+		ts.Check(node.Close())
+		node = testmesh.StartWith(s.t, config)
+		front.SetTarget(testmesh.Address(node.URL()))
 	}
 }
 

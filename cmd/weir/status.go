@@ -24,7 +24,7 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a node's links, routes and drop counts",
+		Short: "Show a node's links, routes, store and drop counts",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
@@ -50,7 +50,7 @@ func newStatusCommand() *cobra.Command {
 
 func printStatus(w io.Writer, s api.Status) {
 	printTable(w, "", statusSummary(s))
-	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), statusLatency(s.Latency)} {
+	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), durableTable(s.Durable), statusLatency(s.Latency)} {
 		if len(table) > 1 {
 			fmt.Fprintln(w)
 			printTable(w, "", table)
@@ -78,6 +78,10 @@ func statusSummary(s api.Status) [][]string {
 	e := s.Events
 	add("events", fmt.Sprintf("%d taken, %d unwanted, %d relayed, %d delivered, %d late, %d missing, %d redundant",
 		e.Taken, e.Unwanted, e.Relayed, e.Delivered, e.Late, e.Missing, e.Redundant))
+	if s.Store != nil || e.Stored > 0 || e.Deferred > 0 {
+		add("guaranteed", fmt.Sprintf("%d stored, %d deferred", e.Stored, e.Deferred))
+	}
+	add("store", storeSummary(s.Store))
 	add("withheld", countsByReason(s.Withheld))
 	add("dropped", countsByReason(s.Dropped))
 	if s.SlowClients > 0 {
@@ -87,6 +91,13 @@ func statusSummary(s api.Status) [][]string {
 		add("problem", problem)
 	}
 	return rows
+}
+
+func storeSummary(s *api.Store) string {
+	if s == nil {
+		return "none, so guarantees are refused"
+	}
+	return fmt.Sprintf("%s of %s used, a backlog of %d, %d ids remembered", units.FormatSize(s.UsedBytes), units.FormatSize(s.QuotaBytes), s.Backlog, s.IDs)
 }
 
 func countsByReason(counts map[string]uint64) string {

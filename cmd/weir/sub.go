@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -17,7 +19,11 @@ import (
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/qos"
 )
+
+// durableWindow lets events flow while a batch of acknowledgements is being stored.
+const durableWindow = 1024
 
 type subFlags struct {
 	connect connectFlags
@@ -25,6 +31,8 @@ type subFlags struct {
 	asJSON  bool
 	count   int
 	timeout time.Duration
+	// durable is set by a name together with a guarantee.
+	durable bool
 }
 
 func newSubCommand() *cobra.Command {
@@ -34,11 +42,15 @@ func newSubCommand() *cobra.Command {
 		Short: "Print the events on a subject",
 		Long: `Print the events on SUBJECT, which may hold the wildcards * and >, one a line.
 A line that starts with "ready" appears on stderr once every reachable node knows the subscription.
-The other flags say what it requires, and each new reason to hold events back appears on stderr.`,
+The other flags say what it requires, and each new reason to hold events back appears on stderr.
+
+With --name and a --delivery guarantee it is durable: events wait while it is away, and each is acknowledged
+once it is printed, so the next run goes on where this one stopped. For the subjects ls and rm, put -- first.`,
 		Example: `  weir sub 'plant.>'
   weir sub plant.tank1.alarm --json --count 1 --timeout 30s
   weir sub 'plant.*.pressure' --where 'value > 3.5' --max-rate 10
-  weir sub plant.tank1.level --name level --sources 1 --max-latency 50ms`,
+  weir sub plant.tank1.level --name level --sources 1 --max-latency 50ms
+  weir sub 'plant.>' --name historian --delivery exactly-once --order source --json`,
 		Args: subjectArgument,
 		RunE: func(cmd *cobra.Command, args []string) error { return runSub(cmd, &flags, args[0]) },
 	}
@@ -47,9 +59,10 @@ The other flags say what it requires, and each new reason to hold events back ap
 	f.BoolVar(&flags.asJSON, "json", false, "print each event in the CloudEvents JSON format")
 	f.IntVar(&flags.count, "count", 0, "exit after `N` events")
 	f.DurationVar(&flags.timeout, "timeout", 0, "exit after this `DURATION`; before --count is reached, that is a failure")
-	f.StringVar(&flags.name, "name", "", "a `NAME` for 'weir why', unique on the node")
+	f.StringVar(&flags.name, "name", "", "a `NAME` for 'weir why', unique on the node; with a --delivery guarantee, it is durable")
 	registerRequirement(f)
 	flags.connect.register(cmd)
+	cmd.AddCommand(newSubListCommand(), newSubRemoveCommand())
 	return cmd
 }
 
@@ -77,9 +90,15 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 		return err
 	}
 	defer stopTracer()
+	meanwhile := "events are missed until it returns"
+	if flags.durable {
+		meanwhile = "guaranteed events wait until it returns"
+		// A closed pipe must not end the process before its acknowledgements are confirmed.
+		signal.Ignore(syscall.SIGPIPE)
+	}
 	c, err := connect(cmd, &flags.connect, client.Connect, nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 		if err != nil {
-			printWarning(stderr, "the connection to the node was lost; events are missed until it returns")
+			printWarning(stderr, "the connection to the node was lost; "+meanwhile)
 		}
 	}))
 	if err != nil {
@@ -91,7 +110,21 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 		return err
 	}
 	defer watchDrops(sub, stderr)()
+	ready := "ready: " + printable(pattern)
+	if flags.durable {
+		ready += fmt.Sprintf(" (durable, with a backlog of %d)", sub.Backlog())
+	}
+	fmt.Fprintln(stderr, ready)
 
+	err = printEvents(ctx, cmd, flags, sub, tracer)
+	if flags.durable {
+		return errors.Join(err, sub.Close())
+	}
+	return err
+}
+
+// printEvents has acknowledged all that it wrote when it returns.
+func printEvents(ctx context.Context, cmd *cobra.Command, flags *subFlags, sub *client.Subscription, tracer trace.Tracer) error {
 	printer := newEventPrinter(cmd.OutOrStdout(), flags.asJSON)
 	for n := 0; flags.count == 0 || n < flags.count; n++ {
 		msg, err := sub.Next(ctx)
@@ -99,7 +132,7 @@ func runSub(cmd *cobra.Command, flags *subFlags, pattern string) error {
 			return printer.flush(subResult(flags, n, err))
 		}
 		if msg.Malformed != nil {
-			printWarning(stderr, fmt.Sprintf("on %s: %v; its whole body is shown as data", msg.Subject, msg.Malformed))
+			printWarning(cmd.ErrOrStderr(), fmt.Sprintf("on %s: %v; its whole body is shown as data", msg.Subject, msg.Malformed))
 		}
 		if err := printTraced(ctx, tracer, printer, msg); err != nil {
 			return err
@@ -122,6 +155,10 @@ func subscribeOptions(cmd *cobra.Command, flags *subFlags) ([]client.SubscribeOp
 			return nil, fmt.Errorf("--name: %w", err)
 		}
 		options = append(options, client.WithName(flags.name))
+		flags.durable = need.Delivery != qos.AtMostOnce
+	}
+	if flags.durable {
+		options = append(options, client.WithWindow(durableWindow))
 	}
 	return options, nil
 }
@@ -130,7 +167,7 @@ func verdictLine(v client.Verdict) string {
 	if v.Source == "" && v.Node == "" {
 		return fmt.Sprintf("%s: %s", v.Subject, v.Reason)
 	}
-	return fmt.Sprintf("%s on %s from node %s: %v (rule %s): %s", cmp.Or(v.Source, "a publisher"), v.Subject, v.Node, v.State, v.Rule, v.Reason)
+	return fmt.Sprintf("%s on %s from node %s: %v (rule %s): %s", cmp.Or(v.Source, "events"), v.Subject, v.Node, v.State, v.Rule, v.Reason)
 }
 
 func subscribe(ctx context.Context, c *client.Client, pattern string, options []client.SubscribeOption, stderr io.Writer) (*client.Subscription, error) {
@@ -152,7 +189,6 @@ func subscribe(ctx context.Context, c *client.Client, pattern string, options []
 	case err != nil:
 		return nil, err
 	}
-	fmt.Fprintln(stderr, "ready:", printable(pattern))
 	return sub, nil
 }
 
@@ -164,7 +200,11 @@ func printTraced(ctx context.Context, tracer trace.Tracer, printer *eventPrinter
 			defer span.End()
 		}
 	}
-	return printer.print(msg.Subject, msg.Event)
+	var written func()
+	if msg.Receipt != "" {
+		written = msg.AckAsync
+	}
+	return printer.print(msg.Subject, msg.Event, written)
 }
 
 // subResult gives its exit code to a subscription that ended after n events.

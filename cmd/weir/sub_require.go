@@ -27,7 +27,7 @@ var requirementFlags = []struct{ name, usage string }{
 	{"order", "the `ORDER` of events: source for each publisher's, or time to merge them by time"},
 	{"slack", "the longest `DURATION` that --order waits (default 3s for source, 1s for time)"},
 	{"priority", "`0-9`: ranks it among its node's subscriptions, within each priority of events (default 4)"},
-	{"delivery", "only events that offer at least this `GUARANTEE`; publishers offer only at-most-once in this release"},
+	{"delivery", "only events that offer at least this `GUARANTEE`: at-least-once or exactly-once"},
 }
 
 // unenforcedFlags are refused, since ignoring one would pass for protection.

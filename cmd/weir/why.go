@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/units"
 )
 
 type whyFlags struct {
@@ -26,7 +27,8 @@ func newWhyCommand() *cobra.Command {
 		Use:   "why NAME",
 		Short: "Explain what a subscription gets from each publisher, and why",
 		Long: `Explain the subscription that 'weir sub --name NAME' opened, on any reachable node: for each
-publisher, whether it is delivering, on standby or rejected, the rule that decided, and the path.`,
+publisher, whether it is delivering, on standby or rejected, the rule that decided, and the path.
+For a durable one it also shows the backlog, what holds it, and what was lost.`,
 		Example: `  weir sub 'plant.*.pressure' --name gauges --max-latency 50ms &
   weir why gauges`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -71,6 +73,9 @@ func printWhy(w io.Writer, reply api.WhyReply) {
 	for _, name := range slices.Sorted(maps.Keys(reply.Require)) {
 		summary = append(summary, []string{"--" + name, reply.Require[name]})
 	}
+	if reply.Durable != nil {
+		summary = append(summary, durableSummary(*reply.Durable)...)
+	}
 	printTable(w, "", summary)
 	fmt.Fprintln(w)
 
@@ -87,4 +92,25 @@ func printWhy(w io.Writer, reply api.WhyReply) {
 		rows = append(rows, []string{v.Subject, cmp.Or(v.Source, "-"), cmp.Or(path, "-"), delivered, v.State, cmp.Or(v.Rule, "-"), v.Reason})
 	}
 	printTable(w, "", rows)
+}
+
+func durableSummary(d api.Durable) [][]string {
+	backlog := fmt.Sprint(d.Backlog)
+	if d.OldestSeconds > 0 {
+		backlog += fmt.Sprintf("; its node holds %s, and the oldest has waited %s", units.FormatSize(d.Bytes), printableSeconds(d.OldestSeconds))
+	}
+	rows := [][]string{{"durable", d.State}, {"backlog", backlog}}
+	for _, node := range slices.Sorted(maps.Keys(d.Upstream)) {
+		if n := d.Upstream[node]; n > 0 {
+			rows = append(rows, []string{"upstream", fmt.Sprintf("%d at node %s", n, node)})
+		}
+	}
+	if d.Held != "" {
+		rows = append(rows, []string{"held", d.Held})
+	}
+	rows = append(rows, []string{"lost", countsByReason(d.Lost)})
+	if d.ExpiresSeconds > 0 {
+		rows = append(rows, []string{"expires in", printableSeconds(d.ExpiresSeconds)})
+	}
+	return rows
 }

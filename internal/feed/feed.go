@@ -33,7 +33,8 @@ type Feed struct {
 	Rate, Speed float64
 	// Backpressure waits for the queues of the mesh to empty before they could overflow.
 	Backpressure bool
-	// Persist waits out a lost connection, and then sends again what the node had not confirmed.
+	// Persist waits out a lost connection, and then sends again what the node had
+	// not confirmed. Guaranteed events get that for a while even without it.
 	Persist bool
 	// Sample gives every event a sampled trace context.
 	Sample bool
@@ -41,8 +42,19 @@ type Feed struct {
 	Tracer trace.Tracer
 	// Warn is told of each line that is skipped, and of each long wait.
 	Warn func(string)
+	// Acknowledged, if not nil, is told of each guaranteed event once it is stored.
+	Acknowledged func(Acknowledgement)
 
 	sent, skipped atomic.Int64
+	tally         Tally
+}
+
+// outlet takes a feed's events.
+type outlet struct {
+	guarantees func(subject string) bool
+	send       func(msg *nats.Msg, guaranteed bool) error
+	// tick is called at intervals while the feed waits.
+	tick func() error
 }
 
 // Sent counts the events so far. It may be called while the feed runs.
@@ -65,22 +77,46 @@ func (f *Feed) Check(items Items) error {
 
 // DryRun passes each event to emit as a subscriber would receive it, without pacing.
 func (f *Feed) DryRun(ctx context.Context, items Items, emit func(natsevent.Received) error) error {
-	return f.run(ctx, items, &pacer{}, func() error { return nil }, func(msg *nats.Msg) error {
-		return emit(natsevent.Decode(msg, time.Now()))
+	noTopics := new(nodeconn.Session)
+	return f.run(ctx, items, &pacer{}, outlet{
+		guarantees: func(subject string) bool { return noTopics.GuaranteesOn(subject, f.Template.delivery()) },
+		send:       func(msg *nats.Msg, _ bool) error { return emit(natsevent.Decode(msg, time.Now())) },
+		tick:       func() error { return nil },
 	})
 }
 
 // Publish sends the items until they or ctx end. If it returns nil, the error
-// of ctx or that of the input, the node has taken every event that was sent.
+// of ctx or that of the input, the node has taken every event that was sent,
+// and stored the guaranteed ones.
 func (f *Feed) Publish(ctx context.Context, conn *nodeconn.Conn, items Items) error {
 	s := newSender(f, conn)
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
-	err := f.run(ctx, items, &pacer{rate: f.Rate, speed: f.Speed},
-		func() error { return s.confirm(ctx) },
-		func(msg *nats.Msg) error { return s.send(ctx, msg) })
-	if finishErr := s.finish(ctx); finishErr != nil {
+	session, err := conn.Session(ctx)
+	if err != nil {
+		return err
+	}
+	k := newKeeper(f, conn, session)
+	err = f.run(ctx, items, &pacer{rate: f.Rate, speed: f.Speed}, outlet{
+		guarantees: func(subject string) bool { return k.guarantees(ctx, subject) },
+		send: func(msg *nats.Msg, guaranteed bool) error {
+			if guaranteed {
+				return k.send(ctx, msg)
+			}
+			if err := k.keepUp(ctx); err != nil {
+				return err
+			}
+			return s.send(ctx, msg)
+		},
+		tick: func() error {
+			if err := k.keepUp(ctx); err != nil {
+				return err
+			}
+			return s.confirm(ctx)
+		},
+	})
+	if finishErr := errors.Join(k.finish(ctx), s.finish(ctx)); finishErr != nil {
 		return finishErr
 	}
 	if err != nil && ctx.Err() != nil {
@@ -89,12 +125,12 @@ func (f *Feed) Publish(ctx context.Context, conn *nodeconn.Conn, items Items) er
 	return err
 }
 
-// run calls send for each item when it is due, and tick at intervals while it waits.
-func (f *Feed) run(ctx context.Context, items Items, pace *pacer, tick func() error, send func(*nats.Msg) error) error {
+// run sends each item when it is due.
+func (f *Feed) run(ctx context.Context, items Items, pace *pacer, out outlet) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	every := confirmEvery
-	if f.Persist {
+	if f.Persist || f.Acknowledged != nil {
 		every = confirmEveryPersisting
 	}
 	ticker := time.NewTicker(every)
@@ -102,7 +138,7 @@ func (f *Feed) run(ctx context.Context, items Items, pace *pacer, tick func() er
 
 	input := readInBackground(ctx, items)
 	for {
-		next, err := await(ctx, input, ticker, tick)
+		next, err := await(ctx, input, ticker, out.tick)
 		switch {
 		case err != nil:
 			return err
@@ -118,11 +154,11 @@ func (f *Feed) run(ctx context.Context, items Items, pace *pacer, tick func() er
 		}
 		now := time.Now()
 		if wait := pace.due(now, next.item.Time).Sub(now); wait > 0 {
-			if _, err := await(ctx, time.After(wait), ticker, tick); err != nil {
+			if _, err := await(ctx, time.After(wait), ticker, out.tick); err != nil {
 				return err
 			}
 		}
-		switch err := f.encode(next.item, send); {
+		switch err := f.encode(next.item, out); {
 		case err == nil:
 			f.sent.Add(1)
 		case errors.Is(err, natsevent.ErrInvalid) && next.item.Line > 0:

@@ -22,6 +22,7 @@ import (
 // Item is what differs from one event of a feed to the next.
 type Item struct {
 	Subject, ID string
+	Mark        string    // ends the id of a guaranteed event, if ID alone may not be unique
 	Time        time.Time // zero leaves it to the node
 	Data        []byte
 	ContentType string // unless the Template has one

@@ -20,6 +20,8 @@ const lookEvery = 100 * time.Millisecond
 type Log struct {
 	// Reader belongs to the goroutine that ranges over Items.
 	Reader *sensorlog.Reader
+	// Path is the file's, or - for a pipe.
+	Path string
 	// Note is told once of each thing that was decided about the log.
 	Note func(string)
 
@@ -36,6 +38,7 @@ func (l *Log) Progress() (readBytes, totalBytes int64) {
 // Items yields each row, or with split each cell on a subject of its own.
 func (l *Log) Items(subject string, split bool) Items {
 	return func(yield func(Item, error) bool) {
+		marker := newMarker(l.Path)
 		for {
 			row, err := l.Reader.Next()
 			ended := err != nil && !isSkippable(err)
@@ -49,7 +52,7 @@ func (l *Log) Items(subject string, split bool) Items {
 				if !yield(Item{}, err) || ended {
 					return
 				}
-			case !yieldRow(subject, row, split, yield):
+			case !yieldRow(subject, row, marker.mark(row), split, yield):
 				return
 			}
 		}
@@ -69,8 +72,8 @@ func (l *Log) look() {
 	}
 }
 
-func yieldRow(subject string, row sensorlog.Row, split bool, yield func(Item, error) bool) bool {
-	item := Item{Subject: subject, ID: row.ID, Time: row.Time, ContentType: event.ApplicationJSON, Line: row.Line}
+func yieldRow(subject string, row sensorlog.Row, mark string, split bool, yield func(Item, error) bool) bool {
+	item := Item{Subject: subject, ID: row.ID, Mark: mark, Time: row.Time, ContentType: event.ApplicationJSON, Line: row.Line}
 	if !split {
 		item.Data = row.JSON()
 		return yield(item, nil)

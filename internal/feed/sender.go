@@ -32,7 +32,7 @@ const (
 	replyTimeout = 30 * time.Second
 )
 
-// sender accounts for each event until the node has taken it.
+// sender accounts for each event with no guarantee until the node has taken it.
 type sender struct {
 	feed *Feed
 	conn *nodeconn.Conn

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
@@ -70,6 +71,19 @@ func (t *Template) priority() *int {
 		return nil
 	}
 	return new(int(p))
+}
+
+// delivery is the attribute, or "" if there is none.
+func (t *Template) delivery() string {
+	text, _ := t.attributes.Extensions["delivery"].(string)
+	return text
+}
+
+// validity is zero if the events set none.
+func (t *Template) validity() time.Duration {
+	text, _ := t.attributes.Extensions["validity"].(string)
+	d, _ := time.ParseDuration(strings.TrimSpace(text))
+	return d
 }
 
 // event shares the template's extensions, so it must not be changed.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 
-	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
@@ -12,8 +11,12 @@ import (
 	"github.com/weir-mesh/weir/internal/natsevent"
 )
 
-// encode makes the message for an item, and hands it to send within the producer's span.
-func (f *Feed) encode(item Item, send func(*nats.Msg) error) error {
+// encode makes the message for an item, and sends it within the producer's span.
+func (f *Feed) encode(item Item, out outlet) error {
+	guaranteed := out.guarantees(item.Subject)
+	if guaranteed && item.Mark != "" {
+		item.ID += "-" + item.Mark
+	}
 	e := f.Template.event(item)
 	var span trace.Span = noop.Span{}
 	if f.Tracer != nil {
@@ -32,7 +35,7 @@ func (f *Feed) encode(item Item, send func(*nats.Msg) error) error {
 
 	msg, err := natsevent.Encode(ctx, item.Subject, e, f.Template.header)
 	if err == nil {
-		err = send(msg)
+		err = out.send(msg, guaranteed)
 	}
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
