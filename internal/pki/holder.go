@@ -2,6 +2,7 @@ package pki
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -62,6 +63,9 @@ func (h *Holder) Adopt(der []byte) (newer bool, err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if held := h.trust.list; list.number == held.number && !slices.Equal(list.serials, held.serials) {
+		return false, fmt.Errorf("this node holds a different revocation list %d, so the authority's directory has two copies; revoke from the latest one", held.number)
+	}
 	if newer = list.NewerThan(h.trust.list); newer {
 		h.trust.list = list
 	}
