@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newWhyCommand(),
 		newStatusCommand(),
 		newTraceCommand(),
+		newKeysCommand(),
 	}
 }
 
