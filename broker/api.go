@@ -17,6 +17,7 @@ import (
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -28,11 +29,22 @@ const (
 
 // serve answers a request under $WEIR.API, in this turn or a later one.
 func (c *core) serve(name, reply string, body []byte) {
-	if subject.CheckLiteral(reply) != nil {
+	receipt, isAck := strings.CutPrefix(name, api.AckPrefix)
+	if subject.CheckLiteral(reply) != nil && !isAck && name != api.SubjectAck {
 		return // there is nobody to tell
 	}
 	var err error
 	switch name {
+	case api.AckPrefix + receipt:
+		err = c.serveAck(api.AckRequest{Receipts: []string{receipt}}, reply)
+	case api.SubjectAck:
+		err = handle(body, reply, c.serveAck)
+	case api.SubjectTopics:
+		answer(c, reply, c.intake.listed)
+	case api.SubjectSubList:
+		answer(c, reply, api.DurableList{Subscriptions: c.mesh.Durables(c.now)})
+	case api.SubjectSubRemove:
+		err = handle(body, reply, c.serveRemove)
 	case api.SubjectStatus:
 		answer(c, reply, c.status())
 	case api.SubjectSub:
@@ -58,11 +70,13 @@ func codeOf(err error) api.Code {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
 	switch {
-	case is(errDraining, mesh.ErrNoAnswer):
+	case is(store.ErrFull):
+		return api.CodeFull
+	case is(errDraining, mesh.ErrNoAnswer, store.ErrFailed):
 		return api.CodeUnavailable
-	case is(errOversized, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions):
+	case is(errOversized, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions, errOversizedKept, store.ErrBusy, store.ErrTooManyQueues):
 		return api.CodeLimit
-	case is(errNoSuchRequest, qos.ErrUnsupported):
+	case is(errNoSuchRequest, qos.ErrUnsupported, mesh.ErrNoStore):
 		return api.CodeUnsupported
 	case is(mesh.ErrNoSuchName):
 		return api.CodeNotFound
@@ -99,6 +113,12 @@ func (c *core) serveSub(r api.SubRequest, reply string) error {
 		s.Advise = func(v api.Verdict) { answer(c, r.Advise, v) }
 	}
 	c.endPrivate(r.Deliver)
+	if s.Durable() {
+		return c.attach(s, r, reply)
+	}
+	if r.Window != 0 || len(r.Processed) > 0 {
+		return errors.New("window and processed are for a durable subscription; give a name and require a delivery guarantee, or leave them out")
+	}
 	id, err := c.mesh.Subscribe(c.now, 0, s)
 	if err != nil {
 		return err
@@ -131,13 +151,7 @@ func (c *core) serveWhy(r api.WhyRequest, reply string) error {
 	if err := identity.CheckName(r.Name); err != nil {
 		return err
 	}
-	c.mesh.Why(c.now, r.Name, func(why api.WhyReply, err error) {
-		if err != nil {
-			c.fail(reply, err)
-		} else {
-			answer(c, reply, why)
-		}
-	})
+	c.mesh.Why(c.now, r.Name, answerer[api.WhyReply](c, reply))
 	return nil
 }
 
@@ -152,9 +166,6 @@ func (c *core) serveFlush(r api.FlushRequest, reply string) error {
 		return fmt.Errorf("the request names %d subjects; send at most %d at a time", len(r.Subjects), api.MaxFlushSubjects)
 	case r.Priority != nil && (*r.Priority < qos.MinPriority || *r.Priority > qos.MaxPriority):
 		return fmt.Errorf("priority is %d; give a whole number from 0 to 9", *r.Priority)
-	case len(r.Subjects) == 0:
-		answer(c, reply, api.FlushReply{OK: true, Drained: true})
-		return nil
 	}
 	lanes := make([]mesh.Lane, len(r.Subjects))
 	for i, name := range r.Subjects {
@@ -167,9 +178,16 @@ func (c *core) serveFlush(r api.FlushRequest, reply string) error {
 			lanes[i].Priority = *r.Priority
 		}
 	}
-	return c.mesh.WhenDrained(c.now, lanes, min(wait, maxFlushWait), func(drained bool) {
-		answer(c, reply, api.FlushReply{OK: true, Drained: drained})
+	c.whenKept(func() {
+		if len(lanes) == 0 {
+			answer(c, reply, api.FlushReply{OK: true, Drained: true})
+		} else if err := c.mesh.WhenDrained(c.now, lanes, min(wait, maxFlushWait), func(drained bool) {
+			answer(c, reply, api.FlushReply{OK: true, Drained: drained})
+		}); err != nil {
+			c.fail(reply, err)
+		}
 	})
+	return nil
 }
 
 func (c *core) serveTrace(r api.TraceRequest, reply string) error {
@@ -201,6 +219,17 @@ var errLargeAnswer = errors.New("the answer is too large for one message")
 func answer[Reply any](c *core, reply string, value Reply) {
 	if c.tell(leaf.Message{Subject: reply, Body: toJSON(value)}) == drop.Oversized {
 		c.fail(reply, errLargeAnswer)
+	}
+}
+
+// answerer answers with a value or an error, if there is anybody to tell.
+func answerer[Reply any](c *core, reply string) func(Reply, error) {
+	return func(value Reply, err error) {
+		if err != nil {
+			c.fail(reply, err)
+		} else if subject.CheckLiteral(reply) == nil {
+			answer(c, reply, value)
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func TestBadQoSIsRefusedAndStopsNothingElse(t *testing.T) {
 		{message("x", nil, "ce-expirytime", "noon"), "RFC 3339", "malformed"},
 		{message("x", []byte(`{"specversion":"1.0","supersede":"maybe"}`)), "true or false", "malformed"},
 		{message("x.*", nil), "wildcard", "malformed"},
-		{message("x", nil, "ce-delivery", "at-least-once"), "does not enforce delivery", "unsupported"},
+		{message("x", nil, "ce-delivery", "at-least-once"), "has no store", "unsupported"},
 		{message("x", []byte(`{"specversion":"1.0","confidentiality":"plant"}`)), "does not enforce confidentiality", "unsupported"},
 	} {
 		reply, err := s[0].nc.RequestMsg(c.m, patience)

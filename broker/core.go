@@ -23,6 +23,7 @@ type core struct {
 	log       *slog.Logger
 	server    *embedded
 	telemetry *telemetry.Telemetry
+	storage   *storage // nil if the node has no store
 	started   time.Time
 	wall      func() time.Time
 
@@ -49,18 +50,25 @@ type core struct {
 	// problems says, for each peer address, why there is no link.
 	problems map[string]string
 	draining bool
+	replyTo  returns
+	// keeping counts the guaranteed events whose publishers have yet to be answered.
+	keeping  int
 	header   []byte // scratch
 	warnings throttle
 }
 
-func newCore(n *Node, wall func() time.Time, sampler telemetry.Sampler, config mesh.Config) *core {
+func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetry.Sampler, kept *storage, config mesh.Config) *core {
 	c := &core{
 		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
-		started: time.Now(), wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
+		storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
 		local: newLocalInterest(), intake: newIntake(n.config.Topics, sampler, config.Rand),
 		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
 	}
-	c.mesh = mesh.New(0, config, (*driver)(c))
+	if kept != nil {
+		config.Store = kept.store
+	}
+	c.now = time.Since(started)
+	c.mesh = mesh.New(c.now, config, (*driver)(c))
 	return c
 }
 
@@ -72,6 +80,9 @@ func (c *core) Start() error {
 	}
 	c.running.Go(func() { c.runTap(conn) })
 	c.running.Go(c.tick)
+	if c.storage != nil {
+		c.running.Go(c.runStore)
+	}
 	if err := c.syncTap(); err != nil {
 		_ = c.Close() // the first error is the one to tell
 		return err
@@ -112,6 +123,9 @@ func (c *core) leave() {
 	}
 	var few [4]chan struct{}
 	woken := append(few[:0], c.woken...)
+	if s := c.storage; s != nil && s.idle && s.store.Urgent() {
+		s.idle, woken = false, append(woken, s.wake)
+	}
 	c.woken = c.woken[:0]
 	flush := len(c.tap.out) > 0
 	c.mu.Unlock()
@@ -157,22 +171,31 @@ func (c *core) Drain(limit time.Duration) {
 	_ = c.syncTap() // with no tap there is nothing to take
 	c.enter()
 	c.draining = true
+	stored := false
+	c.mesh.WhenStored(func(error) { stored = true })
+	c.await(deadline, func() bool { return stored })
 	c.mesh.Retire(c.now)
-	for !c.mesh.Settled() && time.Now().Before(deadline) {
-		c.leave()
-		time.Sleep(5 * time.Millisecond)
-		c.enter()
-	}
+	c.await(deadline, c.mesh.Settled)
 	if lost := c.mesh.Leave(c.now); lost > 0 {
 		c.log.Warn("stopping with events unsent", "events", lost)
 	}
 	c.leave()
 }
 
+// await gives up its turn until something holds.
+func (c *core) await(deadline time.Time, holds func() bool) {
+	for !holds() && time.Now().Before(deadline) {
+		c.leave()
+		time.Sleep(5 * time.Millisecond)
+		c.enter()
+	}
+}
+
 // Close hands the server what is left for its clients, and stops.
 func (c *core) Close() error {
 	_ = c.syncTap() // with no tap there is nothing to hand over
 	c.enter()
+	c.finishStore()
 	close(c.stop)
 	conn := c.tap.conn
 	c.leave()

@@ -30,17 +30,38 @@ func (d *driver) Ended(conn *mesh.Conn) {
 func (d *driver) Notify(notice mesh.Notice) { d.notices = append(d.notices, notice) }
 
 func (d *driver) Deliver(e *event.Event, queues []string) drop.Reason {
+	d.replyTo.note(e)
 	return (*core)(d).write(leaf.Message{Subject: e.Subject, Reply: mesh.ReturnAddress(e), Queues: queues, Header: e.Header, Body: e.Body})
 }
 
 func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
 	c := (*core)(d)
-	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: mesh.ReturnAddress(e), Header: c.privateHeader(e), Body: e.Body})
+	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: mesh.ReturnAddress(e), Header: c.closeHeader(c.privateHeader(e)), Body: e.Body})
+}
+
+func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) drop.Reason {
+	c := (*core)(d)
+	h := attrs.AppendHeader(c.privateHeader(e), api.HeaderReceipt, receipt)
+	if e.Validity > 0 {
+		h = attrs.AppendHeader(h, api.HeaderValidFor, max((e.Expires()-c.now).Truncate(time.Millisecond), time.Millisecond).String())
+	}
+	if e.Reply != "" {
+		h = attrs.AppendHeader(h, api.HeaderReply, mesh.ReturnAddress(e))
+	}
+	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: api.AckPrefix + receipt, Header: c.closeHeader(h), Body: e.Body})
+}
+
+func (d *driver) Removed(subscription uint64, why error) {
+	inbox := d.local.inboxes[subscription]
+	delete(d.local.private, inbox)
+	delete(d.local.inboxes, subscription)
+	(*core)(d).fail(inbox, why)
 }
 
 // privateHeader adds what an inbox hides and what a bare message lacks. It is
-// valid until the next call.
+// open for more, and valid until the next call.
 func (c *core) privateHeader(e *event.Event) []byte {
+	c.replyTo.note(e)
 	h := attrs.AppendOpenHeader(c.header[:0], e.Header, isOurs)
 	h = attrs.AppendHeader(h, api.HeaderSubject, e.Subject)
 	h = attrs.AppendHeader(h, api.HeaderNode, e.Origin(c.name))
@@ -53,9 +74,12 @@ func (c *core) privateHeader(e *event.Event) []byte {
 	if e.Trace != nil && e.Trace.SpanID != [8]byte{} && attrs.Of(e).Traceparent == nil {
 		h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
 	}
-	h = append(h, "\r\n"...)
-	c.header = h
 	return h
+}
+
+func (c *core) closeHeader(open []byte) []byte {
+	c.header = append(open, "\r\n"...) //nolint:gocritic // open is the scratch buffer
+	return c.header
 }
 
 // isOurs keeps a publisher from forging the headers that the node adds.
@@ -63,7 +87,7 @@ func isOurs(name []byte) bool {
 	if len(name) == 0 || name[0]|0x20 != 'w' {
 		return false
 	}
-	for _, ours := range [...]string{api.HeaderSubject, api.HeaderNode, api.HeaderID, api.HeaderTime} {
+	for _, ours := range [...]string{api.HeaderSubject, api.HeaderNode, api.HeaderID, api.HeaderTime, api.HeaderReceipt, api.HeaderValidFor, api.HeaderReply} {
 		if bytes.EqualFold(name, []byte(ours)) {
 			return true
 		}

@@ -31,6 +31,9 @@ func (c *core) take(op *leaf.Op) {
 	s := c.intake.lookUp(op.Subject)
 	offer := mesh.Offered{Offer: s.topic.offer, Wall: c.wall()}
 	back, isAnswer := mesh.ParseReturn(s.name)
+	if !isAnswer {
+		back, isAnswer = c.replyTo.find(s.name)
+	}
 	switch {
 	case isAnswer:
 		offer.Priority = back.Priority
@@ -44,19 +47,24 @@ func (c *core) take(op *leaf.Op) {
 		return
 	}
 
-	e, err := c.newEvent(s, &offer, op)
+	e, found, err := c.newEvent(s, &offer, op)
 	switch {
 	case err != nil:
 		c.refuse(e, err)
+	case isAnswer && offer.Delivery > qos.AtMostOnce:
+		c.refuse(e, errKeptAnswer)
 	case isAnswer:
 		c.mesh.Answer(e, &offer, back)
+	case offer.Delivery > qos.AtMostOnce:
+		e.Evictable = s.topic.DropOldest
+		c.keep(e, &offer, found)
 	case !c.mesh.Publish(e, &offer) && e.Reply != "":
 		c.noResponders(e.Subject, e.Reply)
 	}
 }
 
 // newEvent returns an event that the mesh has taken, even with an error.
-func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, error) {
+func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
 	payload := slices.Concat(op.Header, op.Body)
 	e := &event.Event{Subject: s.name, Reply: string(op.Reply), Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
@@ -94,7 +102,7 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 			err, e.Reply = fmt.Errorf("its reply subject is unusable: %w", err), ""
 		}
 	}
-	return e, err
+	return e, found, err
 }
 
 func (c *core) qualityOf(e *event.Event, topic *topic) qos.Quality {
@@ -121,7 +129,7 @@ func (c *core) refuse(e *event.Event, err error) {
 	switch {
 	case errors.Is(err, qos.ErrUnsupported):
 		why = drop.Unsupported
-	case errors.Is(err, errOversized):
+	case errors.Is(err, errOversized), errors.Is(err, errOversizedKept):
 		why = drop.Oversized
 	case errors.Is(err, errExpired):
 		why = drop.Expired

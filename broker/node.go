@@ -56,7 +56,7 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 	if err := n.open(ctx, wall); err != nil {
 		return nil, errors.Join(err, n.undo())
 	}
-	n.log.Info("ready", "nats", n.URL(), "http", n.HTTPURL(), "link", n.LinkAddr())
+	n.log.Info("ready", "nats", n.URL(), "http", n.HTTPURL(), "link", n.LinkAddr(), "store", n.config.Store)
 	released := make(chan struct{})
 	n.closers = append(n.closers, func() error { close(released); return nil })
 	go func() {
@@ -98,16 +98,26 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	}
 	n.closers = append(n.closers, n.telemetry.Close)
 
+	var seed [32]byte
+	_, _ = rand.Read(seed[:]) // it never fails
+	random := mathrand.New(mathrand.NewChaCha8(seed))
+	began := time.Now()
+	var kept *storage
+	if n.config.Store != "" {
+		if kept, err = openStorage(n.config, n.identity.Generation, random, wall()); err != nil {
+			return err
+		}
+		n.closers = append(n.closers, kept.disk.Close)
+	}
+
 	if n.server, err = startEmbedded(n.Name(), n.config.Listen, n.log); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.server.Close)
 
-	var seed [32]byte
-	_, _ = rand.Read(seed[:]) // it never fails
-	n.core = newCore(n, wall, sampler, mesh.Config{
+	n.core = newCore(n, began, wall, sampler, kept, mesh.Config{
 		Name: n.Name(), Groups: n.config.Groups, Generation: n.identity.Generation,
-		Rand: mathrand.New(mathrand.NewChaCha8(seed)), QueueBytes: n.config.Limits.LinkQueueBytes,
+		Rand: random, QueueBytes: n.config.Limits.LinkQueueBytes, DurableExpiry: n.config.Limits.DurableExpiry,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
 	if err := n.core.Start(); err != nil {

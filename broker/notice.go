@@ -21,12 +21,17 @@ const noticePriority = 8
 // publishNotice logs a change in the mesh, and publishes it as a CloudEvent.
 func (c *core) publishNotice(notice mesh.Notice) {
 	kind := strings.ToLower(string(notice.Kind))
-	level, logged := slog.LevelInfo, []slog.Attr{slog.String("peer", notice.Peer)}
-	if notice.Kind == mesh.PeriodMissed {
-		logged = []slog.Attr{slog.String("source", notice.Source), slog.String("subject", notice.Subject)}
+	level, logged := slog.LevelInfo, []slog.Attr{}
+	for _, field := range [...][2]string{{"peer", notice.Peer}, {"source", notice.Source}, {"subject", notice.Subject}, {"name", notice.Name}, {"reason", notice.Reason}} {
+		if field[1] != "" {
+			logged = append(logged, slog.String(field[0], field[1]))
+		}
 	}
-	if notice.Reason != "" {
-		level, logged = slog.LevelWarn, append(logged, slog.String("reason", notice.Reason))
+	switch {
+	case notice.Kind == mesh.StoreDamaged || notice.Kind == mesh.StoreFull:
+		level = slog.LevelError
+	case notice.Reason != "":
+		level = slog.LevelWarn
 	}
 	if message := strings.ReplaceAll(kind, ".", " "); notice.Kind == mesh.PeriodMissed {
 		c.warn(message, logged...) // a plant's publishers may all stop at once
@@ -46,7 +51,7 @@ func (c *core) publishNotice(notice mesh.Notice) {
 	e := &event.Event{
 		Profile: event.Profile{Priority: noticePriority}, Publisher: event.PublisherOf([]byte(source)),
 		Subject: api.EventPrefix + string(notice.Kind) + "." + c.name, Header: append(header, "\r\n"...),
-		Body: toJSON(api.Notice{Node: c.name, Peer: notice.Peer, Source: notice.Source, Subject: notice.Subject, Reason: notice.Reason}),
+		Body: toJSON(api.Notice{Node: c.name, Peer: notice.Peer, Source: notice.Source, Subject: notice.Subject, Name: notice.Name, Reason: notice.Reason}),
 	}
 	// Nobody asked for these, so they count as events only if someone listens.
 	listens, elsewhere := c.mesh.Wanted(e.Subject)

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/filter"
@@ -18,7 +19,9 @@ const maxKnownSubjects = 1 << 16
 
 // intake holds what the configuration says of clients' messages: their topics, and which to trace.
 type intake struct {
-	topics  subject.Trie[*topic]
+	topics subject.Trie[*topic]
+	// listed is what publishers are told of them.
+	listed  api.TopicsReply
 	known   map[string]knownSubject
 	sampler telemetry.Sampler
 	rand    *rand.Rand
@@ -45,7 +48,7 @@ var noTopic = newTopic(Topic{})
 func newTopic(t Topic) *topic {
 	out := &topic{Topic: t, offer: qos.Offer{
 		Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede,
-		Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
+		Delivery: t.Delivery, Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
 	}}
 	if t.Priority != nil {
 		out.offer.Priority = *t.Priority
@@ -60,6 +63,10 @@ func newIntake(topics []Topic, sampler telemetry.Sampler, random *rand.Rand) int
 	in := intake{known: map[string]knownSubject{}, sampler: sampler, rand: random}
 	for _, t := range topics {
 		in.topics.Add(t.Subject, newTopic(t))
+		in.listed.Topics = append(in.listed.Topics, api.Topic{Subject: t.Subject, Delivery: t.Delivery.String()})
+	}
+	if !slices.ContainsFunc(topics, func(t Topic) bool { return t.Delivery > qos.AtMostOnce }) {
+		in.listed.Topics = []api.Topic{}
 	}
 	return in
 }

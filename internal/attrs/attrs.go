@@ -14,7 +14,7 @@ import (
 
 // Attrs point into the message that they were read from.
 type Attrs struct {
-	Source, ID, Time, Traceparent []byte
+	Source, ID, Time, Traceparent, ReplyTo []byte
 	// Data is the body, or the data member of a structured event.
 	Data []byte
 }
@@ -68,6 +68,8 @@ func (r *reader) set(name, value []byte) {
 		r.ID = value
 	case "time":
 		r.Time = value
+	case "replyto":
+		r.ReplyTo = value
 	case "traceparent":
 		if r.Traceparent == nil {
 			r.Traceparent = value
@@ -91,7 +93,7 @@ func (r *reader) readStructured(body []byte) {
 		return
 	}
 	r.Data = members["data"]
-	for _, name := range append([]string{"source", "id", "time", "traceparent"}, offered[:]...) {
+	for _, name := range append([]string{"source", "id", "time", "traceparent", "replyto"}, offered[:]...) {
 		value := []byte(members[name])
 		if value == nil || string(value) == "null" {
 			continue

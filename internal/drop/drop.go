@@ -19,6 +19,10 @@ const (
 	Unsubscribed        // its subscription ended while it travelled
 	Shutdown            // the node stopped
 	Late                // it missed a subscriber's max-latency
+	Full                // it was guaranteed, and the store had no room or failed
+	Evicted             // a full store dropped it, as its topic allows
+	Damaged             // the store lost it
+	Abandoned           // its subscription went unused for too long
 	numReasons
 )
 
@@ -27,6 +31,7 @@ var names = [numReasons]string{
 	Duplicate: "duplicate", Overtaken: "overtaken", Malformed: "malformed",
 	Unsupported: "unsupported", Oversized: "oversized", Unsubscribed: "unsubscribed",
 	Shutdown: "shutdown", Late: "late",
+	Full: "full", Evicted: "evicted", Damaged: "damaged", Abandoned: "abandoned",
 }
 
 // String is the reason's name in status, metrics and traces.

@@ -65,6 +65,10 @@ type Profile struct {
 	Demotion int
 	// Twice is set if it goes by two paths, and Excess if its publisher is over its bandwidth.
 	Twice, Excess bool
+	// Kept is set if its origin has it on disk, and sends it again until it has
+	// arrived. Backlog says that it has waited out an outage, and Evictable that a
+	// full store may drop it.
+	Kept, Backlog, Evictable bool
 }
 
 // Equal reports whether two profiles are the same.
@@ -72,6 +76,7 @@ func (p *Profile) Equal(q *Profile) bool {
 	return p.Instance == q.Instance && p.MaxLatency == q.MaxLatency && p.Validity == q.Validity &&
 		p.Priority == q.Priority && p.Supersede == q.Supersede && p.Marker == q.Marker &&
 		p.Demotion == q.Demotion && p.Twice == q.Twice && p.Excess == q.Excess &&
+		p.Kept == q.Kept && p.Backlog == q.Backlog && p.Evictable == q.Evictable &&
 		slices.Equal(p.Via, q.Via)
 }
 

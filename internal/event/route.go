@@ -20,6 +20,9 @@ type Route struct {
 	// Lane is 0 unless a requirement chose another path than the usual one.
 	// Events keep their order only within a lane.
 	Lane uint32
+	// Flow names the numbering of a kept event. InOrder makes it wait for those ahead of it.
+	Flow    uint64
+	InOrder bool
 	// Need is what the path was chosen for. Only the origin knows it.
 	Need Need
 }
@@ -28,7 +31,7 @@ type Route struct {
 func (r *Route) Equal(s *Route) bool {
 	return r == s || r.Plain == s.Plain && slices.Equal(r.Path, s.Path) &&
 		slices.Equal(r.Queues, s.Queues) && slices.Equal(r.Subscriptions, s.Subscriptions) &&
-		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane
+		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane && r.Flow == s.Flow && r.InOrder == s.InOrder
 }
 
 // Need is what a path should keep. Its zero value takes the cheapest.
@@ -41,8 +44,10 @@ type Need struct {
 type Target struct {
 	*Route
 	// Seq numbers the event, from 1, among those of its origin and priority
-	// for this destination.
+	// for this destination, or a kept one within its Flow.
 	Seq uint64
+	// Skip counts the numbers just before Seq that a kept event's origin has done with.
+	Skip uint64
 	// Ordinals number it, for each of Ordered, among its publisher's events.
 	Ordinals []uint64
 }
@@ -67,7 +72,7 @@ const MaxRouteBytes = 512 << 10
 func (c Copy) RouteBytes() (n int) {
 	const numberBytes, nameBytes = 10, 3
 	for _, t := range c.Targets {
-		n += numberBytes * (3 + len(t.Subscriptions) + 2*len(t.Ordered))
+		n += numberBytes * (5 + len(t.Subscriptions) + 2*len(t.Ordered))
 		for _, names := range [...][]string{t.Path, t.Queues} {
 			for _, name := range names {
 				n += nameBytes + len(name)

@@ -112,13 +112,8 @@ func (d *decoder) describe(in *wire.DataEvent) (event.Copy, error) {
 	s.unixNano += in.TimeStep
 	e := &event.Event{
 		Profile: s.profile, Subject: s.subject, Reply: s.reply, Header: s.header,
-		Publisher: s.publisher, Serial: s.serial, UnixNano: s.unixNano, TimesUS: in.TimesUs,
+		Publisher: s.publisher, Serial: s.serial, UnixNano: s.unixNano, TimesUS: in.TimesUs, Trace: event.TraceOf(in.Trace),
 		Aged: wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0))),
-	}
-	if in.Trace != nil {
-		e.Trace = new(event.Trace)
-		copy(e.Trace.TraceID[:], in.Trace.TraceId)
-		copy(e.Trace.SpanID[:], in.Trace.SpanId)
 	}
 	return event.Copy{Event: e, Targets: s.targets}, nil
 }
@@ -150,11 +145,8 @@ func (s *slot) setProfile(p *wire.Profile, peer string) error {
 	if p.Priority > qos.MaxPriority || p.Demotion > event.MaxDemotion || len(p.Via) >= event.MaxHops {
 		return fmt.Errorf("an event has priority %d after %d hops", p.Priority, len(p.Via))
 	}
-	s.profile = event.Profile{
-		Instance: p.Instance, Via: slices.Concat(p.Via, []string{peer}), Priority: int(p.Priority),
-		MaxLatency: wire.Duration(p.MaxLatencyUs), Validity: wire.Duration(p.ValidityUs),
-		Supersede: p.Supersede, Marker: p.Marker, Demotion: int(p.Demotion), Twice: p.Twice, Excess: p.Excess,
-	}
+	s.profile = event.ProfileOf(p)
+	s.profile.Via = slices.Concat(p.Via, []string{peer})
 	return checkAll(p.Via, identity.CheckName)
 }
 
@@ -163,12 +155,15 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 	if count == 0 {
 		count = len(s.targets)
 	}
-	if count == 0 || count != len(in.SeqSteps) {
+	if count == 0 || count != len(in.SeqSteps) || len(in.Skips) > 0 && count != len(in.Skips) {
 		return errors.New("an event's numbers do not match its routes")
 	}
 	targets := make([]event.Target, count)
 	for i := range targets {
 		targets[i].Seq = s.seq(i) + uint64(in.SeqSteps[i])
+		if len(in.Skips) > 0 {
+			targets[i].Skip = decodeSkip(in.Skips[i], targets[i].Seq)
+		}
 		if len(in.Routes) == 0 {
 			targets[i].Route = s.targets[i].Route
 			continue
@@ -179,6 +174,7 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 		}
 		targets[i].Route = &event.Route{
 			Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions, Ordered: r.Ordered, Lane: r.Lane,
+			Flow: r.Flow, InOrder: r.InOrder,
 		}
 	}
 	ordinals := in.Ordinals
@@ -192,6 +188,16 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 	}
 	s.targets = targets
 	return nil
+}
+
+func decodeSkip(code, seq uint64) uint64 {
+	switch {
+	case code == 0 || seq == 0:
+		return 0
+	case code == 1:
+		return seq - 1
+	}
+	return min(code, seq) - 1
 }
 
 func checkAll(names []string, check func(string) error) error {

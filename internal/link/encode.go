@@ -72,7 +72,7 @@ func (enc *encoder) blank() *wire.DataEvent {
 	o := &enc.out
 	*o = wire.DataEvent{
 		SubjectEdit: o.SubjectEdit[:0], ReplyEdit: o.ReplyEdit[:0], HeaderEdit: o.HeaderEdit[:0],
-		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0],
+		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0], Skips: o.Skips[:0],
 	}
 	return o
 }
@@ -96,22 +96,24 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 
 	if !s.profile.Equal(&c.Profile) {
 		s.profile = c.Profile
-		out.Profile = &wire.Profile{
-			Instance: c.Instance, Via: c.Via, Priority: uint32(c.Priority), Supersede: c.Supersede, Marker: c.Marker,
-			MaxLatencyUs: budgetMicros(c.MaxLatency), ValidityUs: budgetMicros(c.Validity),
-			Demotion: uint32(c.Demotion), Twice: c.Twice, Excess: c.Excess,
-		}
+		out.Profile = c.Wire()
 	}
 	if !event.SameRoutes(s.targets, c.Targets) {
 		for _, t := range c.Targets {
 			out.Routes = append(out.Routes, &wire.Route{
 				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions, Ordered: t.Ordered, Lane: t.Lane,
+				Flow: t.Flow, InOrder: t.InOrder,
 			})
 		}
 	}
 	for i, t := range c.Targets {
 		out.SeqSteps = append(out.SeqSteps, int64(t.Seq-s.seq(i)))
 		out.Ordinals = append(out.Ordinals, t.Ordinals...)
+	}
+	if c.Kept && slices.ContainsFunc(c.Targets, func(t event.Target) bool { return t.Skip > 0 }) {
+		for _, t := range c.Targets {
+			out.Skips = append(out.Skips, encodeSkip(t))
+		}
 	}
 	s.targets = c.Targets
 	if s.publisher != c.Publisher {
@@ -128,10 +130,13 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 	return out
 }
 
-// budgetMicros never rounds a budget down to none.
-func budgetMicros(d time.Duration) uint64 {
-	if d == 0 {
+// encodeSkip has a short form for the usual case, since numbers are large.
+func encodeSkip(t event.Target) uint64 {
+	switch t.Skip {
+	case 0:
 		return 0
+	case t.Seq - 1:
+		return 1
 	}
-	return max(wire.Micros(d), 1)
+	return t.Skip + 1
 }

@@ -80,7 +80,13 @@ func (n *Node) receiveRouted(r *wire.Routed) {
 		n.receiveReport(r.From, kind.Report)
 	case *wire.Routed_Lease:
 		n.receiveLease(r.From, kind.Lease)
-	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer:
+	case *wire.Routed_Receipt:
+		n.receiveReceipt(r.From, kind.Receipt)
+	case *wire.Routed_Statement:
+		n.receiveStatement(r.From, kind.Statement)
+	case *wire.Routed_RemoveQuery:
+		n.answerRemove(r, kind.RemoveQuery)
+	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer, *wire.Routed_RemoveAnswer:
 		a := n.asks[r.Ask]
 		if a == nil || a.awaited[r.From] == 0 {
 			return

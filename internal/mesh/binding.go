@@ -215,7 +215,7 @@ func (n *Node) sendLate(b *binding, p *parcel) {
 		n.noRoute(p.Event, "", s.owner.name())
 		return
 	}
-	b.way = n.wayTo(s.owner, s.pathNeed(p.Event))
+	b.way = n.wayTo(s.owner, pathNeed(s.need, p.MaxLatency))
 	if strict := (event.Need{Latency: s.need.MaxLatency, BytesPerSecond: s.need.MinBandwidth}); !keeps(b.way.measure, strict) {
 		n.account(p)
 		return

@@ -33,7 +33,7 @@ func (n *Node) release(a *arrival) {
 	if a.withheld && a.why == drop.None {
 		n.withheld(a.Event, a.hold, a.detail)
 	} else {
-		n.dropped(n.copyOf(a.Event, nil), "", cmp.Or(a.why, drop.Unsubscribed), a.detail)
+		n.countDrop(n.copyOf(a.Event, nil), "", cmp.Or(a.why, drop.Unsubscribed), a.detail)
 	}
 }
 
@@ -80,7 +80,7 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 // settle counts what the driver made of an event.
 func (n *Node) settle(a *arrival, why drop.Reason) {
 	if why != drop.None {
-		n.dropped(n.copyOf(a.Event, nil), "", why, "")
+		n.countDrop(n.copyOf(a.Event, nil), "", why, "")
 	} else if !a.counted {
 		n.delivered(a.Event, a.late)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/courier"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 )
@@ -51,6 +52,8 @@ func (n *Node) dispatch(e *event.Event, targets []event.Target) {
 
 func (n *Node) reach(e *event.Event, t event.Target) {
 	switch {
+	case e.Kept:
+		n.collect(courier.Arrival{Event: e, Target: t})
 	case e.Marker:
 		n.answerMarker(e)
 	case len(e.Via) == 0:
@@ -63,6 +66,10 @@ func (n *Node) reach(e *event.Event, t event.Target) {
 func (n *Node) enqueue(p *peer, c event.Copy) {
 	if c.RouteBytes() > event.MaxRouteBytes {
 		n.dropped(n.copyOf(c.Event, nil), p.name, drop.Oversized, "it has too many subscriptions and queue groups to list on a link")
+		return
+	}
+	if c.Kept && !n.keeps(p.name) { // it would pass it on as an ordinary event
+		n.dropped(c, p.name, drop.NoRoute, "")
 		return
 	}
 	sendBy := c.Expires()

@@ -26,6 +26,8 @@ type interest struct {
 	version, heardOf uint64
 	subscriptions    map[uint64]*subscription
 	bytes            int
+	// durable holds those that are, by name.
+	durable map[string]*subscription
 	// ranks counts the subscriptions of each priority.
 	ranks [qos.MaxPriority + 1]int
 }
@@ -55,6 +57,8 @@ func (s *subscription) demanding() bool {
 	_, ranked := s.Require["priority"]
 	return len(s.Require) > 1 || len(s.Require) == 1 && !ranked || s.fault != nil
 }
+
+func (s *subscription) isDurable() bool { return s.ExpiryMs > 0 }
 
 func (s *subscription) rank() int {
 	if s.need.Priority == nil {
@@ -105,12 +109,15 @@ type Subscription struct {
 	Advise func(api.Verdict)
 }
 
+// Durable reports whether the subscription outlives its client. It is then made by Attach.
+func (s Subscription) Durable() bool { return s.Name != "" && s.Need.Delivery > qos.AtMostOnce }
+
 // Subscribe adds a subscription, or with the id of a queue group changes its Members.
 // Other nodes hear of it at the next SpreadInterest.
 func (n *Node) Subscribe(now time.Duration, id uint64, s Subscription) (uint64, error) {
 	n.now = now
-	if n.own.named[s.Name] != nil {
-		return 0, fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", s.Name)
+	if r := n.own.named[s.Name]; r != nil {
+		return 0, r.nameInUse()
 	}
 	if id == 0 {
 		n.own.lastID++
@@ -120,22 +127,37 @@ func (n *Node) Subscribe(now time.Duration, id uint64, s Subscription) (uint64, 
 	if s.Private {
 		sub.Require = s.Need.Values()
 	}
-	if err := n.setSubscription(n.self, sub); err != nil {
+	if err := n.addSubscription(sub, s.Advise); err != nil {
 		return 0, err
 	}
-	if s.Private {
-		r := n.newReceiver(n.self.subscriptions[id], s.Advise)
-		if n.own.receivers[id] = r; s.Name != "" {
-			n.own.named[s.Name] = r
-		}
-	}
-	n.markChanged(id)
 	return id, nil
 }
 
-// Unsubscribe ends a subscription.
+func (n *Node) addSubscription(s *wire.Subscription, advise func(api.Verdict)) error {
+	if err := n.setSubscription(n.self, s); err != nil {
+		return err
+	}
+	if s.Private {
+		r := n.newReceiver(n.self.subscriptions[s.Id], advise)
+		if n.own.receivers[s.Id] = r; s.Name != "" {
+			n.own.named[s.Name] = r
+		}
+	}
+	n.markChanged(s.Id)
+	return nil
+}
+
+// Unsubscribe ends a subscription. A durable one only loses its client.
 func (n *Node) Unsubscribe(now time.Duration, id uint64) {
 	n.now = now
+	if d := n.durableOf(id); d != nil {
+		n.detach(d)
+	} else {
+		n.endSubscription(id)
+	}
+}
+
+func (n *Node) endSubscription(id uint64) {
 	if r := n.own.receivers[id]; r != nil {
 		delete(n.own.receivers, id)
 		delete(n.own.named, r.Name)
@@ -213,6 +235,7 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 	}
 	m.version = i.Version
 	n.flood(from, interestEvent(i))
+	n.reviewCreditors(m)
 	return nil
 }
 
@@ -225,7 +248,7 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 		return err
 	}
 	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.Subject == s.Subject && maps.Equal(old.Require, s.Require) {
-		old.Starved = s.Starved
+		old.Starved, old.Away = s.Starved, s.Away
 		return nil
 	}
 	n.removeSubscription(m, s.Id)
@@ -234,7 +257,10 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 		return ErrTooManySubscriptions
 	}
 	if m.subscriptions == nil {
-		m.subscriptions = map[uint64]*subscription{}
+		m.subscriptions, m.durable = map[uint64]*subscription{}, map[string]*subscription{}
+	}
+	if sub.isDurable() {
+		m.durable[s.Name] = sub
 	}
 	if len(s.Require) > 0 {
 		sub.need, sub.fault = ReadRequirement(s.Require)
@@ -254,6 +280,9 @@ func (n *Node) removeSubscription(m *member, id uint64) {
 	if s := m.subscriptions[id]; s != nil {
 		delete(m.subscriptions, id)
 		delete(n.wide, s)
+		if m.durable[s.Name] == s {
+			delete(m.durable, s.Name)
+		}
 		m.bytes -= s.bytes
 		m.ranks[s.rank()]--
 		if s.sender != nil {

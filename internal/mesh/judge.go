@@ -61,9 +61,7 @@ func (n *Node) judgeAll(j *judgement, subscriptions []*subscription) (passed []*
 func (n *Node) judgeOne(j *judgement, b *binding) bool {
 	if verdict := n.applyRules(j, b); verdict.State != qos.Delivering {
 		b.object(n.now, verdict)
-		if j.withhold(drop.Rejected, verdict.Reason); verdict.Cause == "where" {
-			j.withhold(drop.Filtered, verdict.Reason)
-		}
+		j.reject(verdict)
 		return false
 	}
 	if n.now < b.mutedUntil {
@@ -81,12 +79,18 @@ func (n *Node) judgeOne(j *judgement, b *binding) bool {
 	return n.gate(b, j.parcel)
 }
 
+func (j *judgement) reject(v qos.Verdict) {
+	if j.withhold(drop.Rejected, v.Reason); v.Cause == "where" {
+		j.withhold(drop.Filtered, v.Reason)
+	}
+}
+
 func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
 	s := b.subscription
 	if s.fault != nil {
-		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "unsupported", Reason: fmt.Sprintf("node %s cannot apply the requirement: %v", n.name(), s.fault)}
+		return n.cannotApply(s.fault)
 	}
-	b.way = n.wayTo(s.owner, s.pathNeed(j.Event))
+	b.way = n.wayTo(s.owner, pathNeed(s.need, j.MaxLatency))
 	path := b.way.Path
 	if b.way.degraded() && (s.need.MaxLatency > 0 || s.need.MinBandwidth > 0) {
 		path.Exists = false // others may wait for the link to come back
@@ -110,15 +114,19 @@ func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
 	return verdict
 }
 
+func (n *Node) cannotApply(fault error) qos.Verdict {
+	return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "unsupported", Reason: fmt.Sprintf("node %s cannot apply the requirement: %v", n.name(), fault)}
+}
+
 // pathNeed takes the tightest of the latencies that the two sides name.
-func (s *subscription) pathNeed(e *event.Event) event.Need {
-	need := event.Need{BytesPerSecond: s.need.MinBandwidth}
-	for _, latency := range [...]time.Duration{s.need.MaxLatency, s.need.WarnLatency, e.MaxLatency} {
-		if latency > 0 && (need.Latency == 0 || latency < need.Latency) {
-			need.Latency = latency
+func pathNeed(need qos.Requirement, maxLatency time.Duration) event.Need {
+	out := event.Need{BytesPerSecond: need.MinBandwidth}
+	for _, latency := range [...]time.Duration{need.MaxLatency, need.WarnLatency, maxLatency} {
+		if latency > 0 && (out.Latency == 0 || latency < out.Latency) {
+			out.Latency = latency
 		}
 	}
-	return need
+	return out
 }
 
 // applyDeadband has a Cause if the event is held back.

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/journal"
 	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -37,6 +38,10 @@ type Driver interface {
 	// subscription. Each says why if it cannot.
 	Deliver(e *event.Event, queues []string) drop.Reason
 	DeliverTo(e *event.Event, subscription uint64) drop.Reason
+	// HandOver is DeliverTo for a durable subscription, whose client acknowledges the receipt.
+	HandOver(e *event.Event, subscription uint64, receipt string) drop.Reason
+	// Removed says why a durable subscription that has a client is over.
+	Removed(subscription uint64, why error)
 	// Notify reports a change in the mesh.
 	Notify(Notice)
 	// Span reports the end of a sampled event's stay at this node.
@@ -59,7 +64,11 @@ type Config struct {
 	// Spans is set if the driver exports them. A node that does not leaves no
 	// gap in a trace: the next node's span takes the previous one's as its parent.
 	Spans bool
-	Log   *slog.Logger
+	// Store is nil if the node has none. Its jobs are done through Work.
+	Store *store.Store
+	// DurableExpiry is how long a subscription of this node may go unused while events are kept for it.
+	DurableExpiry time.Duration
+	Log           *slog.Logger
 }
 
 // Node is one node's state.
@@ -114,6 +123,8 @@ type Node struct {
 	asks    map[uint64]*ask
 	lastAsk uint64
 
+	keeping
+
 	tally                   tally
 	journal                 journal.Journal
 	tickAt, tidyAt, sweepAt time.Duration
@@ -134,6 +145,9 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 	// Ids from another run of this node may still be on their way to it.
 	n.own.lastID = uint64(config.Rand.Uint32() >> 5)
 	n.healthChanged = true
+	// The first record must vouch for the durable subscriptions, or others would take them for removed.
+	n.openAccounts()
+	n.SpreadInterest(now)
 	n.publishRecord()
 	n.refresh()
 	return n
@@ -180,6 +194,7 @@ func (n *Node) watch() {
 		n.forgetMembers()
 		n.forgetPeers()
 		n.forgetFlows()
+		n.watchAccounts()
 	}
 }
 
@@ -202,8 +217,9 @@ func (n *Node) Leave(now time.Duration) (unsent int) {
 	n.now, n.leaving = now, true
 	for _, p := range n.neighbours {
 		for _, c := range p.queue.Extract(everything) {
-			n.dropped(c, p.name, drop.Shutdown, "")
-			unsent++
+			if n.dropped(c, p.name, drop.Shutdown, ""); !c.Kept {
+				unsent++
+			}
 		}
 	}
 	for _, c := range slices.Clone(n.conns) {

@@ -99,11 +99,19 @@ func (n *Node) noRoute(e *event.Event, link, node string) {
 	n.dropped(n.copyOf(e, nil), link, drop.NoRoute, "no path leads to node "+node)
 }
 
-// dropped is the one place that counts a drop.
+// dropped lets go of a copy. If its origin keeps the event, that is no loss.
 func (n *Node) dropped(c event.Copy, to string, why drop.Reason, detail string) {
-	if c.Marker {
-		return
+	switch {
+	case c.Marker:
+	case c.Kept:
+		n.tally.Deferred++
+	default:
+		n.countDrop(c, to, why, detail)
 	}
+}
+
+// countDrop is the one place that counts the drop of an event that is at hand.
+func (n *Node) countDrop(c event.Copy, to string, why drop.Reason, detail string) {
 	n.tally.dropped[why]++
 	if why == drop.Expired && detail == "" && n.now <= c.Expires() {
 		detail = "it could not have arrived within its validity of " + c.Validity.String()

@@ -79,14 +79,19 @@ const (
 	NodeUp       NoticeKind = "NODE.UP"
 	NodeLost     NoticeKind = "NODE.LOST"
 	PeriodMissed NoticeKind = "PERIOD.MISSED"
+	StoreFull    NoticeKind = "STORE.FULL"
+	StoreDamaged NoticeKind = "STORE.DAMAGED"
+	SubExpired   NoticeKind = "SUB.EXPIRED"
 )
 
-// Notice tells of a link to, or the reach of, another node, or of a publisher on this one.
+// Notice tells of a link to, or the reach of, another node, or of a publisher on this one or its store.
 type Notice struct {
 	Kind            NoticeKind
 	Peer            string
 	Source, Subject string
-	Reason          string
+	// Name is that of a durable subscription.
+	Name   string
+	Reason string
 }
 
 // Wants reports whether it is worth dialling the node of that name.

@@ -28,6 +28,8 @@ type plan struct {
 	// among publishers, and timely if one cares for the age or the quality of events.
 	demanding, redundant, timely bool
 	demotion                     int
+	// kept is the plan for guaranteed events, once one has come.
+	kept *keptPlan
 }
 
 // destination is a node with subscribers for a subject.
@@ -60,21 +62,27 @@ func (n *Node) planFor(subject string) *plan {
 		if len(n.plans) >= maxPlans {
 			n.forgetPlans()
 		}
-		p = n.makePlan(subject)
+		p = n.makePlan(n.matching(subject))
 		n.plans[subject] = p
 	}
 	return p
 }
 
-func (n *Node) makePlan(subject string) *plan {
-	matches := n.index.Match(subject, nil)
-	if strings.HasPrefix(subject, "$WEIR.") { // only for those who ask by name
-		matches = slices.DeleteFunc(matches, func(s *subscription) bool { return s.Subject[0] != '$' })
-	}
+// hidden is true of the nodes' own events, for a pattern that does not ask for them by name.
+func hidden(subject, pattern string) bool {
+	return pattern[0] != '$' && strings.HasPrefix(subject, "$WEIR.")
+}
+
+// matching lists a subject's subscriptions by node.
+func (n *Node) matching(subject string) []*subscription {
+	matches := slices.DeleteFunc(n.index.Match(subject, nil), func(s *subscription) bool { return hidden(subject, s.Subject) })
 	slices.SortFunc(matches, func(a, b *subscription) int {
 		return cmp.Or(cmp.Compare(a.owner.name(), b.owner.name()), cmp.Compare(a.Id, b.Id))
 	})
+	return matches
+}
 
+func (n *Node) makePlan(matches []*subscription) *plan {
 	p := &plan{demotion: event.MaxDemotion}
 	var localGroups []string
 	for _, s := range matches {
@@ -114,7 +122,11 @@ func (n *Node) makePlan(subject string) *plan {
 func (p *plan) addDemanding(destination int, s *subscription) {
 	p.destinations[destination].demanding = append(p.destinations[destination].demanding, s)
 	p.demanding, p.redundant = true, p.redundant || s.need.Sources > 0
-	p.timely = p.timely || p.redundant || s.need.MaxAge > 0 || s.need.MinQuality != qos.Quality{} || s.need.Order == qos.ByTime
+	p.timely = p.timely || timely(s.need)
+}
+
+func timely(need qos.Requirement) bool {
+	return need.Sources > 0 || need.MaxAge > 0 || need.MinQuality != qos.Quality{} || need.Order == qos.ByTime
 }
 
 func (p *plan) addSeat(group string, s seat) {

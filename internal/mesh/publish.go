@@ -34,6 +34,11 @@ func (n *Node) Take(now time.Duration, e *event.Event, giveID bool) {
 
 // Refuse counts an event that was taken, but may go nowhere, and tells those who would have got it.
 func (n *Node) Refuse(e *event.Event, why drop.Reason, detail string) {
+	n.refuse(e, why, detail)
+	n.flushPost()
+}
+
+func (n *Node) refuse(e *event.Event, why drop.Reason, detail string) {
 	n.refresh()
 	n.dropped(n.copyOf(e, nil), "", why, detail)
 	for _, d := range n.planFor(e.Subject).destinations {
@@ -45,7 +50,6 @@ func (n *Node) Refuse(e *event.Event, why drop.Reason, detail string) {
 			return "node " + n.name() + " refuses its events: " + detail
 		})
 	}
-	n.flushPost()
 }
 
 // Wanted reports whether a subject has subscribers that NATS serves on this
@@ -58,17 +62,29 @@ func (n *Node) Wanted(subject string) (plainHere, others bool) {
 
 // Publish sends an event that was taken to its subscribers, and reports whether any will get it.
 func (n *Node) Publish(e *event.Event, o *Offered) bool {
+	p := n.prepare(e, o)
+	var j *judgement
+	if p.demanding || o.Period > 0 {
+		j = n.hear(e, o, p.redundant, p.timely)
+	}
+	sent := n.sendByPlan(e, p, j, false)
+	n.flushPost()
+	return sent
+}
+
+// prepare completes an event's envelope.
+func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 	n.refresh()
 	if e.Reply != "" {
 		n.SpreadInterest(n.now) // the responder's node must know who awaits the answer
 	}
 	p := n.planFor(e.Subject)
 	e.Demotion, e.Twice, e.Excess = p.demotion, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
-	var j *judgement
-	if p.demanding || o.Period > 0 {
-		j = n.hear(e, o, p)
-	}
+	return p
+}
 
+// sendByPlan needs a judgement if the plan is demanding. With counted, the event has had an outcome already.
+func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) bool {
 	queues := n.pickMembers(p)
 	targets := make([]event.Target, 0, len(p.destinations))
 	for i, d := range p.destinations {
@@ -93,15 +109,14 @@ func (n *Node) Publish(e *event.Event, o *Offered) bool {
 	switch {
 	case stranded:
 		n.noRoute(e, "", p.stranded)
-	case !sent && !p.demanding:
+	case !sent && !p.demanding && !counted:
 		n.unwanted(e)
 	}
 	if p.demanding {
-		j.counted = j.counted || sent || stranded
+		j.counted = j.counted || counted || sent || stranded
 		sent = sent || len(j.holders) > 0
 		n.account(j.parcel)
 	}
-	n.flushPost()
 	return sent
 }
 
@@ -202,7 +217,12 @@ func (n *Node) appendTargets(targets []event.Target, e *event.Event, to *member,
 	if !e.Twice {
 		return append(targets, t)
 	}
-	for _, r := range n.twoPaths(n.wayTo(to, route.Need)) {
+	return n.appendBothPaths(targets, n.wayTo(to, route.Need), t)
+}
+
+func (n *Node) appendBothPaths(targets []event.Target, w *way, t event.Target) []event.Target {
+	route := t.Route
+	for _, r := range n.twoPaths(w) {
 		byThis := *route
 		byThis.Path, t.Route = r.path, &byThis
 		targets = append(targets, t)

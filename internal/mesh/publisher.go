@@ -61,7 +61,7 @@ func (p *publisher) patience() time.Duration {
 }
 
 // hear notes an event whose publisher or subscribers ask for more than delivery.
-func (n *Node) hear(e *event.Event, o *Offered, plan *plan) *judgement {
+func (n *Node) hear(e *event.Event, o *Offered, redundant, timely bool) *judgement {
 	p := n.publisherOf(e, o)
 	gap := n.now - p.heardAt
 	if p.events > 0 && !p.silent {
@@ -74,13 +74,13 @@ func (n *Node) hear(e *event.Event, o *Offered, plan *plan) *judgement {
 	}
 	p.events++
 	p.period, p.heardAt, p.silent = o.Period, n.now, false
-	if o.Period > 0 || plan.redundant {
+	if o.Period > 0 || redundant {
 		n.timers.By(&p.watch, n.now+p.patience())
 	}
 
 	j := &judgement{parcel: &parcel{Event: e}, publisher: p, offer: o.Offer}
 	j.offer.Validity = e.Validity // with expirytime folded in
-	if !plan.timely {
+	if !timely {
 		return j
 	}
 	if happened, ok := attrs.TimeOf(e, o.Time); ok {

@@ -3,6 +3,9 @@ package mesh
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -38,6 +41,9 @@ type receiver struct {
 	// starving counts the sightings that are rejected for want of bandwidth.
 	starving    int
 	largestBody int
+	// durable is nil unless it is, and upstream holds what publishers' nodes keep for it.
+	durable  *durable
+	upstream map[string]*upstream
 
 	order        *reorder.Buffer[waiter]
 	gate         *thin.Gate[waiter]
@@ -56,20 +62,37 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 		subscription: s, openedAt: n.now, advise: advise, gate: thin.New[waiter](s.need), thinned: thinned(s.need),
 		sightings: map[sightingKey]*sighting{}, rivals: map[string][]*sighting{},
 	}
-	switch s.need.Order {
-	case qos.BySource:
+	switch {
+	case s.isDurable(): // its queue keeps the order
+	case s.need.Order == qos.BySource:
 		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, sourceSlack), true)
-	case qos.ByTime:
+	case s.need.Order == qos.ByTime:
 		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, timeSlack), false)
 	}
 	r.wake.Fire = func() { n.advance(r) }
 	r.lonely.Fire = func() {
-		if len(r.sightings) == 0 && r.advise != nil {
+		if len(r.sightings)+len(r.upstream) == 0 && r.advise != nil {
 			r.advise(n.noPublisher(r))
 		}
 	}
 	n.timers.By(&r.lonely, n.now+max(lonelyAfter, overdue(s.need.Period)))
 	return r
+}
+
+func (r *receiver) nameInUse() error {
+	if d := r.durable; d != nil && !d.attached() {
+		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %d events with `weir sub rm %s`",
+			r.Name, r.Subject, flagsOf(r.Require), d.queue.Len(), r.Name)
+	}
+	return fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", r.Name)
+}
+
+func flagsOf(require map[string]string) string {
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(require)) {
+		flags = append(flags, fmt.Sprintf("--%s %q", name, require[name]))
+	}
+	return strings.Join(flags, " ")
 }
 
 func (n *Node) closeReceiver(r *receiver) {
@@ -92,7 +115,7 @@ func (n *Node) closeReceiver(r *receiver) {
 }
 
 func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
-	if r == nil {
+	if r == nil || r.durable != nil {
 		return
 	}
 	s := n.sight(r, a.Event)
@@ -103,7 +126,7 @@ func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
 		a.holders++
 	}
 	switch {
-	case r.order == nil:
+	case r.order == nil || a.Kept && r.need.Order == qos.BySource: // its flow has kept the order
 		n.thin(w)
 	case r.need.Order == qos.BySource:
 		n.putInOrder(w, reorder.Item[waiter]{Value: w, Stream: a.Stream(), Number: int64(ordinal), Bytes: a.Size(), Born: a.Taken})
@@ -138,7 +161,7 @@ func (n *Node) inTime(r *receiver, s *sighting, a *arrival) bool {
 	s.late++
 	a.late = fmt.Sprintf("an event took %v, but %s is %v", latency.Round(100*time.Microsecond), flag, bound)
 	reason := a.late
-	if tooLate {
+	if tooLate = tooLate && r.durable == nil; tooLate {
 		a.why, a.detail, reason = drop.Late, a.late, reason+", so it was dropped"
 	}
 	n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: flag, Reason: reason})
@@ -211,23 +234,35 @@ func (n *Node) advance(r *receiver) {
 
 func (n *Node) handOver(w waiter) {
 	defer n.release(w.arrival)
-	s, need := w.from, &w.from.receiver.need
-	switch age := w.Aged + n.now - w.Taken; {
-	case n.stale(w.Event):
-		w.why = drop.Expired
-		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: w.why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", w.why)})
-	case need.MaxAge > 0 && age > need.MaxAge:
-		w.withhold(drop.Rejected, fmt.Sprintf("an event was %v old on arrival, but max-age is %v", age.Round(time.Millisecond), need.MaxAge))
-		n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: "max-age", Reason: w.detail})
-	default:
-		why := n.driver.DeliverTo(w.Event, s.receiver.Id)
-		if n.settle(w.arrival, why); why != drop.None {
-			n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", why)})
-			return
-		}
-		s.delivered++
-		if s.deliveredAt = n.now; s.advised != (advice{}) {
-			n.advise(s)
-		}
+	s, why := w.from, drop.Expired
+	if n.stale(w.Event) {
+		w.why = why
+	} else if reason := n.tooOld(s, w.Event); reason != "" {
+		w.withhold(drop.Rejected, reason)
+		return
+	} else {
+		why = n.driver.DeliverTo(w.Event, s.receiver.Id)
+		n.settle(w.arrival, why)
+	}
+	if why != drop.None {
+		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", why)})
+	} else {
+		n.noteDelivery(s)
+	}
+}
+
+// tooOld applies max-age, and says why an event fails it.
+func (n *Node) tooOld(s *sighting, e *event.Event) (reason string) {
+	if age, most := e.Aged+n.now-e.Taken, s.receiver.need.MaxAge; most > 0 && age > most {
+		reason = fmt.Sprintf("an event was %v old on arrival, but max-age is %v", age.Round(time.Millisecond), most)
+		n.trouble(s, qos.Verdict{Rule: qos.PS, Cause: "max-age", Reason: reason})
+	}
+	return reason
+}
+
+func (n *Node) noteDelivery(s *sighting) {
+	s.delivered++
+	if s.deliveredAt = n.now; s.advised != (advice{}) {
+		n.advise(s)
 	}
 }

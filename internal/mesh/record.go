@@ -64,6 +64,10 @@ func (n *Node) publishRecord() {
 	r := &wire.Record{
 		Life: n.self.life, Version: n.self.record.GetVersion() + 1, Groups: n.config.Groups,
 		Displaces: n.clash.displaces, UptimeMs: uint64((n.now - n.started).Milliseconds()), InterestVersion: n.self.version,
+		Keeps: true, Leaving: n.retiring,
+	}
+	if n.config.Store != nil {
+		r.Store = n.config.Store.ID()
 	}
 	for _, p := range n.neighbours {
 		if p.state != gone {
@@ -139,6 +143,7 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 		return nil
 	}
 	n.setRecord(m, r, from)
+	n.reviewCreditors(m)
 	return nil
 }
 

@@ -169,7 +169,7 @@ func (n *Node) post(r *wire.Routed) {
 }
 
 func (n *Node) flushPost() {
-	for len(n.outbox) > 0 {
+	for n.serveAccounts(); len(n.outbox) > 0; n.serveAccounts() {
 		r := n.outbox[0]
 		n.outbox[0], n.outbox = nil, n.outbox[1:]
 		n.receiveRouted(r)

@@ -124,6 +124,7 @@ func (n *Node) refresh() {
 	if healthChanged || switched {
 		n.reroute()
 	}
+	n.eachCreditor(n.reviewPath)
 }
 
 func (n *Node) reviewReach() {

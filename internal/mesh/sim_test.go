@@ -67,6 +67,9 @@ func (s *site) DeliverTo(e *event.Event, id uint64) drop.Reason {
 	return drop.None
 }
 
+func (s *site) HandOver(e *event.Event, id uint64, _ string) drop.Reason { return s.DeliverTo(e, id) }
+func (*site) Removed(uint64, error)                                      {}
+
 func (s *site) clock() time.Duration { return s.world.now + s.offset }
 
 // cable is a connection between two sites.

@@ -23,6 +23,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 	if now < n.clash.asideUntil {
 		s.Problems = append(s.Problems, n.clash.err.Error())
 	}
+	n.addStoreStatus(&s)
 	s.Subscriptions.Local = len(n.self.subscriptions)
 	for _, m := range n.sortedMembers() {
 		if m != n.self && m.route != nil {

@@ -21,6 +21,8 @@ type wave struct {
 	awaited []*peer
 	// measuredBy is set while the echo waits for our links to be measured.
 	measuredBy time.Duration
+	// stored is set once we would know its origin's durable subscriptions after a restart.
+	stored bool
 }
 
 // WhenKnown calls done once every reachable node knows this node's present
@@ -110,6 +112,16 @@ func (n *Node) finishMeasuredWaves() {
 }
 
 func (n *Node) finishWave(m *member) {
+	if wave := m.wave; !wave.stored && len(m.durable) > 0 && n.config.Store != nil {
+		life := m.life
+		n.config.Store.WhenStored(func(error) { // a store that fails must not hold up the mesh
+			if m.wave.number == wave.number && m.life == life && len(m.wave.awaited) == 0 && !m.wave.stored {
+				m.wave.stored = true
+				n.finishWave(m)
+			}
+		})
+		return
+	}
 	if n.needsBandwidth(m) {
 		n.watchBandwidth()
 		if m.wave.measuredBy = cmp.Or(m.wave.measuredBy, n.now+maxWaitForMeasure); n.measuring() && n.now < m.wave.measuredBy {

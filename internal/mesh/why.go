@@ -41,6 +41,10 @@ type advice struct {
 func (n *Node) verdict(s *sighting) qos.Verdict {
 	reported := qos.Verdict{Rule: qos.Rule(s.report.GetRule()), Cause: s.report.GetCause(), Reason: s.report.GetReason()}
 	switch {
+	case s.receiver.Away:
+		return away(s.receiver)
+	case s.receiver.upstream[s.node].holds() && !s.cutOff:
+		return s.receiver.upstream[s.node].verdict(s.node)
 	case s.cutOff:
 		v := qos.RuleGD(qos.Offer{}, qos.Path{})
 		v.Reason = fmt.Sprintf("no route leads from its node, %s, to this one, %s", s.node, n.name())
@@ -135,8 +139,15 @@ func (n *Node) why(r *receiver) api.WhyReply {
 		}
 		all = append(all, n.explain(s, v))
 	}
+	all = append(all, n.keptVerdicts(r)...)
 	if len(all) == 0 {
 		all = append(all, n.noPublisher(r))
+	}
+	if r.durable != nil {
+		reply.Durable = new(n.describeDurable(r.durable))
+		for i := range all {
+			all[i].Backlog = reply.Durable.Backlog
+		}
 	}
 	room, fits := maxWhyBytes, make([]bool, len(all))
 	for _, delivering := range []bool{false, true} {
@@ -165,6 +176,10 @@ func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error
 		return
 	}
 	owner, known := n.ownerOf(name)
+	if kept := n.creditorsNamed(name); len(kept) > 0 && (owner == nil || !owner.reachable) {
+		done(n.whyKept(kept[0]), nil)
+		return
+	}
 	if owner == nil {
 		done(api.WhyReply{}, fmt.Errorf("%w, %q; %s", ErrNoSuchName, name, known))
 		return

@@ -94,7 +94,7 @@ func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
 	it.SendBy, it.bytes = sendBy, bytes
 	q.count(it, 1)
 	q.sweepAt = min(q.sweepAt, max(sendBy, now+sweepEvery))
-	if c.Supersede {
+	if c.Supersede && !c.Kept { // a kept one is superseded in a store
 		q.replaceable[c.Series()] = it
 	}
 	for q.bytes > q.limitBytes {
@@ -110,7 +110,7 @@ func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
 // have it. Keeping the place means that a value that changes often still
 // reaches the head of the queue.
 func (q *Queue) replace(c event.Copy) *Item {
-	if len(q.replaceable) == 0 || c.Marker {
+	if len(q.replaceable) == 0 || c.Marker || c.Kept {
 		return nil
 	}
 	series := c.Series()

@@ -57,6 +57,23 @@ func Matches(pattern, literal string) bool {
 	}
 }
 
+// Overlap reports whether some subject matches both patterns.
+func Overlap(a, b string) bool {
+	for {
+		x, restA, moreA := strings.Cut(a, ".")
+		y, restB, moreB := strings.Cut(b, ".")
+		switch {
+		case x == ">" || y == ">":
+			return true
+		case x != y && x != "*" && y != "*" || moreA != moreB:
+			return false
+		case !moreA:
+			return true
+		}
+		a, b = restA, restB
+	}
+}
+
 // CompareSpecificity is negative if pattern a is more specific than b. More
 // literal tokens win; then more tokens before any >; then the pattern whose
 // first wildcard comes later.

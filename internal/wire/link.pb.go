@@ -238,7 +238,10 @@ type DataEvent struct {
 	Ordinals []uint64 `protobuf:"varint,18,rep,packed,name=ordinals,proto3" json:"ordinals,omitempty"`
 	// How long before its origin took it the event happened, by the origin's
 	// clock. It is only there for subscriptions that care.
-	AgedUs        int64 `protobuf:"zigzag64,19,opt,name=aged_us,json=agedUs,proto3" json:"aged_us,omitempty"`
+	AgedUs int64 `protobuf:"zigzag64,19,opt,name=aged_us,json=agedUs,proto3" json:"aged_us,omitempty"`
+	// For each route of a kept event, which earlier numbers of the flow the origin
+	// has done with: 0 none, 1 all, or N for the N-1 just before. Absent: none.
+	Skips         []uint64 `protobuf:"varint,20,rep,packed,name=skips,proto3" json:"skips,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +409,13 @@ func (x *DataEvent) GetAgedUs() int64 {
 	return 0
 }
 
+func (x *DataEvent) GetSkips() []uint64 {
+	if x != nil {
+		return x.Skips
+	}
+	return nil
+}
+
 // A Profile is what a run of events have in common.
 type Profile struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -419,9 +429,14 @@ type Profile struct {
 	// destinations answer with Drained.
 	Marker bool `protobuf:"varint,7,opt,name=marker,proto3" json:"marker,omitempty"`
 	// How far it stands behind others of its priority, from 0 to 9.
-	Demotion      uint32 `protobuf:"varint,8,opt,name=demotion,proto3" json:"demotion,omitempty"`
-	Twice         bool   `protobuf:"varint,9,opt,name=twice,proto3" json:"twice,omitempty"`    // it goes by two paths
-	Excess        bool   `protobuf:"varint,10,opt,name=excess,proto3" json:"excess,omitempty"` // its publisher is over its bandwidth
+	Demotion uint32 `protobuf:"varint,8,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	Twice    bool   `protobuf:"varint,9,opt,name=twice,proto3" json:"twice,omitempty"`    // it goes by two paths
+	Excess   bool   `protobuf:"varint,10,opt,name=excess,proto3" json:"excess,omitempty"` // its publisher is over its bandwidth
+	// Its origin keeps it until a Receipt comes, and each of its routes has a
+	// flow. As a marker it asks for that Receipt.
+	Kept          bool `protobuf:"varint,11,opt,name=kept,proto3" json:"kept,omitempty"`
+	Backlog       bool `protobuf:"varint,12,opt,name=backlog,proto3" json:"backlog,omitempty"`     // it has waited out an outage
+	Evictable     bool `protobuf:"varint,13,opt,name=evictable,proto3" json:"evictable,omitempty"` // a full store may drop it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -526,6 +541,27 @@ func (x *Profile) GetExcess() bool {
 	return false
 }
 
+func (x *Profile) GetKept() bool {
+	if x != nil {
+		return x.Kept
+	}
+	return false
+}
+
+func (x *Profile) GetBacklog() bool {
+	if x != nil {
+		return x.Backlog
+	}
+	return false
+}
+
+func (x *Profile) GetEvictable() bool {
+	if x != nil {
+		return x.Evictable
+	}
+	return false
+}
+
 // A Route leads to one destination. An event's routes form a tree.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -535,7 +571,11 @@ type Route struct {
 	Subscriptions []uint64               `protobuf:"varint,4,rep,packed,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	Ordered       []uint64               `protobuf:"varint,5,rep,packed,name=ordered,proto3" json:"ordered,omitempty"` // further subscriptions, which get ordinals
 	// Events keep their order only within a lane. 0 is the usual path.
-	Lane          uint32 `protobuf:"varint,6,opt,name=lane,proto3" json:"lane,omitempty"`
+	Lane uint32 `protobuf:"varint,6,opt,name=lane,proto3" json:"lane,omitempty"`
+	// The flow in which a kept event is numbered. With in_order it is not passed
+	// on before those ahead of it.
+	Flow          uint64 `protobuf:"fixed64,7,opt,name=flow,proto3" json:"flow,omitempty"`
+	InOrder       bool   `protobuf:"varint,8,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +652,20 @@ func (x *Route) GetLane() uint32 {
 	return 0
 }
 
+func (x *Route) GetFlow() uint64 {
+	if x != nil {
+		return x.Flow
+	}
+	return 0
+}
+
+func (x *Route) GetInOrder() bool {
+	if x != nil {
+		return x.InOrder
+	}
+	return false
+}
+
 type Trace struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TraceId       []byte                 `protobuf:"bytes,1,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
@@ -683,7 +737,7 @@ const file_link_proto_rawDesc = "" +
 	"\treceiving\x18\n" +
 	" \x01(\bR\treceiving\"5\n" +
 	"\x05Batch\x12,\n" +
-	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xe5\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xfb\x04\n" +
 	"\tDataEvent\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12!\n" +
 	"\fsubject_edit\x18\x02 \x01(\fR\vsubjectEdit\x12\x1d\n" +
@@ -707,9 +761,10 @@ const file_link_proto_rawDesc = "" +
 	"\x04size\x18\x10 \x01(\rR\x04size\x12\x1c\n" +
 	"\tabandoned\x18\x11 \x01(\bR\tabandoned\x12\x1a\n" +
 	"\bordinals\x18\x12 \x03(\x04R\bordinals\x12\x17\n" +
-	"\aaged_us\x18\x13 \x01(\x12R\x06agedUsB\f\n" +
+	"\aaged_us\x18\x13 \x01(\x12R\x06agedUs\x12\x14\n" +
+	"\x05skips\x18\x14 \x03(\x04R\x05skipsB\f\n" +
 	"\n" +
-	"_publisher\"\x9a\x02\n" +
+	"_publisher\"\xe6\x02\n" +
 	"\aProfile\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x12\x10\n" +
 	"\x03via\x18\x02 \x03(\tR\x03via\x12\x1a\n" +
@@ -722,14 +777,19 @@ const file_link_proto_rawDesc = "" +
 	"\bdemotion\x18\b \x01(\rR\bdemotion\x12\x14\n" +
 	"\x05twice\x18\t \x01(\bR\x05twice\x12\x16\n" +
 	"\x06excess\x18\n" +
-	" \x01(\bR\x06excess\"\x9d\x01\n" +
+	" \x01(\bR\x06excess\x12\x12\n" +
+	"\x04kept\x18\v \x01(\bR\x04kept\x12\x18\n" +
+	"\abacklog\x18\f \x01(\bR\abacklog\x12\x1c\n" +
+	"\tevictable\x18\r \x01(\bR\tevictable\"\xcc\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path\x12\x14\n" +
 	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x16\n" +
 	"\x06queues\x18\x03 \x03(\tR\x06queues\x12$\n" +
 	"\rsubscriptions\x18\x04 \x03(\x04R\rsubscriptions\x12\x18\n" +
 	"\aordered\x18\x05 \x03(\x04R\aordered\x12\x12\n" +
-	"\x04lane\x18\x06 \x01(\rR\x04lane\";\n" +
+	"\x04lane\x18\x06 \x01(\rR\x04lane\x12\x12\n" +
+	"\x04flow\x18\a \x01(\x06R\x04flow\x12\x19\n" +
+	"\bin_order\x18\b \x01(\bR\ainOrder\";\n" +
 	"\x05Trace\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
 	"\aspan_id\x18\x02 \x01(\fR\x06spanIdB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"

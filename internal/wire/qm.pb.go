@@ -540,8 +540,14 @@ type Record struct {
 	UptimeMs  uint64 `protobuf:"varint,6,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
 	// Of its Interest when it wrote this, so that a node that lacks it can tell.
 	InterestVersion uint64 `protobuf:"varint,7,opt,name=interest_version,json=interestVersion,proto3" json:"interest_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It can pass on and receive kept events.
+	Keeps bool `protobuf:"varint,8,opt,name=keeps,proto3" json:"keeps,omitempty"`
+	// Changes when its store forgets subscriptions that nobody removed. 0 if it has none.
+	Store uint64 `protobuf:"fixed64,9,opt,name=store,proto3" json:"store,omitempty"`
+	// It is shutting down, which ends its subscriptions that are not durable.
+	Leaving       bool `protobuf:"varint,10,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -621,6 +627,27 @@ func (x *Record) GetInterestVersion() uint64 {
 		return x.InterestVersion
 	}
 	return 0
+}
+
+func (x *Record) GetKeeps() bool {
+	if x != nil {
+		return x.Keeps
+	}
+	return false
+}
+
+func (x *Record) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *Record) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
 }
 
 // Interest changes a node's subscriptions from version base to version. With
@@ -712,7 +739,10 @@ type Subscription struct {
 	// The flags of `weir sub`. A node that does not know one sends nothing, and says why.
 	Require map[string]string `protobuf:"bytes,7,rep,name=require,proto3" json:"require,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A publisher is rejected for want of bandwidth, so links should be measured again.
-	Starved       bool `protobuf:"varint,8,opt,name=starved,proto3" json:"starved,omitempty"`
+	Starved bool `protobuf:"varint,8,opt,name=starved,proto3" json:"starved,omitempty"`
+	// Set if it is durable: how long it may go unused. Its id then stays the same across restarts.
+	ExpiryMs      uint64 `protobuf:"varint,9,opt,name=expiry_ms,json=expiryMs,proto3" json:"expiry_ms,omitempty"`
+	Away          bool   `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"` // it is durable, and has no client
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,6 +833,20 @@ func (x *Subscription) GetStarved() bool {
 	return false
 }
 
+func (x *Subscription) GetExpiryMs() uint64 {
+	if x != nil {
+		return x.ExpiryMs
+	}
+	return 0
+}
+
+func (x *Subscription) GetAway() bool {
+	if x != nil {
+		return x.Away
+	}
+	return false
+}
+
 // A Wave floods the mesh behind its origin's Interest. Each node echoes it
 // once every neighbour that it told has echoed.
 type Wave struct {
@@ -881,6 +925,10 @@ type Routed struct {
 	//	*Routed_Lease
 	//	*Routed_WhyQuery
 	//	*Routed_WhyAnswer
+	//	*Routed_Receipt
+	//	*Routed_Statement
+	//	*Routed_RemoveQuery
+	//	*Routed_RemoveAnswer
 	Kind          isRouted_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1014,6 +1062,42 @@ func (x *Routed) GetWhyAnswer() *WhyAnswer {
 	return nil
 }
 
+func (x *Routed) GetReceipt() *Receipt {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Receipt); ok {
+			return x.Receipt
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetStatement() *Statement {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Statement); ok {
+			return x.Statement
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetRemoveQuery() *RemoveQuery {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_RemoveQuery); ok {
+			return x.RemoveQuery
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetRemoveAnswer() *RemoveAnswer {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_RemoveAnswer); ok {
+			return x.RemoveAnswer
+		}
+	}
+	return nil
+}
+
 type isRouted_Kind interface {
 	isRouted_Kind()
 }
@@ -1046,6 +1130,22 @@ type Routed_WhyAnswer struct {
 	WhyAnswer *WhyAnswer `protobuf:"bytes,11,opt,name=why_answer,json=whyAnswer,proto3,oneof"`
 }
 
+type Routed_Receipt struct {
+	Receipt *Receipt `protobuf:"bytes,12,opt,name=receipt,proto3,oneof"`
+}
+
+type Routed_Statement struct {
+	Statement *Statement `protobuf:"bytes,13,opt,name=statement,proto3,oneof"`
+}
+
+type Routed_RemoveQuery struct {
+	RemoveQuery *RemoveQuery `protobuf:"bytes,14,opt,name=remove_query,json=removeQuery,proto3,oneof"`
+}
+
+type Routed_RemoveAnswer struct {
+	RemoveAnswer *RemoveAnswer `protobuf:"bytes,15,opt,name=remove_answer,json=removeAnswer,proto3,oneof"`
+}
+
 func (*Routed_Drained) isRouted_Kind() {}
 
 func (*Routed_TraceQuery) isRouted_Kind() {}
@@ -1060,6 +1160,369 @@ func (*Routed_WhyQuery) isRouted_Kind() {}
 
 func (*Routed_WhyAnswer) isRouted_Kind() {}
 
+func (*Routed_Receipt) isRouted_Kind() {}
+
+func (*Routed_Statement) isRouted_Kind() {}
+
+func (*Routed_RemoveQuery) isRouted_Kind() {}
+
+func (*Routed_RemoveAnswer) isRouted_Kind() {}
+
+// A Receipt tells the origin of kept events which of them it may let go.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Flow  uint64                 `protobuf:"fixed64,1,opt,name=flow,proto3" json:"flow,omitempty"`
+	// Runs of numbers, in rising order: for each, its distance from the end of the one before, and its length.
+	Runs []uint64 `protobuf:"varint,2,rep,packed,name=runs,proto3" json:"runs,omitempty"`
+	// The serial of the marker that it answers.
+	Marker uint64 `protobuf:"varint,3,opt,name=marker,proto3" json:"marker,omitempty"`
+	// Why the receiver takes no more for now.
+	Refusal       string `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	HeldUs        uint64 `protobuf:"varint,5,opt,name=held_us,json=heldUs,proto3" json:"held_us,omitempty"` // since the first of its events arrived
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_qm_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Receipt) GetFlow() uint64 {
+	if x != nil {
+		return x.Flow
+	}
+	return 0
+}
+
+func (x *Receipt) GetRuns() []uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *Receipt) GetMarker() uint64 {
+	if x != nil {
+		return x.Marker
+	}
+	return 0
+}
+
+func (x *Receipt) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *Receipt) GetHeldUs() uint64 {
+	if x != nil {
+		return x.HeldUs
+	}
+	return 0
+}
+
+// A Statement tells a subscriber's node what the sender keeps for a subscription, and what it has lost.
+type Statement struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Queue         uint64                 `protobuf:"fixed64,2,opt,name=queue,proto3" json:"queue,omitempty"` // the losses count from its start
+	Waiting       uint64                 `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Held          string                 `protobuf:"bytes,4,opt,name=held,proto3" json:"held,omitempty"` // why they are not being sent
+	Losses        *Losses                `protobuf:"bytes,5,opt,name=losses,proto3" json:"losses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Statement) Reset() {
+	*x = Statement{}
+	mi := &file_qm_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Statement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Statement) ProtoMessage() {}
+
+func (x *Statement) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Statement.ProtoReflect.Descriptor instead.
+func (*Statement) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Statement) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+func (x *Statement) GetQueue() uint64 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *Statement) GetWaiting() uint64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Statement) GetHeld() string {
+	if x != nil {
+		return x.Held
+	}
+	return ""
+}
+
+func (x *Statement) GetLosses() *Losses {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
+}
+
+// Losses counts the events that a subscription was owed and will never get.
+type Losses struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Expired    uint64                 `protobuf:"varint,1,opt,name=expired,proto3" json:"expired,omitempty"`
+	Superseded uint64                 `protobuf:"varint,2,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	Evicted    uint64                 `protobuf:"varint,3,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Damaged    uint64                 `protobuf:"varint,4,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Abandoned  uint64                 `protobuf:"varint,5,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// So many were lost to damage, but it is not known whom they were for.
+	Doubtful      uint64 `protobuf:"varint,6,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	Damage        string `protobuf:"bytes,7,opt,name=damage,proto3" json:"damage,omitempty"`  // the latest, in words
+	Lapses        uint64 `protobuf:"varint,8,opt,name=lapses,proto3" json:"lapses,omitempty"` // the times that it was abandoned
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Losses) Reset() {
+	*x = Losses{}
+	mi := &file_qm_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Losses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Losses) ProtoMessage() {}
+
+func (x *Losses) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Losses.ProtoReflect.Descriptor instead.
+func (*Losses) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Losses) GetExpired() uint64 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+func (x *Losses) GetSuperseded() uint64 {
+	if x != nil {
+		return x.Superseded
+	}
+	return 0
+}
+
+func (x *Losses) GetEvicted() uint64 {
+	if x != nil {
+		return x.Evicted
+	}
+	return 0
+}
+
+func (x *Losses) GetDamaged() uint64 {
+	if x != nil {
+		return x.Damaged
+	}
+	return 0
+}
+
+func (x *Losses) GetAbandoned() uint64 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return 0
+}
+
+func (x *Losses) GetDoubtful() uint64 {
+	if x != nil {
+		return x.Doubtful
+	}
+	return 0
+}
+
+func (x *Losses) GetDamage() string {
+	if x != nil {
+		return x.Damage
+	}
+	return ""
+}
+
+func (x *Losses) GetLapses() uint64 {
+	if x != nil {
+		return x.Lapses
+	}
+	return 0
+}
+
+type RemoveQuery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveQuery) Reset() {
+	*x = RemoveQuery{}
+	mi := &file_qm_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveQuery) ProtoMessage() {}
+
+func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveQuery.ProtoReflect.Descriptor instead.
+func (*RemoveQuery) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RemoveQuery) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+type RemoveAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dropped       uint64                 `protobuf:"varint,1,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Error         string                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveAnswer) Reset() {
+	*x = RemoveAnswer{}
+	mi := &file_qm_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveAnswer) ProtoMessage() {}
+
+func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveAnswer.ProtoReflect.Descriptor instead.
+func (*RemoveAnswer) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RemoveAnswer) GetDropped() uint64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *RemoveAnswer) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type Drained struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1068,7 +1531,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1543,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1556,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{11}
+	return file_qm_proto_rawDescGZIP(), []int{16}
 }
 
 // A Binding is one publisher's events on one subject, for one subscription.
@@ -1108,7 +1571,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1583,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1596,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{12}
+	return file_qm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Binding) GetSubscription() uint64 {
@@ -1183,7 +1646,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1658,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1671,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{13}
+	return file_qm_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Report) GetBinding() *Binding {
@@ -1320,7 +1783,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1795,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1808,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{14}
+	return file_qm_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Lease) GetBinding() *Binding {
@@ -1371,7 +1834,7 @@ type WhyQuery struct {
 
 func (x *WhyQuery) Reset() {
 	*x = WhyQuery{}
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1846,7 @@ func (x *WhyQuery) String() string {
 func (*WhyQuery) ProtoMessage() {}
 
 func (x *WhyQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1859,7 @@ func (x *WhyQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
 func (*WhyQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{15}
+	return file_qm_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WhyQuery) GetName() string {
@@ -1415,7 +1878,7 @@ type WhyAnswer struct {
 
 func (x *WhyAnswer) Reset() {
 	*x = WhyAnswer{}
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1890,7 @@ func (x *WhyAnswer) String() string {
 func (*WhyAnswer) ProtoMessage() {}
 
 func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1903,7 @@ func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
 func (*WhyAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{16}
+	return file_qm_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WhyAnswer) GetJson() []byte {
@@ -1460,7 +1923,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1935,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1948,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{17}
+	return file_qm_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -1511,7 +1974,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1986,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1999,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{18}
+	return file_qm_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -1567,7 +2030,7 @@ type Story struct {
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +2042,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +2055,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{19}
+	return file_qm_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Story) GetSubject() string {
@@ -1690,7 +2153,7 @@ type Digest_Entry struct {
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +2165,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +2216,7 @@ type Record_Link struct {
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1765,7 +2228,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +2319,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x05Entry\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12%\n" +
 	"\x0erecord_version\x18\x02 \x01(\x04R\rrecordVersion\x12)\n" +
-	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"\x85\x03\n" +
+	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"\xcb\x03\n" +
 	"\x06Record\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
@@ -1864,7 +2327,11 @@ const file_qm_proto_rawDesc = "" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12\x1c\n" +
 	"\tdisplaces\x18\x05 \x01(\x06R\tdisplaces\x12\x1b\n" +
 	"\tuptime_ms\x18\x06 \x01(\x04R\buptimeMs\x12)\n" +
-	"\x10interest_version\x18\a \x01(\x04R\x0finterestVersion\x1a\x8f\x01\n" +
+	"\x10interest_version\x18\a \x01(\x04R\x0finterestVersion\x12\x14\n" +
+	"\x05keeps\x18\b \x01(\bR\x05keeps\x12\x14\n" +
+	"\x05store\x18\t \x01(\x06R\x05store\x12\x18\n" +
+	"\aleaving\x18\n" +
+	" \x01(\bR\aleaving\x1a\x8f\x01\n" +
 	"\x04Link\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x19\n" +
 	"\bdelay_us\x18\x02 \x01(\x04R\adelayUs\x12\x1a\n" +
@@ -1876,7 +2343,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x04base\x18\x02 \x01(\x04R\x04base\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
-	"\aremoved\x18\x05 \x03(\x04R\aremoved\"\xac\x02\n" +
+	"\aremoved\x18\x05 \x03(\x04R\aremoved\"\xdd\x02\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -1885,14 +2352,17 @@ const file_qm_proto_rawDesc = "" +
 	"\aprivate\x18\x05 \x01(\bR\aprivate\x12\x12\n" +
 	"\x04name\x18\x06 \x01(\tR\x04name\x12>\n" +
 	"\arequire\x18\a \x03(\v2$.weir.link.Subscription.RequireEntryR\arequire\x12\x18\n" +
-	"\astarved\x18\b \x01(\bR\astarved\x1a:\n" +
+	"\astarved\x18\b \x01(\bR\astarved\x12\x1b\n" +
+	"\texpiry_ms\x18\t \x01(\x04R\bexpiryMs\x12\x12\n" +
+	"\x04away\x18\n" +
+	" \x01(\bR\x04away\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"W\n" +
 	"\x04Wave\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
-	"\x04echo\x18\x03 \x01(\bR\x04echo\"\xc3\x03\n" +
+	"\x04echo\x18\x03 \x01(\bR\x04echo\"\xa6\x05\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1907,8 +2377,40 @@ const file_qm_proto_rawDesc = "" +
 	"\twhy_query\x18\n" +
 	" \x01(\v2\x13.weir.link.WhyQueryH\x00R\bwhyQuery\x125\n" +
 	"\n" +
-	"why_answer\x18\v \x01(\v2\x14.weir.link.WhyAnswerH\x00R\twhyAnswerB\x06\n" +
-	"\x04kind\"\t\n" +
+	"why_answer\x18\v \x01(\v2\x14.weir.link.WhyAnswerH\x00R\twhyAnswer\x12.\n" +
+	"\areceipt\x18\f \x01(\v2\x12.weir.link.ReceiptH\x00R\areceipt\x124\n" +
+	"\tstatement\x18\r \x01(\v2\x14.weir.link.StatementH\x00R\tstatement\x12;\n" +
+	"\fremove_query\x18\x0e \x01(\v2\x16.weir.link.RemoveQueryH\x00R\vremoveQuery\x12>\n" +
+	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswerB\x06\n" +
+	"\x04kind\"|\n" +
+	"\aReceipt\x12\x12\n" +
+	"\x04flow\x18\x01 \x01(\x06R\x04flow\x12\x12\n" +
+	"\x04runs\x18\x02 \x03(\x04R\x04runs\x12\x16\n" +
+	"\x06marker\x18\x03 \x01(\x04R\x06marker\x12\x18\n" +
+	"\arefusal\x18\x04 \x01(\tR\arefusal\x12\x17\n" +
+	"\aheld_us\x18\x05 \x01(\x04R\x06heldUs\"\x9e\x01\n" +
+	"\tStatement\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\x06R\x05queue\x12\x18\n" +
+	"\awaiting\x18\x03 \x01(\x04R\awaiting\x12\x12\n" +
+	"\x04held\x18\x04 \x01(\tR\x04held\x12)\n" +
+	"\x06losses\x18\x05 \x01(\v2\x11.weir.link.LossesR\x06losses\"\xe0\x01\n" +
+	"\x06Losses\x12\x18\n" +
+	"\aexpired\x18\x01 \x01(\x04R\aexpired\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x02 \x01(\x04R\n" +
+	"superseded\x12\x18\n" +
+	"\aevicted\x18\x03 \x01(\x04R\aevicted\x12\x18\n" +
+	"\adamaged\x18\x04 \x01(\x04R\adamaged\x12\x1c\n" +
+	"\tabandoned\x18\x05 \x01(\x04R\tabandoned\x12\x1a\n" +
+	"\bdoubtful\x18\x06 \x01(\x04R\bdoubtful\x12\x16\n" +
+	"\x06damage\x18\a \x01(\tR\x06damage\x12\x16\n" +
+	"\x06lapses\x18\b \x01(\x04R\x06lapses\"1\n" +
+	"\vRemoveQuery\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\">\n" +
+	"\fRemoveAnswer\x12\x18\n" +
+	"\adropped\x18\x01 \x01(\x04R\adropped\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\"\t\n" +
 	"\aDrained\"e\n" +
 	"\aBinding\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x1c\n" +
@@ -1972,7 +2474,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -1986,18 +2488,23 @@ var file_qm_proto_goTypes = []any{
 	(*Subscription)(nil), // 9: weir.link.Subscription
 	(*Wave)(nil),         // 10: weir.link.Wave
 	(*Routed)(nil),       // 11: weir.link.Routed
-	(*Drained)(nil),      // 12: weir.link.Drained
-	(*Binding)(nil),      // 13: weir.link.Binding
-	(*Report)(nil),       // 14: weir.link.Report
-	(*Lease)(nil),        // 15: weir.link.Lease
-	(*WhyQuery)(nil),     // 16: weir.link.WhyQuery
-	(*WhyAnswer)(nil),    // 17: weir.link.WhyAnswer
-	(*TraceQuery)(nil),   // 18: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 19: weir.link.TraceAnswer
-	(*Story)(nil),        // 20: weir.link.Story
-	(*Digest_Entry)(nil), // 21: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 22: weir.link.Record.Link
-	nil,                  // 23: weir.link.Subscription.RequireEntry
+	(*Receipt)(nil),      // 12: weir.link.Receipt
+	(*Statement)(nil),    // 13: weir.link.Statement
+	(*Losses)(nil),       // 14: weir.link.Losses
+	(*RemoveQuery)(nil),  // 15: weir.link.RemoveQuery
+	(*RemoveAnswer)(nil), // 16: weir.link.RemoveAnswer
+	(*Drained)(nil),      // 17: weir.link.Drained
+	(*Binding)(nil),      // 18: weir.link.Binding
+	(*Report)(nil),       // 19: weir.link.Report
+	(*Lease)(nil),        // 20: weir.link.Lease
+	(*WhyQuery)(nil),     // 21: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 22: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 23: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 24: weir.link.TraceAnswer
+	(*Story)(nil),        // 25: weir.link.Story
+	(*Digest_Entry)(nil), // 26: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 27: weir.link.Record.Link
+	nil,                  // 28: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
@@ -2010,29 +2517,34 @@ var file_qm_proto_depIdxs = []int32{
 	11, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
 	6,  // 8: weir.link.Accept.digest:type_name -> weir.link.Digest
 	0,  // 9: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	21, // 10: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	26, // 10: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
 	5,  // 11: weir.link.Record.life:type_name -> weir.link.Life
-	22, // 12: weir.link.Record.links:type_name -> weir.link.Record.Link
+	27, // 12: weir.link.Record.links:type_name -> weir.link.Record.Link
 	5,  // 13: weir.link.Interest.life:type_name -> weir.link.Life
 	9,  // 14: weir.link.Interest.set:type_name -> weir.link.Subscription
-	23, // 15: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	28, // 15: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
 	5,  // 16: weir.link.Wave.life:type_name -> weir.link.Life
-	12, // 17: weir.link.Routed.drained:type_name -> weir.link.Drained
-	18, // 18: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	19, // 19: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
-	14, // 20: weir.link.Routed.report:type_name -> weir.link.Report
-	15, // 21: weir.link.Routed.lease:type_name -> weir.link.Lease
-	16, // 22: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
-	17, // 23: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
-	13, // 24: weir.link.Report.binding:type_name -> weir.link.Binding
-	13, // 25: weir.link.Lease.binding:type_name -> weir.link.Binding
-	20, // 26: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 27: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	17, // 17: weir.link.Routed.drained:type_name -> weir.link.Drained
+	23, // 18: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	24, // 19: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	19, // 20: weir.link.Routed.report:type_name -> weir.link.Report
+	20, // 21: weir.link.Routed.lease:type_name -> weir.link.Lease
+	21, // 22: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	22, // 23: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	12, // 24: weir.link.Routed.receipt:type_name -> weir.link.Receipt
+	13, // 25: weir.link.Routed.statement:type_name -> weir.link.Statement
+	15, // 26: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
+	16, // 27: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
+	14, // 28: weir.link.Statement.losses:type_name -> weir.link.Losses
+	18, // 29: weir.link.Report.binding:type_name -> weir.link.Binding
+	18, // 30: weir.link.Lease.binding:type_name -> weir.link.Binding
+	25, // 31: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 32: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -2058,6 +2570,10 @@ func file_qm_proto_init() {
 		(*Routed_Lease)(nil),
 		(*Routed_WhyQuery)(nil),
 		(*Routed_WhyAnswer)(nil),
+		(*Routed_Receipt)(nil),
+		(*Routed_Statement)(nil),
+		(*Routed_RemoveQuery)(nil),
+		(*Routed_RemoveAnswer)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2065,7 +2581,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,124 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/recent"
+	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// addedBytes is more than the headers that a node adds on delivery.
+const addedBytes = 4 << 10
+
+var (
+	errOversizedKept = fmt.Errorf("a guaranteed event may hold %d bytes of data and 30 KiB of headers; send it in parts", api.MaxDataBytes)
+	errKeptAnswer    = fmt.Errorf("%w: nothing is kept for an inbox, so an answer has no delivery guarantee; leave it out, or answer on a subject", qos.ErrUnsupported)
+)
+
+// keep takes an event with a delivery guarantee. Its reply subject is for the acknowledgement.
+func (c *core) keep(e *event.Event, offer *mesh.Offered, found attrs.Attrs) {
+	// What is acknowledged must be deliverable, even if tidying its headers doubles them.
+	if len(e.Body)+2*len(e.Header)+addedBytes > api.MaxEventBytes {
+		c.refuse(e, errOversizedKept)
+		return
+	}
+	replyTo := string(found.ReplyTo)
+	if err := subject.CheckLiteral(replyTo); replyTo != "" && err != nil {
+		c.refuse(e, fmt.Errorf("its replyto is unusable: %w", err))
+		return
+	}
+	var key recent.Key
+	if len(found.ID) > 0 {
+		key = recent.KeyOf(e.Subject, found.Source, found.ID)
+	}
+	reply := e.Reply
+	e.Reply = replyTo
+	c.keeping++
+	c.mesh.Keep(e, offer, key, func(stored api.Stored, err error) {
+		if c.keeping--; err != nil {
+			c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
+		}
+		answerer[api.Stored](c, reply)(stored, err)
+	})
+}
+
+// whenKept calls done once each guaranteed event so far is on disk, or has been refused.
+func (c *core) whenKept(done func()) {
+	if c.keeping == 0 {
+		done()
+	} else {
+		c.mesh.WhenStored(func(error) { done() })
+	}
+}
+
+func (c *core) attach(s mesh.Subscription, r api.SubRequest, reply string) error {
+	if r.Window < 0 || r.Window > api.MaxWindow {
+		return fmt.Errorf("window is %d; give a number from 1 to %d", r.Window, api.MaxWindow)
+	}
+	id, made, err := c.mesh.Attach(c.now, s, cmp.Or(r.Window, api.DefaultWindow), r.Processed)
+	if err != nil {
+		return err
+	}
+	c.local.private[r.Deliver], c.local.inboxes[id] = id, r.Deliver
+	backlog := c.mesh.Backlog(id)
+	c.mesh.WhenStored(func(err error) {
+		// One that was there before is served even so, since only deliveries free a full disk.
+		if err == nil || !made {
+			err = c.mesh.WhenKnown(c.now, func() { answer(c, reply, api.SubReply{OK: true, Node: c.name, Durable: true, Backlog: backlog}) })
+		}
+		if err != nil {
+			c.endPrivate(r.Deliver)
+			c.fail(reply, err)
+		}
+	})
+	return nil
+}
+
+func (c *core) serveAck(r api.AckRequest, reply string) error {
+	return c.mesh.Acknowledge(c.now, r.Receipts, r.Expired, func(err error) { answerer[api.OK](c, reply)(api.OK{OK: true}, err) })
+}
+
+func (c *core) serveRemove(r api.RemoveRequest, reply string) error {
+	if err := identity.CheckName(r.Name); err != nil && r.Name != api.OrdinaryName {
+		return err
+	}
+	c.mesh.Remove(c.now, r, answerer[api.RemoveReply](c, reply))
+	return nil
+}
+
+// maxReturns, or twice as many, inboxes are remembered.
+const maxReturns = 1 << 14
+
+// returns remembers the node of each inbox that a delivered event names in its
+// replyto attribute. The attribute arrives as it was sent, and interest in inboxes does not spread.
+type returns struct{ latest, earlier map[string]mesh.Return }
+
+func (r *returns) note(e *event.Event) {
+	if len(e.Via) == 0 || !strings.HasPrefix(e.Reply, mesh.InboxPrefix) {
+		return
+	}
+	if !e.Kept && string(attrs.Of(e).ReplyTo) != e.Reply {
+		return
+	}
+	if len(r.latest) >= maxReturns || r.latest == nil {
+		r.earlier, r.latest = r.latest, map[string]mesh.Return{}
+	}
+	r.latest[e.Reply] = mesh.Return{Node: e.Via[0], Inbox: e.Reply, Priority: e.Priority}
+}
+
+func (r *returns) find(inbox string) (mesh.Return, bool) {
+	if back, ok := r.latest[inbox]; ok {
+		return back, true
+	}
+	back, ok := r.earlier[inbox]
+	return back, ok
+}

@@ -1,0 +1,46 @@
+package event
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// Wire is the profile as links and stores hold it.
+func (p *Profile) Wire() *wire.Profile {
+	return &wire.Profile{
+		Instance: p.Instance, Via: p.Via, Priority: uint32(p.Priority), Supersede: p.Supersede, Marker: p.Marker,
+		MaxLatencyUs: budgetMicros(p.MaxLatency), ValidityUs: budgetMicros(p.Validity),
+		Demotion: uint32(p.Demotion), Twice: p.Twice, Excess: p.Excess,
+		Kept: p.Kept, Backlog: p.Backlog, Evictable: p.Evictable,
+	}
+}
+
+// budgetMicros never rounds a budget down to none.
+func budgetMicros(d time.Duration) uint64 {
+	if d == 0 {
+		return 0
+	}
+	return max(wire.Micros(d), 1)
+}
+
+// ProfileOf undoes Wire. It checks nothing.
+func ProfileOf(p *wire.Profile) Profile {
+	return Profile{
+		Instance: p.GetInstance(), Via: p.GetVia(), Priority: int(p.GetPriority()), Supersede: p.GetSupersede(), Marker: p.GetMarker(),
+		MaxLatency: wire.Duration(p.GetMaxLatencyUs()), Validity: wire.Duration(p.GetValidityUs()),
+		Demotion: int(p.GetDemotion()), Twice: p.GetTwice(), Excess: p.GetExcess(),
+		Kept: p.GetKept(), Backlog: p.GetBacklog(), Evictable: p.GetEvictable(),
+	}
+}
+
+// TraceOf is nil for nil.
+func TraceOf(in *wire.Trace) *Trace {
+	if in == nil {
+		return nil
+	}
+	t := new(Trace)
+	copy(t.TraceID[:], in.TraceId)
+	copy(t.SpanID[:], in.SpanId)
+	return t
+}

@@ -1,0 +1,246 @@
+package mesh
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/store"
+	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// A durable creditor that has expired is remembered for so many expiries more,
+// to tell it what it has missed should it come back.
+const rememberExpiries = 25
+
+// creditor is a subscription on another node that guaranteed events are owed to.
+// It outlives that node's place on the map, and this node's restarts.
+type creditor struct {
+	*account
+	node  string
+	flows [qos.MaxPriority + 1]*outflow
+	// held is why its events cannot go now, and unreachable says that this is for want of its node.
+	held        string
+	unreachable bool
+	stated      stated
+	everStated  bool
+}
+
+func (c *creditor) open() bool { return c.held == "" }
+
+func compareCreditors(a, b *creditor) int {
+	return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.subscription().Id, b.subscription().Id))
+}
+
+func (n *Node) openCreditor(s *subscription) error {
+	m := s.owner
+	q, err := n.config.Store.OpenQueue(&wire.Terms{Subscription: lasting(s.Subscription), Life: m.life, InterestVersion: m.version, Store: m.record.Store})
+	if err == nil {
+		n.reviewPath(n.addCreditor(n.newAccount(q)))
+	}
+	return err
+}
+
+func (n *Node) addCreditor(a *account) *creditor {
+	c := &creditor{account: a, node: a.queue.Terms().Life.Name}
+	c.held, c.unreachable, a.creditor = n.noRouteTo(c.node), true, c
+	n.fileCreditor(c)
+	return c
+}
+
+func (n *Node) fileCreditor(c *creditor) {
+	if n.creditors[c.node] == nil {
+		n.creditors[c.node] = map[uint64]*creditor{}
+	}
+	if n.creditors[c.node][c.subscription().Id] = c; !c.queue.Terms().Lapsed {
+		n.owed.Add(c.subscription().Subject, c)
+	}
+	n.forgetPlans()
+}
+
+func (n *Node) unfileCreditor(c *creditor) {
+	if delete(n.creditors[c.node], c.subscription().Id); len(n.creditors[c.node]) == 0 {
+		delete(n.creditors, c.node)
+	}
+	if !c.queue.Terms().Lapsed {
+		n.owed.Remove(c.subscription().Subject, c)
+	}
+}
+
+// refile changes terms that the creditor is filed by.
+func (n *Node) refile(c *creditor, change func(*wire.Terms)) {
+	n.unfileCreditor(c)
+	c.amend(change)
+	n.fileCreditor(c)
+}
+
+func (n *Node) closeCreditor(c *creditor, why drop.Reason) uint64 {
+	n.unfileCreditor(c)
+	n.recall(c)
+	return n.closeAccount(c.account, why)
+}
+
+func (n *Node) creditorsOn(node string) []*creditor {
+	return slices.SortedFunc(maps.Values(n.creditors[node]), compareCreditors)
+}
+
+// eachCreditor lets visit close the one that it is given.
+func (n *Node) eachCreditor(visit func(*creditor)) {
+	for _, node := range slices.Sorted(maps.Keys(n.creditors)) {
+		for _, c := range n.creditorsOn(node) {
+			visit(c)
+		}
+	}
+}
+
+// reviewCreditors follows news of a node's life or its subscriptions.
+func (n *Node) reviewCreditors(m *member) {
+	if n.config.Store == nil || len(m.durable)+len(n.creditors[m.name()]) == 0 || m.version < m.record.InterestVersion {
+		return
+	}
+	n.refresh()
+	for _, c := range n.creditorsOn(m.name()) {
+		if c.subscription().ExpiryMs > 0 {
+			n.reviewDurableCreditor(c, m)
+		} else {
+			n.reviewOrdinaryCreditor(c, m)
+		}
+		if n.isOpen(c.account) {
+			n.reviewPath(c)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.durable)) {
+		if s := m.durable[name]; n.creditors[m.name()][s.Id] == nil {
+			if err := n.openCreditor(s); err != nil {
+				n.noticeFull(err)
+			}
+		}
+	}
+}
+
+// outdates reports whether what we know of a node is no older than the terms.
+// After our restart a neighbour may tell us less than we knew before.
+func (m *member) outdates(t *wire.Terms) bool {
+	return cmp.Or(compareLives(m.life, t.Life), cmp.Compare(m.version, t.InterestVersion)) >= 0
+}
+
+func (n *Node) reviewDurableCreditor(c *creditor, m *member) {
+	t := c.queue.Terms()
+	s, heir := m.subscriptions[t.Subscription.Id], m.durable[t.Subscription.Name]
+	switch {
+	case s != nil && (!m.outdates(t) || compareLives(m.life, t.Life) == 0):
+		return
+	case s != nil:
+	case m.record.Store == t.Store:
+		if m.outdates(t) {
+			n.closeCreditor(c, drop.Unsubscribed)
+		}
+		return
+	case heir != nil && n.creditors[c.node][heir.Id] == nil && heir.Subject == t.Subscription.Subject && maps.Equal(heir.Require, t.Subscription.Require):
+		// Its node lost its store, and has been given the subscription again.
+		s = heir
+		n.recall(c)
+	default:
+		return
+	}
+	n.refile(c, func(t *wire.Terms) {
+		t.Subscription, t.Life, t.InterestVersion, t.Store = lasting(s.Subscription), m.life, m.version, m.record.Store
+	})
+}
+
+func (n *Node) reviewOrdinaryCreditor(c *creditor, m *member) {
+	t := c.queue.Terms()
+	sameRun := m.life.Instance == t.Life.Instance
+	switch {
+	case !m.outdates(t) && (sameRun || !m.reachable):
+	case !sameRun || m.record.Leaving:
+		n.closeCreditor(c, drop.Unsubscribed)
+	case m.subscriptions[t.Subscription.Id] != nil:
+	case c.queue.Len() == 0 || !m.sharesEventsWith(t.Subscription):
+		n.closeCreditor(c, drop.Unsubscribed)
+	case !t.Lapsed:
+		n.refile(c, func(t *wire.Terms) { t.Lapsed = true })
+	}
+}
+
+// sharesEventsWith reports whether what was kept for a plain subscription may be for another one too.
+func (m *member) sharesEventsWith(ended *wire.Subscription) bool {
+	for _, s := range m.subscriptions {
+		if !ended.Private && !s.Private && s.Queue == ended.Queue && subject.Overlap(s.Subject, ended.Subject) {
+			return true
+		}
+	}
+	return false
+}
+
+// reviewPath decides whether a creditor's events may go.
+func (n *Node) reviewPath(c *creditor) {
+	was := c.held
+	if c.held, c.unreachable = n.obstacle(c); c.held == was {
+		return
+	}
+	if c.open() && c.queue.Terms().Lapsed && c.subscription().ExpiryMs > 0 {
+		n.refile(c, func(t *wire.Terms) { t.Lapsed = false })
+	}
+	if c.open() {
+		n.resume(c)
+	}
+	c.stated.repeats, c.stated.at = statementRepeats, longAgo
+	n.state(c)
+}
+
+func (n *Node) noRouteTo(node string) string {
+	return fmt.Sprintf("no route leads from node %s to node %s", n.name(), node)
+}
+
+func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
+	m, t := n.members[c.node], c.queue.Terms()
+	switch s := n.subscriptionOf(c.account); {
+	case m == nil || !m.reachable || t.Subscription.ExpiryMs == 0 && m.life.Instance != t.Life.Instance:
+		return n.noRouteTo(c.node), true
+	case s == nil && t.Subscription.ExpiryMs > 0 && m.record.Store != t.Store:
+		return fmt.Sprintf("node %s has lost its store, and the subscription with it; subscribe there again with the same name and flags", c.node), true
+	case s == nil && (t.Subscription.ExpiryMs > 0 || !t.Lapsed):
+		return n.noRouteTo(c.node), true
+	}
+	w := n.wayTo(m, pathNeed(c.need, 0))
+	if old := n.oldNodeOn(w.path); old != "" {
+		return fmt.Sprintf("node %s is on the path, and its release cannot carry guaranteed events; upgrade it", old), false
+	}
+	return qos.RulePS(qos.Offer{}, qos.Requirement{MaxLatency: c.need.MaxLatency, MinBandwidth: c.need.MinBandwidth}, w.Path, qos.Facts{}).Reason, false
+}
+
+func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
+	expiry, t := n.expiryOf(c.account), c.queue.Terms()
+	durable := t.Subscription.ExpiryMs > 0
+	c.age(elapsed, expiry, !c.unreachable)
+	switch {
+	case !durable && t.Lapsed && c.queue.Len() == 0, c.unused/rememberExpiries > expiry:
+		n.closeCreditor(c, drop.Abandoned)
+		return
+	case c.unused < expiry || t.Lapsed && c.queue.Len() == 0:
+		n.state(c)
+		return
+	}
+	n.notify(Notice{Kind: SubExpired, Peer: c.node, Name: t.Subscription.Name, Reason: fmt.Sprintf(
+		"%s has been out of reach for %v, so its %d events here are dropped, and none is kept until it returns", store.Describe(t), expiry, c.queue.Len())})
+	if !durable {
+		n.closeCreditor(c, drop.Abandoned)
+		return
+	}
+	n.abandon(c)
+}
+
+// abandon stops keeping events for a durable subscription that cannot be reached.
+func (n *Node) abandon(c *creditor) (dropped uint64) {
+	dropped = c.queue.Len()
+	n.recall(c)
+	c.queue.Abandon()
+	n.refile(c, func(t *wire.Terms) { t.Lapsed = true })
+	return dropped
+}
