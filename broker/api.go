@@ -39,6 +39,8 @@ func (c *core) serve(name, reply string, body []byte) {
 		err = c.serveAck(api.AckRequest{Receipts: []string{receipt}}, reply)
 	case api.SubjectAck:
 		err = handle(body, reply, c.serveAck)
+	case api.SubjectRevoke:
+		err = handle(body, reply, c.serveRevoke)
 	case api.SubjectTopics:
 		answer(c, reply, c.intake.listed)
 	case api.SubjectSubList:

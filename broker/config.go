@@ -31,6 +31,9 @@ type Config struct {
 	// Groups and Labels describe the node.
 	Groups []string
 	Labels map[string]string
+	// Creds is the file that `weir keys issue` wrote for this node. It gives the
+	// node its name and groups, and its links mutual TLS. It is read again when it changes.
+	Creds string
 	// Insecure allows listeners beyond loopback, though nothing protects them.
 	Insecure bool
 	// NoCompression sends event data over links as it is.
@@ -57,6 +60,8 @@ type Topic struct {
 	// DropOldest lets a full store drop this topic's oldest guaranteed events
 	// to make room, instead of refusing new ones.
 	DropOldest bool
+	// Confidentiality names a group. An event may name one inside it, and no other.
+	Confidentiality string
 	// Paths is 1 or 2. Zero is 1.
 	Paths int
 	// Quality is what qos.ParseQuality reads, or else an expression on the data

@@ -36,7 +36,7 @@ func (c *core) take(op *leaf.Op) {
 	}
 	switch {
 	case isAnswer:
-		offer.Priority = back.Priority
+		offer.Priority, offer.Confidentiality = back.Priority, back.Group
 	case strings.HasPrefix(s.name, api.Prefix):
 		c.serve(s.name, string(op.Reply), op.Body)
 		return
@@ -67,7 +67,9 @@ func (c *core) take(op *leaf.Op) {
 func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
 	payload := slices.Concat(op.Header, op.Body)
 	e := &event.Event{Subject: s.name, Reply: string(op.Reply), Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
+	within := offer.Confidentiality
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
+	err = cmp.Or(c.confine(e, within, offer.Confidentiality), err)
 	offer.Source, offer.Time = found.Source, found.Time
 	e.Priority, e.MaxLatency, e.Validity, e.Supersede = offer.Priority, offer.MaxLatency, offer.Validity, offer.Supersede
 	e.Publisher = event.PublisherOf(found.Source)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"strings"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
@@ -93,32 +92,4 @@ func (c *core) serveRemove(r api.RemoveRequest, reply string) error {
 	}
 	c.mesh.Remove(c.now, r, answerer[api.RemoveReply](c, reply))
 	return nil
-}
-
-// maxReturns, or twice as many, inboxes are remembered.
-const maxReturns = 1 << 14
-
-// returns remembers the node of each inbox that a delivered event names in its
-// replyto attribute. The attribute arrives as it was sent, and interest in inboxes does not spread.
-type returns struct{ latest, earlier map[string]mesh.Return }
-
-func (r *returns) note(e *event.Event) {
-	if len(e.Via) == 0 || !strings.HasPrefix(e.Reply, mesh.InboxPrefix) {
-		return
-	}
-	if !e.Kept && string(attrs.Of(e).ReplyTo) != e.Reply {
-		return
-	}
-	if len(r.latest) >= maxReturns || r.latest == nil {
-		r.earlier, r.latest = r.latest, map[string]mesh.Return{}
-	}
-	r.latest[e.Reply] = mesh.Return{Node: e.Via[0], Inbox: e.Reply, Priority: e.Priority}
-}
-
-func (r *returns) find(inbox string) (mesh.Return, bool) {
-	if back, ok := r.latest[inbox]; ok {
-		return back, true
-	}
-	back, ok := r.earlier[inbox]
-	return back, ok
 }

@@ -48,7 +48,7 @@ var noTopic = newTopic(Topic{})
 func newTopic(t Topic) *topic {
 	out := &topic{Topic: t, offer: qos.Offer{
 		Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede,
-		Delivery: t.Delivery, Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
+		Delivery: t.Delivery, Confidentiality: t.Confidentiality, Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
 	}}
 	if t.Priority != nil {
 		out.offer.Priority = *t.Priority

@@ -50,6 +50,8 @@ type Offer struct {
 	// Bandwidth is the most that it will send, in bytes a second. What it
 	// sends beyond that is shed first. Zero is no limit.
 	Bandwidth int64
+	// Confidentiality names the group whose nodes alone can read it.
+	Confidentiality string
 }
 
 // Set reads one attribute, given in its text form, into the offer. It ignores
@@ -84,7 +86,7 @@ func (o *Offer) Set(name, value string) error {
 	case "bandwidth":
 		return setRate(&o.Bandwidth, name, value)
 	case "confidentiality":
-		return unsupported(name, value)
+		return setGroup(&o.Confidentiality, name, value)
 	}
 	return nil
 }

@@ -66,6 +66,13 @@ type Requirement struct {
 	MinQuality Quality
 	// Sources admits only the best so many publishers of each subject.
 	Sources int
+
+	// Confidential admits only events that are kept within this group, or one
+	// inside it. The filter is then shown to no node outside the group.
+	Confidential string
+	// SignedBy admits only events that one of these publishers' keys signed. It
+	// holds the lines of their .pub files, joined by commas.
+	SignedBy string
 }
 
 // Set reads one requirement, by its flag's name and in its flag's form. It
@@ -122,6 +129,10 @@ func (r *Requirement) Set(name, value string) error {
 		return r.MinQuality.set(name, value)
 	case "sources":
 		return setInt(&r.Sources, name, value, 1, maxSources)
+	case "confidential":
+		return setGroup(&r.Confidential, name, value)
+	case "signed-by":
+		return setKeys(&r.SignedBy, name, value)
 	default:
 		return fmt.Errorf("%w: this release knows no requirement %.64q; leave it out", ErrUnsupported, name)
 	}
@@ -149,6 +160,7 @@ func (r Requirement) Values() map[string]string {
 	}
 	for name, text := range map[string]string{
 		"where": r.Where, "field": r.Field, "order": string(r.Order), "min-quality": r.MinQuality.String(),
+		"confidential": r.Confidential, "signed-by": r.SignedBy,
 	} {
 		if text != "" {
 			values[name] = text

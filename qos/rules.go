@@ -3,6 +3,8 @@ package qos
 import (
 	"fmt"
 	"time"
+
+	"github.com/weir-mesh/weir/internal/group"
 )
 
 // The four rules decide, in this order, whether a publisher's events go to a
@@ -16,6 +18,8 @@ func RuleGD(offer Offer, path Path) Verdict {
 	switch {
 	case !path.Exists:
 		return reject(GD, "route", "no route leads from the publisher's node to the subscriber's")
+	case path.LeavesGroup:
+		return reject(GD, "confidentiality", "its events are kept within group %s, and the subscriber's node is not in it", offer.Confidentiality)
 	case offer.Validity > 0 && offer.Validity < path.Delay:
 		return reject(GD, "validity", "its events are valid for %v, but the path takes %v", brief(offer.Validity), brief(path.Delay))
 	}
@@ -28,6 +32,10 @@ func RulePS(offer Offer, need Requirement, path Path, event Facts) Verdict {
 	switch {
 	case offer.Delivery < need.Delivery:
 		return reject(PS, "delivery", "it offers delivery %v, but %v is required", offer.Delivery, need.Delivery)
+	case need.Confidential != "" && offer.Confidentiality == "":
+		return reject(PS, "confidential", "its events are not confidential, but they are required to be kept within group %s", need.Confidential)
+	case need.Confidential != "" && !group.Within(offer.Confidentiality, need.Confidential):
+		return reject(PS, "confidential", "its events are kept within group %s, but group %s is required", offer.Confidentiality, need.Confidential)
 	case need.Period > 0 && offer.Period == 0:
 		return reject(PS, "period", "it promises no period, but %v is required; give the publisher or its topic a period", need.Period)
 	case need.Period > 0 && offer.Period > need.Period:

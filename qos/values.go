@@ -3,11 +3,13 @@ package qos
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/units"
 )
 
@@ -49,6 +51,25 @@ func setInt(field *int, name, value string, least, most int) error {
 		return malformed(name, value, fmt.Sprintf("a whole number from %d to %d", least, most))
 	}
 	*field = n
+	return nil
+}
+
+func setGroup(field *string, name, value string) error {
+	if group.Check(value) != nil {
+		return malformed(name, value, "a group's name, such as ops or plant/north")
+	}
+	*field = value
+	return nil
+}
+
+var keysSyntax = regexp.MustCompile(`^weir-pub-[\w-]{42}[AEIMQUYcgkosw048](,weir-pub-[\w-]{42}[AEIMQUYcgkosw048]){0,15}$`)
+
+// setKeys does not repeat the value, which may be a secret given by mistake.
+func setKeys(field *string, name, value string) error {
+	if !keysSyntax.MatchString(value) {
+		return fmt.Errorf("%w: %s is no public key; give the line of a publisher's .pub file, or up to 16 joined by commas", ErrMalformed, name)
+	}
+	*field = value
 	return nil
 }
 
@@ -102,8 +123,4 @@ func brief(d time.Duration) time.Duration {
 
 func malformed(name, value, want string) error {
 	return fmt.Errorf("%w: %s is %.64q; give %s", ErrMalformed, name, value, want)
-}
-
-func unsupported(name, value string) error {
-	return fmt.Errorf("%w: this release does not enforce %s %.64q; leave it out", ErrUnsupported, name, value)
 }

@@ -56,6 +56,8 @@ type Path struct {
 	Bandwidth int64
 	// Cost is the sum of the links' configured costs.
 	Cost int64
+	// LeavesGroup is set if the events are confidential, and the subscriber's node is not in their group.
+	LeavesGroup bool
 }
 
 // distance counts a millisecond for each link, so that on a local network,

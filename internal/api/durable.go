@@ -48,12 +48,15 @@ type Stored struct {
 // though they do not ask for it. It is empty if no topic has a guarantee.
 type TopicsReply struct {
 	Topics []Topic `json:"topics"`
+	// Groups are the node's. It refuses an event that is confidential to any other.
+	Groups []string `json:"groups,omitempty"`
 }
 
 // Topic is one of a node's topics. Of those that match a subject, only the most specific counts.
 type Topic struct {
-	Subject  string `json:"subject"`
-	Delivery string `json:"delivery"`
+	Subject         string `json:"subject"`
+	Delivery        string `json:"delivery"`
+	Confidentiality string `json:"confidentiality,omitempty"`
 }
 
 // AckRequest ends the node's duty to keep events. The reply comes once that is

@@ -69,6 +69,10 @@ type Profile struct {
 	// arrived. Backlog says that it has waited out an outage, and Evictable that a
 	// full store may drop it.
 	Kept, Backlog, Evictable bool
+	// Group is set if only the nodes of that group may read it. Between two of them it is
+	// Sealed: its Body then holds its reply subject, headers and body, encrypted.
+	Group  string
+	Sealed bool
 }
 
 // Equal reports whether two profiles are the same.
@@ -76,7 +80,7 @@ func (p *Profile) Equal(q *Profile) bool {
 	return p.Instance == q.Instance && p.MaxLatency == q.MaxLatency && p.Validity == q.Validity &&
 		p.Priority == q.Priority && p.Supersede == q.Supersede && p.Marker == q.Marker &&
 		p.Demotion == q.Demotion && p.Twice == q.Twice && p.Excess == q.Excess &&
-		p.Kept == q.Kept && p.Backlog == q.Backlog && p.Evictable == q.Evictable &&
+		p.Kept == q.Kept && p.Backlog == q.Backlog && p.Evictable == q.Evictable && p.Group == q.Group && p.Sealed == q.Sealed &&
 		slices.Equal(p.Via, q.Via)
 }
 

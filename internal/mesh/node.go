@@ -246,3 +246,6 @@ func (n *Node) sortedMembers() []*member {
 }
 
 func everything(event.Copy) bool { return true }
+
+// Groups are those that this node is in.
+func (n *Node) Groups() []string { return n.config.Groups }

@@ -10,7 +10,7 @@ import (
 
 // InboxPrefix starts the reply subjects of NATS clients. Interest in them does
 // not spread. Instead a request shows a return address on other nodes:
-// returnPrefix, its priority, its node, and the rest of the inbox.
+// returnPrefix, its priority and its group if it has one, its node, and the rest of the inbox.
 const (
 	InboxPrefix  = "_INBOX."
 	returnPrefix = InboxPrefix + "weir."
@@ -22,23 +22,26 @@ func ReturnAddress(e *event.Event) string {
 	if !ok || len(e.Via) == 0 || strings.HasPrefix(e.Reply, returnPrefix) {
 		return e.Reply
 	}
-	return returnPrefix + strconv.Itoa(e.Priority) + "." + e.Via[0] + "." + inbox
+	return returnPrefix + strconv.Itoa(e.Priority) + e.Group + "." + e.Via[0] + "." + inbox
 }
 
 // Return is a parsed return address.
 type Return struct {
 	Node, Inbox string
 	Priority    int
+	// Group is that of a confidential request, and so of its answer.
+	Group string
 }
 
 // ParseReturn is not ok for a subject that is no return address.
 func ParseReturn(subject string) (r Return, ok bool) {
 	rest, ok := strings.CutPrefix(subject, returnPrefix)
-	if !ok || len(rest) < 2 || rest[0] < '0' || rest[0] > '0'+qos.MaxPriority || rest[1] != '.' {
+	if !ok || len(rest) < 2 || rest[0] < '0' || rest[0] > '0'+qos.MaxPriority {
 		return r, false
 	}
-	node, inbox, ok := strings.Cut(rest[2:], ".")
-	return Return{Node: node, Inbox: InboxPrefix + inbox, Priority: int(rest[0] - '0')}, ok
+	within, address, _ := strings.Cut(rest[1:], ".")
+	node, inbox, ok := strings.Cut(address, ".")
+	return Return{Node: node, Inbox: InboxPrefix + inbox, Priority: int(rest[0] - '0'), Group: within}, ok
 }
 
 // Answer sends an event that was taken to the inbox behind a return address.

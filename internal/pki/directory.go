@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/pki/keyfile"
 )
 
@@ -100,7 +101,7 @@ func Renew(dir string, r Request, now time.Time) (Issued, error) {
 		r.Groups = last.Groups
 	}
 	revoked := 0
-	if slices.ContainsFunc(last.Groups, func(group string) bool { return !Member(r.Groups, group) }) {
+	if slices.ContainsFunc(last.Groups, func(name string) bool { return !group.Member(r.Groups, name) }) {
 		revoked = d.index.revoke(r.Name, now)
 	}
 	issued, err := d.issue(r, now)

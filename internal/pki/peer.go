@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
 )
 
@@ -37,7 +38,7 @@ type Peer struct {
 }
 
 // In reports whether the node is in a group, or in one inside it.
-func (p Peer) In(group string) bool { return Member(p.Groups, group) }
+func (p Peer) In(name string) bool { return group.Member(p.Groups, name) }
 
 // Domain names one use of a node's key, in at most 250 bytes. A signature
 // holds only in its own domain, and never in TLS.

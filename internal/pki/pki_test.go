@@ -63,12 +63,12 @@ func says(err error, text string) bool { return err != nil && strings.Contains(e
 
 func TestGroupsNest(t *testing.T) {
 	for group, want := range map[string]bool{"plant": true, "plant/north": true, "plant/north/a": false, "plan": false, "plant/nor": false, "north": false, "": false} {
-		if got := Member([]string{"ops", "plant/north"}, group); got != want {
+		if got := (Peer{Groups: []string{"ops", "plant/north"}}).In(group); got != want {
 			t.Errorf("in %q: got %v, want %v", group, got, want)
 		}
 	}
 	for _, bad := range []string{"", "/a", "a/", "a//b", "a,b", "a b", strings.Repeat("a/", 128) + "a"} {
-		if CheckGroup(bad) == nil {
+		if _, err := tidyGroups([]string{bad}); err == nil {
 			t.Errorf("%q passes for a group", bad)
 		}
 	}
