@@ -67,7 +67,8 @@ func (m *Message) AckAsync() {
 }
 
 // Respond publishes e as the reply to a request. The error wraps
-// [nats.ErrMsgNoReply] if the publisher waits for none.
+// [nats.ErrMsgNoReply] if the publisher waits for none. A reply to an inbox
+// cannot be guaranteed, and one that asks for it is [ErrInvalidEvent].
 func (m *Message) Respond(ctx context.Context, e event.Event) error {
 	if m.reply == "" {
 		return fmt.Errorf("the event on %s is no request: %w", m.Subject, nats.ErrMsgNoReply)

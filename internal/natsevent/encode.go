@@ -22,6 +22,8 @@ import (
 // ErrInvalid is wrapped by every error of Encode.
 var ErrInvalid = errors.New("invalid event")
 
+var localPrefixes = [...]string{nats.InboxPrefix, api.Prefix, "$SYS.", "$JS.", "$MQTT.", "$LDS."}
+
 // Encode returns e as a message in binary mode, with the extra headers. It
 // refuses what a node would refuse. The message carries the trace context of
 // ctx, unless e or extra has one, and shares the event's data.
@@ -51,11 +53,19 @@ func encode(ctx context.Context, subj string, e event.Event, extra nats.Header) 
 	injectTrace(ctx, header)
 
 	msg := &nats.Msg{Subject: subj, Header: header, Data: e.Data()}
+	if delivery := strings.TrimSpace(Attribute(msg, "delivery")); delivery != "" && delivery != qos.AtMostOnce.String() && !CanBeKept(subj) {
+		return nil, fmt.Errorf("%w: nothing is kept for an inbox or a system subject such as %.64q; leave the delivery guarantee out", qos.ErrUnsupported, subj)
+	}
 	if size := msg.Size() - len(subj); size > api.MaxEventBytes {
 		return nil, fmt.Errorf("it is too large: its data and headers have %d bytes, and the limit is %d; send at most 1 MiB of data in one event",
 			size, api.MaxEventBytes)
 	}
 	return msg, nil
+}
+
+// CanBeKept is false for the subjects that a node neither routes by interest nor stores.
+func CanBeKept(subj string) bool {
+	return !slices.ContainsFunc(localPrefixes[:], func(prefix string) bool { return strings.HasPrefix(subj, prefix) })
 }
 
 func attributeHeaders(c *event.EventContextV1) (nats.Header, error) {

@@ -18,9 +18,6 @@ import (
 
 const topicsTimeout = 10 * time.Second
 
-// localPrefixes start the subjects that a node neither routes nor stores.
-var localPrefixes = [...]string{nats.InboxPrefix, api.Prefix, "$SYS.", "$JS.", "$MQTT.", "$LDS."}
-
 // Session is what a publisher knows of its node until the connection is lost. It never changes.
 type Session struct {
 	epoch  Epoch
@@ -78,7 +75,7 @@ func (s *Session) GuaranteesOn(subj, delivery string) bool {
 	} else if matches := s.topics.Match(subj, nil); len(matches) > 0 {
 		guaranteed = slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.pattern, b.pattern) }).guaranteed
 	}
-	return guaranteed && !slices.ContainsFunc(localPrefixes[:], func(prefix string) bool { return strings.HasPrefix(subj, prefix) })
+	return guaranteed && natsevent.CanBeKept(subj)
 }
 
 // isGuarantee takes a value of a later release for one.
