@@ -3,6 +3,9 @@ package lab
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -81,5 +84,18 @@ func TestFailedStartStopsWhatItStarted(t *testing.T) {
 	}})
 	if !errors.Is(err, broker.ErrConfig) || !strings.Contains(err.Error(), "node c") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestStoresAreRemovedAtTheEnd(t *testing.T) {
+	var store string
+	l, err := Start(t.Context(), topology.Topology{Nodes: []string{"a"}}, Options{Configure: func(c *broker.Config) { store = c.Store }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, whileRunning := os.Stat(store)
+	closeErr := l.Close()
+	if _, after := os.Stat(filepath.Dir(store)); whileRunning != nil || closeErr != nil || !errors.Is(after, fs.ErrNotExist) {
+		t.Errorf("the store gave %v while it ran, Close gave %v, and then the stores gave %v", whileRunning, closeErr, after)
 	}
 }

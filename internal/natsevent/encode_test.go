@@ -75,7 +75,7 @@ func TestEncodeRefuses(t *testing.T) {
 		{"a", func(e *event.Event) { e.SetExtension("data", "x") }, "cannot name", ErrInvalid},
 		{"a", func(e *event.Event) { e.SetExtension("priority", 10) }, "0 to 9", qos.ErrMalformed},
 		{"a", func(e *event.Event) { e.SetExtension("quality", 0.9) }, "give a string", qos.ErrMalformed},
-		{"a", func(e *event.Event) { e.SetExtension("delivery", "exactly-once") }, "delivery", qos.ErrUnsupported},
+		{"_INBOX.a", func(e *event.Event) { e.SetExtension("delivery", "exactly-once") }, "delivery", qos.ErrUnsupported},
 		{"a", func(e *event.Event) { e.DataEncoded = make([]byte, api.MaxEventBytes) }, "too large", ErrInvalid},
 	} {
 		e := minimal()
