@@ -1,0 +1,7 @@
+// Package crash tests delivery guarantees from the outside, with real weir
+// processes that are killed, and whose links and disks fail. It needs Linux.
+//
+// WEIR_FAULTS and WEIR_SEED set the number of random faults and their seed. The soak is:
+//
+//	WEIR_FAULTS=1000 WEIR_SEED=7 go test ./internal/crash -run RandomFaults -timeout 1h -v
+package crash

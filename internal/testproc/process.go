@@ -1,0 +1,176 @@
+//go:build linux
+
+package testproc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/weir-mesh/weir/internal/testmesh"
+)
+
+// shownBytes is how much of the end of a process's stderr a failure prints.
+const shownBytes = 12 << 10
+
+var binary func() (string, error)
+
+// Main is a TestMain. The first test that needs weir builds it, unless WEIR_TEST_BINARY names one.
+func Main(m *testing.M) {
+	var dir string
+	binary = sync.OnceValues(func() (path string, err error) {
+		if path = os.Getenv("WEIR_TEST_BINARY"); path != "" {
+			return path, nil
+		}
+		if dir, err = os.MkdirTemp("", "weir-binary"); err != nil {
+			return "", err
+		}
+		path = filepath.Join(dir, "weir")
+		if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/weir-mesh/weir/cmd/weir").CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building weir: %w\n%s", err, out)
+		}
+		return path, nil
+	})
+	m.Run()
+	_ = os.RemoveAll(dir) // it is temporary
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Output is what a process has written so far.
+type Output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *Output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *Output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+func showOnFailure(t testing.TB, what string, text func() string) {
+	t.Cleanup(func() {
+		if all := text(); t.Failed() {
+			t.Logf("%s:\n%s", what, all[max(len(all)-shownBytes, 0):])
+		}
+	})
+}
+
+// Process is one run of weir.
+type Process struct {
+	Stdout, Stderr Output
+
+	t     testing.TB
+	cmd   *exec.Cmd
+	ended chan struct{}
+}
+
+// Run starts a command, which is killed when the test ends.
+func Run(t testing.TB, args ...string) *Process {
+	t.Helper()
+	p := spawn(t, args)
+	showOnFailure(t, "stderr of "+p.String(), p.Stderr.String)
+	t.Cleanup(p.Kill)
+	return p
+}
+
+func spawn(t testing.TB, args []string) *Process {
+	t.Helper()
+	path, err := binary()
+	Must(t, err)
+	p := &Process{t: t, cmd: exec.Command(path, args...), ended: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = []string{}, &p.Stdout, &p.Stderr
+	// A test that times out runs no cleanup.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	Must(t, p.cmd.Start())
+	go func() {
+		defer close(p.ended)
+		_ = p.cmd.Wait() // ProcessState tells
+	}()
+	return p
+}
+
+func (p *Process) String() string { return "weir " + strings.Join(p.cmd.Args[1:], " ") }
+
+func (p *Process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Process) signal(s syscall.Signal) {
+	if err := p.cmd.Process.Signal(s); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		p.t.Error(err)
+	}
+}
+
+// Kill sends SIGKILL, and waits for the end.
+func (p *Process) Kill() {
+	p.signal(syscall.SIGKILL)
+	<-p.ended
+}
+
+// Stop sends SIGTERM, and wants a clean end.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.signal(syscall.SIGTERM)
+	p.Exits(0)
+}
+
+// Exits waits for the end, which must have this code.
+func (p *Process) Exits(want int) {
+	p.t.Helper()
+	testmesh.Eventually(p.t, "the end of "+p.String(), p.hasEnded)
+	if got := p.cmd.ProcessState.ExitCode(); got != want {
+		p.t.Fatalf("%v: exit code %d, want %d", p, got, want)
+	}
+}
+
+// Await waits until stderr matches a regular expression, and returns the match and its groups.
+func (p *Process) Await(pattern string) (match []string) {
+	p.t.Helper()
+	re := regexp.MustCompile(pattern)
+	testmesh.Eventually(p.t, fmt.Sprintf("%q from %v", pattern, p), func() bool {
+		ended := p.hasEnded()
+		if match = re.FindStringSubmatch(p.Stderr.String()); match == nil && ended {
+			p.t.Fatalf("%v ended with %v before it said %q", p, p.cmd.ProcessState, pattern)
+		}
+		return match != nil
+	})
+	return match
+}
+
+// PeakRSS is the most memory, in bytes, that the process has had resident.
+func (p *Process) PeakRSS() (bytes int64) {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	Must(p.t, err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(line, &bytes)
+	Must(p.t, err)
+	return bytes << 10
+}
