@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +14,7 @@ import (
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
@@ -36,8 +39,8 @@ type connection struct {
 	address string
 	dialled bool
 	wake    chan struct{}
-	// greeted is set once the other end's INFO or CONNECT has been read.
-	greeted bool
+	// begun is set once any bytes have come, and greeted once the other end's INFO or CONNECT has been read.
+	begun, greeted bool
 	// partial is set if bytes have come since the last message, first or last reported at progressAt.
 	partial    bool
 	progressAt time.Time
@@ -50,7 +53,12 @@ type connection struct {
 	lines []byte
 }
 
-func (c *core) connect(socket net.Conn, address string, dialled bool) *connection {
+// connect closes the socket if it fails.
+func (c *core) connect(ctx context.Context, socket net.Conn, address string, dialled bool) (*connection, error) {
+	socket, secured, err := c.secure(ctx, socket, dialled)
+	if err != nil {
+		return nil, err
+	}
 	k := &connection{core: c, socket: socket, address: address, dialled: dialled, wake: make(chan struct{}, 1)}
 	greeting := leaf.Greeting{ID: c.id, Name: c.name, Weir: wire.Protocol}
 	if dialled {
@@ -62,9 +70,9 @@ func (c *core) connect(socket net.Conn, address string, dialled bool) *connectio
 	k.lines = leaf.AppendSub(k.lines, linkSubject)
 	c.enter()
 	defer c.leave()
-	k.conn = c.mesh.Connect(c.now, address)
+	k.conn = c.mesh.Connect(c.now, address, secured)
 	c.connections[k.conn] = k
-	return k
+	return k, nil
 }
 
 // linger bounds all that is left to do on the socket, a write that is stuck too.
@@ -80,8 +88,8 @@ func (k *connection) run() error {
 		if err := k.write(); err != nil {
 			_ = k.disconnect(describe(err))
 		}
-		if tcp, ok := k.socket.(*net.TCPConn); ok {
-			_ = tcp.CloseWrite() // it may be broken already
+		if half, ok := k.socket.(interface{ CloseWrite() error }); ok {
+			_ = half.CloseWrite() // it may be broken already
 		}
 	}()
 	err := k.disconnect(k.read())
@@ -159,6 +167,14 @@ func (k *connection) Read(p []byte) (int, error) {
 		k.core.leave()
 	}
 	n, err := k.socket.Read(p)
+	if !k.begun && n > 0 {
+		if k.begun = true; k.core.creds == nil {
+			err = cmp.Or(pki.CheckPlain(p[:n]), err)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
 	if !k.partial {
 		k.partial, k.progressAt = true, time.Now()
 	}

@@ -23,7 +23,8 @@ type core struct {
 	log       *slog.Logger
 	server    *embedded
 	telemetry *telemetry.Telemetry
-	storage   *storage // nil if the node has no store
+	creds     *credentials // nil if the node has none
+	storage   *storage     // nil if the node has no store
 	started   time.Time
 	wall      func() time.Time
 
@@ -60,9 +61,12 @@ type core struct {
 func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetry.Sampler, kept *storage, config mesh.Config) *core {
 	c := &core{
 		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
-		storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
+		creds: n.creds, storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
 		local: newLocalInterest(), intake: newIntake(n.config.Topics, sampler, config.Rand),
 		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
+	}
+	if c.creds != nil {
+		config.Creds = c.creds.Holder
 	}
 	if kept != nil {
 		config.Store = kept.store
@@ -80,6 +84,9 @@ func (c *core) Start() error {
 	}
 	c.running.Go(func() { c.runTap(conn) })
 	c.running.Go(c.tick)
+	if c.creds != nil {
+		c.running.Go(c.watchCreds)
+	}
 	if c.storage != nil {
 		c.running.Go(c.runStore)
 	}

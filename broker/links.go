@@ -79,10 +79,7 @@ func (l *links) accept() {
 			case room <- struct{}{}:
 				l.running.Go(func() {
 					defer func() { <-room }()
-					k := l.core.connect(socket, socket.RemoteAddr().String(), false)
-					if err := k.run(); !k.linked && !benign(err) {
-						l.refused(k.address, err)
-					}
+					l.serve(socket)
 				})
 				continue
 			default:
@@ -91,6 +88,19 @@ func (l *links) accept() {
 		}
 		l.refused(l.listener.Addr().String(), err)
 		l.pause(minRedial)
+	}
+}
+
+func (l *links) serve(socket net.Conn) {
+	address := socket.RemoteAddr().String()
+	k, err := l.core.connect(l.ctx, socket, address, false)
+	if err == nil {
+		if err = k.run(); k.linked {
+			return
+		}
+	}
+	if !benign(err) && l.ctx.Err() == nil {
+		l.refused(address, err)
 	}
 }
 
@@ -112,9 +122,14 @@ func (l *links) dial(address string) {
 	var name string
 	for backoff := minRedial; l.ctx.Err() == nil; backoff = min(2*backoff, maxRedial) {
 		socket, err := dialer.DialContext(l.ctx, "tcp", address)
+		var k *connection
+		if err == nil {
+			k, err = l.core.connect(l.ctx, socket, address, true)
+		} else {
+			err = fmt.Errorf("%w; is a node running there with --link-listen?", err)
+		}
 		if err == nil {
 			began := time.Now()
-			k := l.core.connect(socket, address, true)
 			ended := make(chan error, 1)
 			l.running.Go(func() { ended <- k.run() })
 			var linked bool
@@ -126,8 +141,6 @@ func (l *links) dial(address string) {
 				}
 				err = nil
 			}
-		} else {
-			err = fmt.Errorf("%w; is a node running there with --link-listen?", err)
 		}
 		l.report(address, err)
 		l.pause(backoff/2 + rand.N(backoff/2))

@@ -28,6 +28,7 @@ type Node struct {
 	config    Config
 	log       *slog.Logger
 	identity  *identity.Identity
+	creds     *credentials
 	telemetry *telemetry.Telemetry
 	server    *embedded
 	links     *links
@@ -72,6 +73,9 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	sampler, err := telemetry.SamplerFromEnv()
 	if err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	if n.creds, err = loadCredentials(&n.config, wall()); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	if n.identity, err = identity.Open(n.config.Store, n.config.Name); err != nil {

@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // Status is a node's view of itself and of the mesh. Counts run from its start.
 type Status struct {
 	Node          string            `json:"node"`
@@ -13,6 +15,8 @@ type Status struct {
 	Problems      []string      `json:"problems,omitempty"`
 	Routes        []Route       `json:"routes"`
 	Subscriptions Subscriptions `json:"subscriptions"`
+	// Credentials is nil if the node has none.
+	Credentials *Credentials `json:"credentials,omitempty"`
 	// Store is nil if the node has none.
 	Store *Store `json:"store,omitempty"`
 	// Durable lists up to a thousand, those with the longest backlog first.
@@ -26,6 +30,14 @@ type Status struct {
 	Withheld map[string]uint64 `json:"withheld"`
 	// SlowClients counts the clients that were disconnected for not reading.
 	SlowClients int64 `json:"slow_clients"`
+}
+
+// Credentials describes a node's certificate.
+type Credentials struct {
+	Authority string    `json:"authority"`
+	NotAfter  time.Time `json:"not_after"`
+	// Revocations is the number of the newest revocation list that the node has.
+	Revocations uint64 `json:"revocations"`
 }
 
 // The values of Link.State.
@@ -96,6 +108,7 @@ type Events struct {
 	Redundant uint64 `json:"redundant"` // second copies of events sent by two paths
 	Missing   uint64 `json:"missing"`   // numbered for this node, but not arrived
 	Stored    uint64 `json:"stored"`    // guaranteed, and written to its store
+	Capped    uint64 `json:"capped"`    // lowered to their topic's max-priority
 	Deferred  uint64 `json:"deferred"`  // guaranteed, and left for their origin to send again
 }
 

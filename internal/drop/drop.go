@@ -23,6 +23,9 @@ const (
 	Evicted             // a full store dropped it, as its topic allows
 	Damaged             // the store lost it
 	Abandoned           // its subscription went unused for too long
+	Forbidden           // its publisher or its subscriber had no right to it
+	Limited             // its publisher was over its rate
+	Confidential        // it could not be sealed for its subscriber's node, or opened there
 	numReasons
 )
 
@@ -31,7 +34,8 @@ var names = [numReasons]string{
 	Duplicate: "duplicate", Overtaken: "overtaken", Malformed: "malformed",
 	Unsupported: "unsupported", Oversized: "oversized", Unsubscribed: "unsubscribed",
 	Shutdown: "shutdown", Late: "late",
-	Full: "full", Evicted: "evicted", Damaged: "damaged", Abandoned: "abandoned",
+	Full: "full", Evicted: "evicted", Damaged: "damaged", Abandoned: "abandoned", Confidential: "confidential",
+	Forbidden: "forbidden", Limited: "limited",
 }
 
 // String is the reason's name in status, metrics and traces.

@@ -98,6 +98,9 @@ func (e *Event) Origin(self string) string {
 	return e.Via[0]
 }
 
+// Need is what the event itself asks of a path.
+func (e *Event) Need() Need { return Need{Latency: e.MaxLatency, Group: e.Group} }
+
 // Size is the bytes that the publisher sent.
 func (e *Event) Size() int {
 	return len(e.Subject) + len(e.Reply) + len(e.Header) + len(e.Body)

@@ -1,6 +1,7 @@
 package event
 
 import (
+	"bytes"
 	"slices"
 	"time"
 )
@@ -23,6 +24,8 @@ type Route struct {
 	// Flow names the numbering of a kept event. InOrder makes it wait for those ahead of it.
 	Flow    uint64
 	InOrder bool
+	// Grant lets the destination open a sealed event.
+	Grant []byte
 	// Need is what the path was chosen for. Only the origin knows it.
 	Need Need
 }
@@ -31,13 +34,16 @@ type Route struct {
 func (r *Route) Equal(s *Route) bool {
 	return r == s || r.Plain == s.Plain && slices.Equal(r.Path, s.Path) &&
 		slices.Equal(r.Queues, s.Queues) && slices.Equal(r.Subscriptions, s.Subscriptions) &&
-		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane && r.Flow == s.Flow && r.InOrder == s.InOrder
+		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane && r.Flow == s.Flow && r.InOrder == s.InOrder &&
+		bytes.Equal(r.Grant, s.Grant)
 }
 
 // Need is what a path should keep. Its zero value takes the cheapest.
 type Need struct {
 	Latency        time.Duration
 	BytesPerSecond int64
+	// Group is one that the path should stay inside, if it can.
+	Group string
 }
 
 // Target is one destination of one event.
@@ -72,7 +78,7 @@ const MaxRouteBytes = 512 << 10
 func (c Copy) RouteBytes() (n int) {
 	const numberBytes, nameBytes = 10, 3
 	for _, t := range c.Targets {
-		n += numberBytes * (5 + len(t.Subscriptions) + 2*len(t.Ordered))
+		n += numberBytes*(5+len(t.Subscriptions)+2*len(t.Ordered)) + len(t.Grant)
 		for _, names := range [...][]string{t.Path, t.Queues} {
 			for _, name := range names {
 				n += nameBytes + len(name)

@@ -10,14 +10,14 @@ import (
 func (p *Profile) Wire() *wire.Profile {
 	return &wire.Profile{
 		Instance: p.Instance, Via: p.Via, Priority: uint32(p.Priority), Supersede: p.Supersede, Marker: p.Marker,
-		MaxLatencyUs: budgetMicros(p.MaxLatency), ValidityUs: budgetMicros(p.Validity),
+		MaxLatencyUs: BudgetMicros(p.MaxLatency), ValidityUs: BudgetMicros(p.Validity),
 		Demotion: uint32(p.Demotion), Twice: p.Twice, Excess: p.Excess,
-		Kept: p.Kept, Backlog: p.Backlog, Evictable: p.Evictable,
+		Kept: p.Kept, Backlog: p.Backlog, Evictable: p.Evictable, Group: p.Group,
 	}
 }
 
-// budgetMicros never rounds a budget down to none.
-func budgetMicros(d time.Duration) uint64 {
+// BudgetMicros never rounds a budget down to none.
+func BudgetMicros(d time.Duration) uint64 {
 	if d == 0 {
 		return 0
 	}
@@ -30,7 +30,7 @@ func ProfileOf(p *wire.Profile) Profile {
 		Instance: p.GetInstance(), Via: p.GetVia(), Priority: int(p.GetPriority()), Supersede: p.GetSupersede(), Marker: p.GetMarker(),
 		MaxLatency: wire.Duration(p.GetMaxLatencyUs()), Validity: wire.Duration(p.GetValidityUs()),
 		Demotion: int(p.GetDemotion()), Twice: p.GetTwice(), Excess: p.GetExcess(),
-		Kept: p.GetKept(), Backlog: p.GetBacklog(), Evictable: p.GetEvictable(),
+		Kept: p.GetKept(), Backlog: p.GetBacklog(), Evictable: p.GetEvictable(), Group: p.GetGroup(),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
 )
@@ -72,9 +73,9 @@ func (j *Journal) Add(now, taken time.Duration, trouble bool, story *wire.Story)
 }
 
 // Find returns the stories on a pattern that ended within since, or all if
-// that is zero. Of too many it keeps the newest of each ring. The stories are
+// that is zero, but of confidential events only for a member of their group. Of too many it keeps the newest of each ring. The stories are
 // valid until the next call.
-func (j *Journal) Find(now time.Duration, pattern string, since time.Duration) []*wire.Story {
+func (j *Journal) Find(now time.Duration, pattern string, since time.Duration, groups ...string) []*wire.Story {
 	type ranked struct {
 		entry
 		newer int // entries in its ring
@@ -83,7 +84,7 @@ func (j *Journal) Find(now time.Duration, pattern string, since time.Duration) [
 	for _, r := range j.matching(pattern) {
 		for newer := range len(r.entries) {
 			e := r.entries[(r.next-1-newer+PerRing)%PerRing]
-			if since == 0 || now-e.ended <= since {
+			if (since == 0 || now-e.ended <= since) && (e.story.Group == "" || group.Member(groups, e.story.Group)) {
 				found = append(found, ranked{e, newer})
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/sched"
 	"github.com/weir-mesh/weir/internal/subject"
@@ -17,6 +18,9 @@ import (
 
 // maxPartial is the most events that a sender's scheduler has in pieces at once.
 const maxPartial = sched.MaxStarted * sched.Levels
+
+// MaxPayloadBytes bounds an event on a link. It leaves room for what sealing adds.
+const MaxPayloadBytes = api.MaxEventBytes + 256<<10
 
 // decoder undoes the encoder, and puts pieces together. It trusts nothing.
 type decoder struct {
@@ -42,7 +46,7 @@ func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Cop
 	if in.PieceOf != 0 {
 		a.size = int(in.Size)
 	}
-	if a.size < 0 || a.size > api.MaxEventBytes || a.headerInBody < 0 || a.headerInBody > a.size {
+	if a.size < 0 || a.size > MaxPayloadBytes || a.headerInBody < 0 || a.headerInBody > a.size {
 		return event.Copy{}, fmt.Errorf("an event claims %d bytes, %d of them headers", a.size, a.headerInBody)
 	}
 	var err error
@@ -147,6 +151,11 @@ func (s *slot) setProfile(p *wire.Profile, peer string) error {
 	}
 	s.profile = event.ProfileOf(p)
 	s.profile.Via = slices.Concat(p.Via, []string{peer})
+	if s.profile.Sealed = p.Group != ""; s.profile.Sealed {
+		if err := group.Check(p.Group); err != nil {
+			return err
+		}
+	}
 	return checkAll(p.Via, identity.CheckName)
 }
 
@@ -174,7 +183,7 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 		}
 		targets[i].Route = &event.Route{
 			Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions, Ordered: r.Ordered, Lane: r.Lane,
-			Flow: r.Flow, InOrder: r.InOrder,
+			Flow: r.Flow, InOrder: r.InOrder, Grant: r.Grant,
 		}
 	}
 	ordinals := in.Ordinals

@@ -106,7 +106,7 @@ func (a *account) amend(change func(*wire.Terms)) {
 	old := a.queue.Terms()
 	terms := &wire.Terms{
 		Subscription: old.Subscription, Life: old.Life, InterestVersion: old.InterestVersion, Store: old.Store,
-		UnusedMs: uint64(a.unused.Milliseconds()), Lapsed: old.Lapsed,
+		UnusedMs: uint64(a.unused.Milliseconds()), Lapsed: old.Lapsed, Groups: old.Groups,
 	}
 	change(terms)
 	a.queue.SetTerms(terms)
@@ -114,7 +114,9 @@ func (a *account) amend(change func(*wire.Terms)) {
 
 // lasting is the part of a subscription that does not change.
 func lasting(s *wire.Subscription) *wire.Subscription {
-	return &wire.Subscription{Id: s.Id, Subject: s.Subject, Queue: s.Queue, Private: s.Private, Name: s.Name, Require: s.Require, ExpiryMs: s.ExpiryMs}
+	return &wire.Subscription{
+		Id: s.Id, Subject: s.Subject, Queue: s.Queue, Private: s.Private, Name: s.Name, Require: s.Require, ExpiryMs: s.ExpiryMs, HiddenFilter: s.HiddenFilter,
+	}
 }
 
 func (n *Node) markDue(a *account) {

@@ -52,9 +52,17 @@ func (n *Node) expireAsks() {
 	}
 }
 
-// sendRouted passes a QMEvent one hop towards its node. With no way there it
-// is lost, and its asker's deadline reports that.
+// sendRouted sends a QMEvent of ours to one node. With no way there it is lost,
+// and its asker's deadline reports that.
 func (n *Node) sendRouted(r *wire.Routed) {
+	if r.From = n.name(); r.To == r.From {
+		n.handleRouted(r)
+	} else if r = n.box(r); r != nil {
+		n.passRouted(r)
+	}
+}
+
+func (n *Node) passRouted(r *wire.Routed) {
 	n.refresh()
 	route := n.routeTo(r.To)
 	if r.Hops++; route == nil || len(route.path) == 0 || r.Hops > event.MaxHops {
@@ -67,9 +75,14 @@ func (n *Node) sendRouted(r *wire.Routed) {
 
 func (n *Node) receiveRouted(r *wire.Routed) {
 	if r.To != n.name() {
-		n.sendRouted(r)
-		return
+		n.passRouted(r)
+	} else if r = n.unbox(r); r != nil {
+		n.handleRouted(r)
 	}
+}
+
+// handleRouted takes a QMEvent that is from the node that it names.
+func (n *Node) handleRouted(r *wire.Routed) {
 	switch kind := r.Kind.(type) {
 	case *wire.Routed_TraceQuery:
 		n.answerTrace(r, kind.TraceQuery)
@@ -84,6 +97,10 @@ func (n *Node) receiveRouted(r *wire.Routed) {
 		n.receiveReceipt(r.From, kind.Receipt)
 	case *wire.Routed_Statement:
 		n.receiveStatement(r.From, kind.Statement)
+	case *wire.Routed_FilterQuery:
+		n.answerFilter(r.From, kind.FilterQuery)
+	case *wire.Routed_FilterAnswer:
+		n.receiveFilter(r.From, kind.FilterAnswer)
 	case *wire.Routed_RemoveQuery:
 		n.answerRemove(r, kind.RemoveQuery)
 	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer, *wire.Routed_RemoveAnswer:

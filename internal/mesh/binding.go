@@ -9,6 +9,7 @@ import (
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/internal/thin"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/units"
@@ -26,6 +27,7 @@ const (
 // sender is what a publisher's node keeps for a subscription with requirements.
 type sender struct {
 	filter   *filter.Program
+	signers  []signing.PublicKey
 	gate     *thin.Gate[held]
 	opens    timer.Timer
 	bindings map[uint64]*binding // by series
@@ -88,6 +90,7 @@ func (p *parcel) letGo(b *binding) {
 
 func (n *Node) newSender(s *subscription) *sender {
 	out := &sender{gate: thin.New[held](s.need), bindings: map[uint64]*binding{}, ordinals: map[uint64]uint64{}, thinned: thinned(s.need)}
+	out.signers = signersOf(s.need)
 	out.opens.Fire = func() { n.openGate(s) }
 	out.deadbandReason = fmt.Sprintf("changes of less than the deadband of %v are held back", s.need.Deadband)
 	if s.need.Where != "" && s.fault == nil {
@@ -215,7 +218,7 @@ func (n *Node) sendLate(b *binding, p *parcel) {
 		n.noRoute(p.Event, "", s.owner.name())
 		return
 	}
-	b.way = n.wayTo(s.owner, pathNeed(s.need, p.MaxLatency))
+	b.way = n.wayTo(s.owner, pathNeed(s.need, p.Need()))
 	if strict := (event.Need{Latency: s.need.MaxLatency, BytesPerSecond: s.need.MinBandwidth}); !keeps(b.way.measure, strict) {
 		n.account(p)
 		return

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir-mesh/weir/internal/courier"
 	"github.com/weir-mesh/weir/internal/drop"
-	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/internal/runs"
 	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/timer"
@@ -139,11 +138,16 @@ func (n *Node) admit(f *inflow, a courier.Arrival) {
 
 func (n *Node) storeFor(f *inflow, a courier.Arrival) error {
 	d, s := f.durable, n.config.Store
+	signed, objection := n.vetDurable(d, a.Event)
+	if objection.Cause != "" {
+		n.withheld(a.Event, holdOf(objection), objection.Reason)
+		return nil
+	}
 	claims := []store.Claim{{Queue: d.queue, Lane: d.laneFor(a.Event), Flow: f.id, Seq: a.Seq, Skip: a.Skip}}
 	if err := s.Room(a.Event, claims); err != nil {
 		return err
 	}
-	s.Put(a.Event, claims, recent.Entry{})
+	s.Put(n.withinSignature(a.Event, signed), claims, d.signatureKey(signed).With(0))
 	n.tally.Stored++
 	if !d.attached() {
 		n.sight(d.receiver, a.Event)

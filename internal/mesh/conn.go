@@ -52,6 +52,9 @@ type Conn struct {
 	woken bool
 	err   error
 
+	// secured is nil unless this node has credentials.
+	secured *Secured
+
 	hello  *wire.Hello
 	digest *wire.Digest // from the peer's Accept
 	peer   *peer        // while linked
@@ -63,10 +66,10 @@ func (c *Conn) Peer() string { return c.hello.GetName() }
 // Linked reports whether the connection is the link to its peer.
 func (c *Conn) Linked() bool { return c.state == linked }
 
-// Connect starts the protocol on a new connection.
-func (n *Node) Connect(now time.Duration, address string) *Conn {
+// Connect starts the protocol on a new connection, which is secured if this node has credentials.
+func (n *Node) Connect(now time.Duration, address string, secured *Secured) *Conn {
 	n.now = now
-	c := &Conn{address: address, since: now}
+	c := &Conn{address: address, since: now, secured: secured}
 	c.link = link.New(now, link.Options{
 		Source:   strconv.FormatUint(uint64(n.config.Rand.Uint32()), 36),
 		Compress: n.config.Compress,
@@ -147,6 +150,8 @@ func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
 		return n.receiveHello(c, kind.Hello)
 	case *wire.QMEvent_Accept:
 		return n.receiveAccept(c, kind.Accept)
+	case *wire.QMEvent_Renewal:
+		return n.receiveRenewal(c, kind.Renewal)
 	}
 	if c.state != linked {
 		return errors.New("a QMEvent came before the handshake was over")
@@ -161,9 +166,11 @@ func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
 	case *wire.QMEvent_Interest:
 		return n.receiveInterest(c, kind.Interest)
 	case *wire.QMEvent_Wave:
-		n.receiveWave(c, kind.Wave)
+		return n.receiveWave(c, kind.Wave)
 	case *wire.QMEvent_Routed:
 		n.receiveRouted(kind.Routed)
+	case *wire.QMEvent_Revocations:
+		return n.receiveRevocations(c, kind.Revocations.List)
 	}
 	return nil
 }

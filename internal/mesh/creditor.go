@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -27,8 +28,10 @@ type creditor struct {
 	// held is why its events cannot go now, and unreachable says that this is for want of its node.
 	held        string
 	unreachable bool
-	stated      stated
-	everStated  bool
+	// barred is set while a confidential event cannot go, and those behind it wait.
+	barred     string
+	stated     stated
+	everStated bool
 }
 
 func (c *creditor) open() bool { return c.held == "" }
@@ -39,7 +42,7 @@ func compareCreditors(a, b *creditor) int {
 
 func (n *Node) openCreditor(s *subscription) error {
 	m := s.owner
-	q, err := n.config.Store.OpenQueue(&wire.Terms{Subscription: lasting(s.Subscription), Life: m.life, InterestVersion: m.version, Store: m.record.Store})
+	q, err := n.config.Store.OpenQueue(&wire.Terms{Subscription: lasting(s.Subscription), Life: m.life, InterestVersion: m.version, Store: m.record.Store, Groups: m.groups})
 	if err == nil {
 		n.reviewPath(n.addCreditor(n.newAccount(q)))
 	}
@@ -133,7 +136,7 @@ func (n *Node) reviewDurableCreditor(c *creditor, m *member) {
 	t := c.queue.Terms()
 	s, heir := m.subscriptions[t.Subscription.Id], m.durable[t.Subscription.Name]
 	switch {
-	case s != nil && (!m.outdates(t) || compareLives(m.life, t.Life) == 0):
+	case s != nil && (!m.outdates(t) || compareLives(m.life, t.Life) == 0 && slices.Equal(m.groups, t.Groups)):
 		return
 	case s != nil:
 	case m.record.Store == t.Store:
@@ -143,13 +146,15 @@ func (n *Node) reviewDurableCreditor(c *creditor, m *member) {
 		return
 	case heir != nil && n.creditors[c.node][heir.Id] == nil && heir.Subject == t.Subscription.Subject && maps.Equal(heir.Require, t.Subscription.Require):
 		// Its node lost its store, and has been given the subscription again.
-		s = heir
+		if s = heir; s.HiddenFilter {
+			c.need.Where, c.filter = "", nil
+		}
 		n.recall(c)
 	default:
 		return
 	}
 	n.refile(c, func(t *wire.Terms) {
-		t.Subscription, t.Life, t.InterestVersion, t.Store = lasting(s.Subscription), m.life, m.version, m.record.Store
+		t.Subscription, t.Life, t.InterestVersion, t.Store, t.Groups = lasting(s.Subscription), m.life, m.version, m.record.Store, m.groups
 	})
 }
 
@@ -182,6 +187,9 @@ func (m *member) sharesEventsWith(ended *wire.Subscription) bool {
 func (n *Node) reviewPath(c *creditor) {
 	was := c.held
 	if c.held, c.unreachable = n.obstacle(c); c.held == was {
+		if c.barred != "" {
+			n.markDue(c.account)
+		}
 		return
 	}
 	if c.open() && c.queue.Terms().Lapsed && c.subscription().ExpiryMs > 0 {
@@ -208,7 +216,7 @@ func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 	case s == nil && (t.Subscription.ExpiryMs > 0 || !t.Lapsed):
 		return n.noRouteTo(c.node), true
 	}
-	w := n.wayTo(m, pathNeed(c.need, 0))
+	w := n.wayTo(m, pathNeed(c.need, event.Need{}))
 	if old := n.oldNodeOn(w.path); old != "" {
 		return fmt.Sprintf("node %s is on the path, and its release cannot carry guaranteed events; upgrade it", old), false
 	}

@@ -52,7 +52,7 @@ func (n *Node) WhenDrained(now time.Duration, lanes []Lane, wait time.Duration, 
 
 func (n *Node) answerMarker(marker *event.Event) {
 	n.sendRouted(&wire.Routed{
-		From: n.name(), To: marker.Origin(n.name()), Ask: marker.Serial,
+		To: marker.Origin(n.name()), Ask: marker.Serial,
 		Kind: &wire.Routed_Drained{Drained: &wire.Drained{}},
 	})
 }

@@ -52,7 +52,7 @@ func (n *Node) Attach(now time.Duration, s Subscription, window int, processed [
 			return 0, false, err
 		}
 	}
-	if r.durable == nil || r.durable.attached() || r.Subject != s.Subject || !maps.Equal(r.Require, s.Need.Values()) {
+	if r.durable == nil || r.durable.attached() || r.Subject != s.Subject || !maps.Equal(r.need.Values(), s.Need.Values()) {
 		return 0, false, r.nameInUse()
 	}
 	n.acknowledge(slots, drop.None)
@@ -172,7 +172,7 @@ func (n *Node) Remove(now time.Duration, request api.RemoveRequest, done func(ap
 	}
 	switch {
 	case len(nodes) == 0:
-		done(api.RemoveReply{}, fmt.Errorf("%w, %q, of those that are durable; `weir sub ls` lists them", ErrNoSuchName, request.Name))
+		done(api.RemoveReply{}, fmt.Errorf("%w, %q; `weir sub ls` lists the durable ones", ErrNoSuchName, request.Name))
 	case len(nodes) > 1:
 		done(api.RemoveReply{}, fmt.Errorf("the nodes %s each have a subscription named %q; pick one with --node", strings.Join(nodes, ", "), request.Name))
 	case nodes[0] == n.name():
@@ -243,6 +243,8 @@ func (n *Node) answerRemove(r *wire.Routed, q *wire.RemoveQuery) {
 	}
 	if d := n.durableOf(q.Subscription); d == nil {
 		send(errors.New("it has just been removed"))
+	} else if !n.sharesGroupWith(r.From) {
+		send(fmt.Errorf("node %s is in none of this node's groups, so it may not remove its subscriptions; remove it here", r.From))
 	} else {
 		answer.Dropped = n.endDurable(d, drop.Unsubscribed)
 		n.WhenStored(send)

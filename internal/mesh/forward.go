@@ -32,6 +32,9 @@ func (n *Node) arrive(c event.Copy) {
 
 // dispatch delivers an event here, and queues one copy for each next hop.
 func (n *Node) dispatch(e *event.Event, targets []event.Target) {
+	if e.Group != "" && !e.Sealed {
+		e, targets = n.sealFor(e, targets)
+	}
 	for len(targets) > 0 {
 		if len(targets[0].Path) == 0 {
 			n.reach(e, targets[0])
@@ -51,6 +54,14 @@ func (n *Node) dispatch(e *event.Event, targets []event.Target) {
 }
 
 func (n *Node) reach(e *event.Event, t event.Target) {
+	if e.Sealed {
+		opened, err := n.unseal(e, t)
+		if err != nil {
+			n.dropped(n.copyOf(e, []event.Target{t}), "", drop.Confidential, err.Error())
+			return
+		}
+		e = opened
+	}
 	switch {
 	case e.Kept:
 		n.collect(courier.Arrival{Event: e, Target: t})
@@ -68,8 +79,8 @@ func (n *Node) enqueue(p *peer, c event.Copy) {
 		n.dropped(n.copyOf(c.Event, nil), p.name, drop.Oversized, "it has too many subscriptions and queue groups to list on a link")
 		return
 	}
-	if c.Kept && !n.keeps(p.name) { // it would pass it on as an ordinary event
-		n.dropped(c, p.name, drop.NoRoute, "")
+	if (c.Kept || c.Sealed) && !n.keeps(p.name) { // it would pass it on as an ordinary event
+		n.dropped(c, p.name, drop.Confidential, "the release of node "+p.name+" cannot carry it; upgrade that node")
 		return
 	}
 	sendBy := c.Expires()
@@ -114,6 +125,9 @@ func (n *Node) detour(e *event.Event, t event.Target) (path []string, ok bool) {
 	next := n.peers[t.Path[0]]
 	canGoOn := next != nil && next.state != gone
 	r := n.routeTo(t.Path[len(t.Path)-1])
+	if r != nil && e.Group != "" {
+		r = n.wayTo(n.members[t.Path[len(t.Path)-1]], event.Need{Group: e.Group}).route
+	}
 	switch {
 	case r != nil && (!r.degraded() || !canGoOn):
 		return append([]string{}, r.path...), true

@@ -31,6 +31,8 @@ func (n *Node) receiveHello(c *Conn, h *wire.Hello) error {
 		return err
 	}
 	switch {
+	case n.config.Creds != nil && (c.secured == nil || c.secured.Peer.Name != h.Name):
+		return fmt.Errorf("it calls itself %q, which is not the name in its certificate", h.Name)
 	case h.Protocol < wire.OldestProtocol || h.OldestProtocol > wire.Protocol:
 		return fmt.Errorf("node %q speaks link protocol %d to %d, and node %q %d to %d; upgrade the older one",
 			h.Name, h.OldestProtocol, h.Protocol, n.name(), wire.OldestProtocol, wire.Protocol)
@@ -123,7 +125,6 @@ func (n *Node) adopt(c *Conn) {
 	}
 	c.state, c.peer = linked, p
 	c.link.Attach(p.name, p.queue, &p.counts)
-	n.SpreadInterest(n.now)
 	n.answerDigest(c, c.digest)
 	c.digest = nil
 	p.conn, p.address, p.delay = c, c.address, c.link.Window().LeastRoundTrip()/2

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/setsum"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
@@ -28,6 +31,9 @@ type interest struct {
 	bytes            int
 	// durable holds those that are, by name.
 	durable map[string]*subscription
+	// With credentials, signature vouches for this version's sum.
+	sum       setsum.Sum
+	signature []byte
 	// ranks counts the subscriptions of each priority.
 	ranks [qos.MaxPriority + 1]int
 }
@@ -50,6 +56,8 @@ type subscription struct {
 	fault error
 	// sender is nil until a publisher on this node has matched.
 	sender *sender
+	// askedAt is when we last asked for its hidden filter.
+	askedAt time.Duration
 }
 
 // demanding reports whether the rules have anything to look at.
@@ -134,8 +142,12 @@ func (n *Node) Subscribe(now time.Duration, id uint64, s Subscription) (uint64, 
 }
 
 func (n *Node) addSubscription(s *wire.Subscription, advise func(api.Verdict)) error {
+	where := hideFilter(s)
 	if err := n.setSubscription(n.self, s); err != nil {
 		return err
+	}
+	if s.HiddenFilter {
+		n.self.subscriptions[s.Id].need.Where = where
 	}
 	if s.Private {
 		r := n.newReceiver(n.self.subscriptions[s.Id], advise)
@@ -189,6 +201,7 @@ func (n *Node) SpreadInterest(now time.Duration) {
 		}
 	}
 	n.self.version, n.own.changed = change.Version, nil
+	n.vouchForInterest(change)
 	n.flood(nil, interestEvent(change))
 }
 
@@ -197,7 +210,7 @@ func interestEvent(i *wire.Interest) *wire.QMEvent {
 }
 
 func (m *member) wholeInterest() *wire.QMEvent {
-	whole := &wire.Interest{Life: m.life, Version: m.version}
+	whole := &wire.Interest{Life: m.life, Version: m.version, Signature: m.signature}
 	for _, id := range slices.Sorted(maps.Keys(m.subscriptions)) {
 		whole.Set = append(whole.Set, m.subscriptions[id].Subscription)
 	}
@@ -209,7 +222,14 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 	switch {
 	case m == nil || m == n.self || compareLives(i.Life, m.life) != 0 || i.Version <= m.version:
 		return nil
-	case i.Base == 0:
+	case i.Base != 0 && i.Base != m.version:
+		m.heardOf = i.Version
+		return nil
+	}
+	if err := n.checkInterest(m, i); err != nil {
+		return err
+	}
+	if i.Base == 0 {
 		// Those that stay keep their state.
 		stays := make(map[uint64]bool, len(i.Set))
 		for _, s := range i.Set {
@@ -220,9 +240,6 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 				n.removeSubscription(m, id)
 			}
 		}
-	case i.Base != m.version:
-		m.heardOf = i.Version
-		return nil
 	}
 	for _, id := range i.Removed {
 		n.removeSubscription(m, id)
@@ -247,12 +264,12 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if err != nil {
 		return err
 	}
-	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.Subject == s.Subject && maps.Equal(old.Require, s.Require) {
-		old.Starved, old.Away = s.Starved, s.Away
+	if old := m.subscriptions[s.Id]; old != nil && old.Private && proto.Equal(lasting(old.Subscription), lasting(s)) {
+		old.Subscription = s
 		return nil
 	}
 	n.removeSubscription(m, s.Id)
-	sub := &subscription{Subscription: s, owner: m, bytes: s.SizeVT()}
+	sub := &subscription{Subscription: s, owner: m, bytes: s.SizeVT(), askedAt: longAgo}
 	if m.bytes+sub.bytes > maxInterestBytes {
 		return ErrTooManySubscriptions
 	}

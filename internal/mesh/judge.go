@@ -9,6 +9,7 @@ import (
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -29,6 +30,8 @@ type judgement struct {
 	publisher *publisher
 	offer     qos.Offer
 	input     *filter.Input
+	// signatures are what durable subscriptions on this node must not accept again, once it is stored.
+	signatures []recent.Key
 }
 
 // Input is an event as an expression sees it at its own node.
@@ -79,10 +82,13 @@ func (n *Node) judgeOne(j *judgement, b *binding) bool {
 	return n.gate(b, j.parcel)
 }
 
-func (j *judgement) reject(v qos.Verdict) {
-	if j.withhold(drop.Rejected, v.Reason); v.Cause == "where" {
-		j.withhold(drop.Filtered, v.Reason)
+func (j *judgement) reject(v qos.Verdict) { j.withhold(holdOf(v), v.Reason) }
+
+func holdOf(v qos.Verdict) drop.Hold {
+	if v.Cause == "where" {
+		return drop.Filtered
 	}
+	return drop.Rejected
 }
 
 func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
@@ -90,15 +96,20 @@ func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
 	if s.fault != nil {
 		return n.cannotApply(s.fault)
 	}
-	b.way = n.wayTo(s.owner, pathNeed(s.need, j.MaxLatency))
+	b.way = n.wayTo(s.owner, pathNeed(s.need, j.Need()))
 	path := b.way.Path
 	if b.way.degraded() && (s.need.MaxLatency > 0 || s.need.MinBandwidth > 0) {
 		path.Exists = false // others may wait for the link to come back
 	}
+	path.LeavesGroup = !s.owner.reads(j.Group)
 	verdict := qos.RuleGD(j.offer, path)
 	facts := qos.Facts{Age: j.Aged}
 	if verdict.State == qos.Delivering {
 		verdict = qos.RulePS(j.offer, s.need, path, facts)
+	}
+	if verdict.State == qos.Delivering {
+		n.fetchFilter(s)
+		verdict = n.vetEarly(j, s)
 	}
 	// The filter is the costly part, so it runs only where it would decide.
 	if program := s.sender.filter; verdict.State == qos.Delivering && program != nil {
@@ -119,9 +130,9 @@ func (n *Node) cannotApply(fault error) qos.Verdict {
 }
 
 // pathNeed takes the tightest of the latencies that the two sides name.
-func pathNeed(need qos.Requirement, maxLatency time.Duration) event.Need {
-	out := event.Need{BytesPerSecond: need.MinBandwidth}
-	for _, latency := range [...]time.Duration{need.MaxLatency, need.WarnLatency, maxLatency} {
+func pathNeed(need qos.Requirement, out event.Need) event.Need {
+	out.BytesPerSecond = need.MinBandwidth
+	for _, latency := range [...]time.Duration{need.MaxLatency, need.WarnLatency} {
 		if latency > 0 && (out.Latency == 0 || latency < out.Latency) {
 			out.Latency = latency
 		}

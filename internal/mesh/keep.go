@@ -3,7 +3,6 @@ package mesh
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -44,7 +43,7 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 	}
 
 	p := n.prepare(e, o)
-	kept := n.keptPlanFor(p, e.Subject)
+	kept := n.keptPlanFor(p, e)
 	j := n.hear(e, o, p.redundant, p.timely || kept.timely)
 	claims, owed := n.claim(j, kept)
 	if err := cmp.Or(kept.err, s.Room(e, claims)); err != nil {
@@ -53,12 +52,11 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 		done(api.Stored{}, err)
 		return
 	}
-	var id recent.Entry
-	if key != (recent.Key{}) {
-		id = key.With(owed)
-	}
 	e.Kept = true
-	s.Put(e, claims, id)
+	s.Put(e, claims, key.With(owed))
+	for _, key := range j.signatures {
+		s.Put(e, nil, key.With(0))
+	}
 	s.WhenStored(func(err error) {
 		if err != nil {
 			n.countDrop(n.copyOf(e, nil), "", drop.Full, err.Error())
@@ -73,7 +71,7 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 // sendOrdinary comes after the sync, so that a retry after a crash reaches nobody twice.
 func (n *Node) sendOrdinary(j *judgement, claimed bool) {
 	n.refresh()
-	p := n.keptPlanFor(n.planFor(j.Subject), j.Subject).ordinary
+	p := n.keptPlanFor(n.planOf(j.Event), j.Event).ordinary
 	if len(p.destinations) == 0 && !p.servedLocally && p.stranded == "" {
 		if j.counted = claimed; !claimed && j.detail == "" {
 			n.unwanted(j.Event)
@@ -123,7 +121,7 @@ func (n *Node) owes(j *judgement, a *account) bool {
 	if len(a.subscription().Require) == 0 {
 		return true
 	}
-	need, path, facts := a.need, qos.Path{Exists: true, Bandwidth: math.MaxInt64}, qos.Facts{Age: j.Aged}
+	need, path, facts := a.need, anyPath, qos.Facts{Age: j.Aged}
 	verdict := qos.RulePS(j.offer, need, path, facts)
 	switch {
 	case a.fault != nil:
@@ -133,13 +131,26 @@ func (n *Node) owes(j *judgement, a *account) bool {
 		facts.FilteredOut, facts.FilterFault = !matched, fault
 		verdict = qos.RulePS(j.offer, need, path, facts)
 	}
+	if d := a.durable; d != nil && verdict.State == qos.Delivering {
+		signed, objection := n.vetDurable(d, j.Event)
+		if objection.Cause != "" {
+			j.reject(objection)
+			return false
+		}
+		if key := d.signatureKey(signed); key != (recent.Key{}) {
+			j.signatures = append(j.signatures, key)
+		}
+	}
 	passes := verdict.State == qos.Delivering
 	if !passes {
 		j.reject(verdict)
 	}
 	if s := n.subscriptionOf(a); s != nil && s.owner.route != nil {
 		b := n.bindingOf(s, j)
-		if b.way = n.wayTo(s.owner, pathNeed(s.need, j.MaxLatency)); passes {
+		if passes {
+			n.fetchFilter(s)
+		}
+		if b.way = n.wayTo(s.owner, pathNeed(s.need, j.Need())); passes {
 			b.passedAt = n.now
 		} else {
 			b.object(n.now, verdict)
@@ -182,22 +193,19 @@ func (n *Node) pickCreditor(members []*creditor) (picked *creditor) {
 	return picked
 }
 
-func (n *Node) keptPlanFor(p *plan, subject string) *keptPlan {
+func (n *Node) keptPlanFor(p *plan, e *event.Event) *keptPlan {
 	if p.kept == nil {
-		p.kept = n.makeKeptPlan(subject)
-		if len(n.plans) == 0 { // it opened accounts
-			n.plans[subject] = p
-		}
+		p.kept = n.makeKeptPlan(e.Subject, e.Group)
 	}
 	return p.kept
 }
 
-func (n *Node) makeKeptPlan(subject string) *keptPlan {
+func (n *Node) makeKeptPlan(subject, within string) *keptPlan {
 	p, matches := new(keptPlan), n.matching(subject)
 	// NATS serves a queue group that has a member here. One that is served the ordinary way is so as a whole.
 	ordinaryGroups := map[string]bool{}
 	for _, s := range matches {
-		if s.Queue != "" && !n.canKeepFor(s) {
+		if s.Queue != "" && s.owner.reads(within) && !n.canKeepFor(s) {
 			ordinaryGroups[s.Queue] = true
 		}
 	}
@@ -206,7 +214,7 @@ func (n *Node) makeKeptPlan(subject string) *keptPlan {
 		switch {
 		case s.owner == n.self && s.isDurable():
 			p.debts = append(p.debts, n.durableOf(s.Id).account)
-		case !n.canKeepFor(s) || ordinaryGroups[s.Queue]:
+		case !n.canKeepFor(s) || !s.owner.reads(within) || ordinaryGroups[s.Queue]:
 			ordinary = append(ordinary, s)
 		case n.creditors[s.owner.name()][s.Id] == nil:
 			if err := n.openCreditor(s); err != nil {
@@ -214,11 +222,12 @@ func (n *Node) makeKeptPlan(subject string) *keptPlan {
 			}
 		}
 	}
-	p.ordinary = n.makePlan(ordinary)
+	p.ordinary = n.makePlan(ordinary, within)
 
 	creditors := slices.DeleteFunc(n.owed.Match(subject, nil), func(c *creditor) bool {
 		s := c.subscription()
-		return hidden(subject, s.Subject) || ordinaryGroups[s.Queue] || slices.Contains(ordinary, n.subscriptionOf(c.account))
+		return hidden(subject, s.Subject) || ordinaryGroups[s.Queue] || slices.Contains(ordinary, n.subscriptionOf(c.account)) ||
+			n.subscriptionOf(c.account) == nil && !mayRead(c.queue.Terms().Groups, within)
 	})
 	slices.SortFunc(creditors, compareCreditors)
 	plainOn, groups := map[string]bool{}, map[string]int{}

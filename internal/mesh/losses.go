@@ -47,6 +47,8 @@ func (n *Node) dropReason(c event.Copy, link string, why drop.Reason) string {
 	switch {
 	case why == drop.Expired:
 		return fmt.Sprintf("events expire %s; their validity is %v", where, c.Validity.Round(time.Millisecond))
+	case why == drop.Confidential:
+		return fmt.Sprintf("events that are kept within group %s are dropped %s: they cannot be passed on sealed, or opened; `weir trace` says why", c.Group, where)
 	case why == drop.Shed && c.Excess:
 		return fmt.Sprintf("events are shed %s: the link is busy, and the publisher is over its bandwidth", where)
 	case why == drop.Shed:

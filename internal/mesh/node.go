@@ -17,6 +17,7 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/journal"
 	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
@@ -44,13 +45,17 @@ type Driver interface {
 	Removed(subscription uint64, why error)
 	// Notify reports a change in the mesh.
 	Notify(Notice)
+	// Wall is the time of day. Only certificates and signatures depend on it.
+	Wall() time.Time
 	// Span reports the end of a sampled event's stay at this node.
 	Span(Stay)
 }
 
 // Config is fixed for the life of a Node.
 type Config struct {
-	Name   string
+	Name string
+	// Creds is nil if the node has none. It is then believed about its Groups, and believes all others.
+	Creds  *pki.Holder
 	Groups []string
 	// Generation should be higher than at this node's last start.
 	Generation uint64
@@ -104,7 +109,7 @@ type Node struct {
 	// wavesMeasure is set while an echo waits for that.
 	wavesMeasure bool
 	// choices holds the results of choicesOver for the present map.
-	choices map[int64]map[*member][]*route
+	choices map[restriction]map[*member][]*route
 	ways    map[wayKey]*way
 
 	// publishers holds those of this node that are watched, by series, and
@@ -124,6 +129,7 @@ type Node struct {
 	lastAsk uint64
 
 	keeping
+	trust
 
 	tally                   tally
 	journal                 journal.Journal
@@ -136,12 +142,13 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 		config: config, driver: driver, now: now, started: now,
 		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
 		sent: map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
-		wide: map[*subscription]struct{}{}, choices: map[int64]map[*member][]*route{}, ways: map[wayKey]*way{},
+		wide: map[*subscription]struct{}{}, choices: map[restriction]map[*member][]*route{}, ways: map[wayKey]*way{},
 		publishers: map[uint64]*publisher{}, allowances: map[uint64]*bucket{}, dropsTold: map[dropKey]time.Duration{},
 		own: ownInterest{receivers: map[uint64]*receiver{}, named: map[string]*receiver{}},
 	}
 	n.self = newMember(now, &wire.Life{Name: config.Name, Generation: config.Generation, Instance: config.Rand.Uint64() | 1})
 	n.members[config.Name] = n.self
+	n.makeKeys()
 	// Ids from another run of this node may still be on their way to it.
 	n.own.lastID = uint64(config.Rand.Uint32() >> 5)
 	n.healthChanged = true
@@ -195,6 +202,7 @@ func (n *Node) watch() {
 		n.forgetPeers()
 		n.forgetFlows()
 		n.watchAccounts()
+		n.watchCreds()
 	}
 }
 
@@ -248,4 +256,4 @@ func (n *Node) sortedMembers() []*member {
 func everything(event.Copy) bool { return true }
 
 // Groups are those that this node is in.
-func (n *Node) Groups() []string { return n.config.Groups }
+func (n *Node) Groups() []string { return n.self.groups }

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -117,7 +118,7 @@ func (n *Node) countDrop(c event.Copy, to string, why drop.Reason, detail string
 		detail = "it could not have arrived within its validity of " + c.Validity.String()
 	}
 	n.report(Stay{Copy: c, To: to, Ended: n.now, Outcome: api.OutcomeDropped, Reason: why.String(), Detail: detail})
-	if why == drop.Expired || why == drop.Shed || why == drop.Overtaken {
+	if why == drop.Expired || why == drop.Shed || why == drop.Overtaken || why == drop.Confidential {
 		n.reportLoss(c, why, func() string { return n.dropReason(c, to, why) })
 	}
 }
@@ -140,6 +141,9 @@ func (n *Node) report(s Stay) {
 		Outcome: s.Outcome, Reason: s.Reason, Detail: s.Detail, To: s.To,
 		Nodes:   append(slices.Clip(s.Via), n.name()),
 		TimesUs: append(slices.Clip(s.TimesUS), wire.Micros(s.Ended-s.Arrived)),
+	}
+	if !s.Sealed && group.Member(n.self.groups, s.Group) {
+		story.Group = s.Group
 	}
 	if s.Trace != nil {
 		story.TraceId = s.Trace.TraceID[:]

@@ -74,14 +74,15 @@ type NoticeKind string
 
 // The kinds of Notice.
 const (
-	LinkUp       NoticeKind = "LINK.UP"
-	LinkLost     NoticeKind = "LINK.LOST"
-	NodeUp       NoticeKind = "NODE.UP"
-	NodeLost     NoticeKind = "NODE.LOST"
-	PeriodMissed NoticeKind = "PERIOD.MISSED"
-	StoreFull    NoticeKind = "STORE.FULL"
-	StoreDamaged NoticeKind = "STORE.DAMAGED"
-	SubExpired   NoticeKind = "SUB.EXPIRED"
+	LinkUp        NoticeKind = "LINK.UP"
+	LinkLost      NoticeKind = "LINK.LOST"
+	NodeUp        NoticeKind = "NODE.UP"
+	NodeLost      NoticeKind = "NODE.LOST"
+	PeriodMissed  NoticeKind = "PERIOD.MISSED"
+	StoreFull     NoticeKind = "STORE.FULL"
+	StoreDamaged  NoticeKind = "STORE.DAMAGED"
+	SubExpired    NoticeKind = "SUB.EXPIRED"
+	CredsExpiring NoticeKind = "CREDS.EXPIRING"
 )
 
 // Notice tells of a link to, or the reach of, another node, or of a publisher on this one or its store.

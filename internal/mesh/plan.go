@@ -9,8 +9,8 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// maxPlans bounds the subjects whose plans are kept.
-const maxPlans = 1 << 16
+// maxPlans bounds the subjects whose plans are kept, and maxGroupPlans the groups for each.
+const maxPlans, maxGroupPlans = 1 << 16, 8
 
 // plan says where the events on one subject go. It holds until a subscription
 // or the map changes.
@@ -30,6 +30,8 @@ type plan struct {
 	demotion                     int
 	// kept is the plan for guaranteed events, once one has come.
 	kept *keptPlan
+	// within holds the plans for confidential events, by group.
+	within map[string]*plan
 }
 
 // destination is a node with subscribers for a subject.
@@ -62,10 +64,24 @@ func (n *Node) planFor(subject string) *plan {
 		if len(n.plans) >= maxPlans {
 			n.forgetPlans()
 		}
-		p = n.makePlan(n.matching(subject))
+		p = n.makePlan(n.matching(subject), "")
 		n.plans[subject] = p
 	}
 	return p
+}
+
+func (n *Node) planOf(e *event.Event) *plan {
+	p := n.planFor(e.Subject)
+	if e.Group == "" {
+		return p
+	}
+	if p.within[e.Group] == nil {
+		if p.within == nil || len(p.within) >= maxGroupPlans {
+			p.within = map[string]*plan{}
+		}
+		p.within[e.Group] = n.makePlan(n.matching(e.Subject), e.Group)
+	}
+	return p.within[e.Group]
 }
 
 // hidden is true of the nodes' own events, for a pattern that does not ask for them by name.
@@ -82,7 +98,8 @@ func (n *Node) matching(subject string) []*subscription {
 	return matches
 }
 
-func (n *Node) makePlan(matches []*subscription) *plan {
+// makePlan leaves it to Rule_gd to tell a private subscription that it is outside the group.
+func (n *Node) makePlan(matches []*subscription, within string) *plan {
 	p := &plan{demotion: event.MaxDemotion}
 	var localGroups []string
 	for _, s := range matches {
@@ -90,6 +107,8 @@ func (n *Node) makePlan(matches []*subscription) *plan {
 		case s.owner == n.self && !s.Private:
 			p.servedLocally = true
 			localGroups = append(localGroups, s.Queue)
+			continue
+		case !s.owner.reads(within) && (!s.Private || s.owner.route == nil):
 			continue
 		case s.owner.route == nil:
 			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == ""
@@ -102,7 +121,7 @@ func (n *Node) makePlan(matches []*subscription) *plan {
 			p.demotion = min(p.demotion, s.owner.topRank()-s.rank())
 		}
 		switch route := p.destinations[last].route; {
-		case s.Private && s.demanding():
+		case s.Private && (s.demanding() || !s.owner.reads(within)):
 			p.addDemanding(last, s)
 		case s.Private:
 			route.Subscriptions = append(route.Subscriptions, s.Id)

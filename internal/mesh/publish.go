@@ -42,6 +42,9 @@ func (n *Node) refuse(e *event.Event, why drop.Reason, detail string) {
 	n.refresh()
 	n.dropped(n.copyOf(e, nil), "", why, detail)
 	for _, d := range n.planFor(e.Subject).destinations {
+		if !d.member.reads(e.Group) && d.member != n.self {
+			continue
+		}
 		route := event.Route{Path: d.route.Path, Subscriptions: slices.Clip(d.route.Subscriptions)}
 		for _, s := range d.demanding {
 			route.Subscriptions = append(route.Subscriptions, s.Id)
@@ -78,7 +81,7 @@ func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 	if e.Reply != "" {
 		n.SpreadInterest(n.now) // the responder's node must know who awaits the answer
 	}
-	p := n.planFor(e.Subject)
+	p := n.planOf(e)
 	e.Demotion, e.Twice, e.Excess = p.demotion, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
 	return p
 }
@@ -139,12 +142,14 @@ func (n *Node) usualRoute(e *event.Event, d destination, queues []string) *event
 	switch {
 	case len(queues) == 0 && !d.route.Plain && len(d.route.Subscriptions) == 0:
 		return nil
-	case len(queues) == 0 && e.MaxLatency == 0:
+	case len(queues) == 0 && e.Need() == event.Need{}:
 		return d.route
 	}
 	route := *d.route
-	route.Queues, route.Need = queues, event.Need{Latency: e.MaxLatency}
-	route.Path = n.wayTo(d.member, route.Need).path
+	route.Queues, route.Need = queues, e.Need()
+	if route.Path = n.wayTo(d.member, route.Need).path; e.Group != "" {
+		route.Lane = laneOf(route.Path, n.wayTo(d.member, event.Need{Latency: e.MaxLatency}).path)
+	}
 	return &route
 }
 

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -32,10 +33,12 @@ const (
 type publisher struct {
 	source, subject string
 	hash            uint64
-	period          time.Duration
-	heardAt         time.Duration
-	events, scores  int
-	longestGap      time.Duration
+	// group is that of its latest confidential event.
+	group          string
+	period         time.Duration
+	heardAt        time.Duration
+	events, scores int
+	longestGap     time.Duration
 	// slots is the recent mean of the periods that pass from one event to the next.
 	slots float64
 	// quality is the recent mean of its scores, and noise that of their change.
@@ -73,6 +76,7 @@ func (n *Node) hear(e *event.Event, o *Offered, redundant, timely bool) *judgeme
 		p.slots += (min(max(math.Round(float64(gap)/float64(o.Period)), 1), maxLostSlots) - p.slots) / 16
 	}
 	p.events++
+	p.group = cmp.Or(e.Group, p.group)
 	p.period, p.heardAt, p.silent = o.Period, n.now, false
 	if o.Period > 0 || redundant {
 		n.timers.By(&p.watch, n.now+p.patience())

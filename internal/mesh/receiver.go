@@ -41,6 +41,7 @@ type receiver struct {
 	// starving counts the sightings that are rejected for want of bandwidth.
 	starving    int
 	largestBody int
+	vetting
 	// durable is nil unless it is, and upstream holds what publishers' nodes keep for it.
 	durable  *durable
 	upstream map[string]*upstream
@@ -69,6 +70,7 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 	case s.need.Order == qos.ByTime:
 		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, timeSlack), false)
 	}
+	r.vetting = newVetting(s)
 	r.wake.Fire = func() { n.advance(r) }
 	r.lonely.Fire = func() {
 		if len(r.sightings)+len(r.upstream) == 0 && r.advise != nil {
@@ -82,7 +84,7 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 func (r *receiver) nameInUse() error {
 	if d := r.durable; d != nil && !d.attached() {
 		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %d events with `weir sub rm %s`",
-			r.Name, r.Subject, flagsOf(r.Require), d.queue.Len(), r.Name)
+			r.Name, r.Subject, flagsOf(r.need.Values()), d.queue.Len(), r.Name)
 	}
 	return fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", r.Name)
 }
@@ -121,7 +123,10 @@ func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
 	s := n.sight(r, a.Event)
 	r.largestBody = max(r.largestBody, len(a.Body))
 	w := waiter{from: s}
-	if n.inTime(r, s, a) && n.chosen(s, a) {
+	if _, v := n.vet(r, a.Event); v.Cause != "" {
+		a.withhold(holdOf(v), v.Reason)
+		n.trouble(s, v)
+	} else if n.inTime(r, s, a) && n.chosen(s, a) {
 		w.arrival = a
 		a.holders++
 	}

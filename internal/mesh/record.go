@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -28,6 +29,7 @@ type member struct {
 	record *wire.Record
 	interest
 	wave wave
+	credentials
 
 	// route is nil if no path leads there.
 	route *route
@@ -62,7 +64,7 @@ func compareLives(a, b *wire.Life) int {
 
 func (n *Node) publishRecord() {
 	r := &wire.Record{
-		Life: n.self.life, Version: n.self.record.GetVersion() + 1, Groups: n.config.Groups,
+		Life: n.self.life, Version: n.self.record.GetVersion() + 1,
 		Displaces: n.clash.displaces, UptimeMs: uint64((n.now - n.started).Milliseconds()), InterestVersion: n.self.version,
 		Keeps: true, Leaving: n.retiring,
 	}
@@ -78,6 +80,7 @@ func (n *Node) publishRecord() {
 		}
 	}
 	n.recordAt = n.now
+	n.vouchForRecord(r)
 	n.setRecord(n.self, r, nil)
 }
 
@@ -126,6 +129,15 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 		}
 	}
 	m := n.members[name]
+	if m != nil && (compareLives(r.Life, m.life) < 0 || compareLives(r.Life, m.life) == 0 && r.Version <= m.record.Version) {
+		return nil
+	}
+	creds, err := n.checkRecord(r, m)
+	if errors.Is(err, errNotInForce) {
+		return nil // its neighbours' clocks or lists may differ from ours
+	} else if err != nil {
+		return err
+	}
 	switch {
 	case m == n.self:
 		n.receiveOwnName(r)
@@ -139,16 +151,15 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 		n.clearInterest(m)
 		m.life, m.wave = r.Life, wave{}
 		n.doubtSightings(name)
-	case compareLives(r.Life, m.life) < 0 || r.Version <= m.record.Version:
-		return nil
 	}
+	n.setCredentials(m, creds, r)
 	n.setRecord(m, r, from)
 	n.reviewCreditors(m)
 	return nil
 }
 
 func (n *Node) digest() *wire.Digest {
-	d := new(wire.Digest)
+	d := &wire.Digest{Revocations: n.revocations()}
 	for _, m := range n.sortedMembers() {
 		d.Entries = append(d.Entries, &wire.Digest_Entry{Life: m.life, RecordVersion: m.record.Version, InterestVersion: m.version})
 	}
@@ -157,6 +168,10 @@ func (n *Node) digest() *wire.Digest {
 
 // answerDigest sends what the peer lacks. From then on flooding keeps it level with us.
 func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
+	n.SpreadInterest(n.now)
+	if n.revocations() > d.GetRevocations() {
+		n.send(c, n.revocationsEvent())
+	}
 	theirs := make(map[string]*wire.Digest_Entry, len(d.GetEntries()))
 	for _, e := range d.GetEntries() {
 		theirs[e.GetLife().GetName()] = e
@@ -190,12 +205,19 @@ func (n *Node) askForUnknown() {
 }
 
 func (n *Node) forgetMembers() {
-	for name, m := range n.members {
+	for _, m := range n.members {
 		if m.route != nil {
 			m.seenAt = n.now
 		} else if n.now-m.seenAt > rememberMembers {
-			n.clearInterest(m)
-			delete(n.members, name)
+			n.forgetMember(m)
 		}
+	}
+}
+
+func (n *Node) forgetMember(m *member) {
+	n.clearInterest(m)
+	delete(n.members, m.name())
+	if m.route != nil {
+		m.route, m.reachable, n.mapChanged, n.healthChanged = nil, false, true, true
 	}
 }

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/weir-mesh/weir/internal/courier"
@@ -68,6 +69,7 @@ func (n *Node) recall(c *creditor) {
 
 // remit sends what the windows allow. The links' queues put the priorities in order.
 func (n *Node) remit(c *creditor) {
+	c.barred = ""
 	for lane := qos.MaxPriority; lane >= 0 && c.open(); lane-- {
 		if c.queue.Last(lane) > 0 {
 			f := n.outflowOf(c, lane)
@@ -83,6 +85,10 @@ func (n *Node) remitRange(c *creditor, f *outflow, first, last uint64) {
 	for {
 		w, _ := c.queue.First(f.lane, first, last)
 		if w.Item == nil || !f.Open(n.now, backlog) {
+			return
+		}
+		if !to.reads(w.Group) {
+			c.barred = fmt.Sprintf("the next is kept within group %s, which node %s has left; give it the group again, or remove the subscription", w.Group, c.node)
 			return
 		}
 		first = w.Number + 1
@@ -104,9 +110,9 @@ func (n *Node) remitRange(c *creditor, f *outflow, first, last uint64) {
 }
 
 func (n *Node) keptWay(c *creditor, to *member, e *event.Event) *way {
-	w := n.wayTo(to, pathNeed(c.need, e.MaxLatency))
-	if e.MaxLatency > 0 && n.oldNodeOn(w.path) != "" {
-		return n.wayTo(to, pathNeed(c.need, 0))
+	w := n.wayTo(to, pathNeed(c.need, e.Need()))
+	if e.Need() != (event.Need{}) && n.oldNodeOn(w.path) != "" {
+		return n.wayTo(to, pathNeed(c.need, event.Need{}))
 	}
 	return w
 }

@@ -53,6 +53,6 @@ func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
 		n.noRoute(e, "", to.Node)
 		return
 	}
-	w := n.wayTo(m, event.Need{Latency: e.MaxLatency})
+	w := n.wayTo(m, e.Need())
 	n.dispatch(e, n.appendTargets(nil, e, m, &event.Route{Path: w.path, Need: w.need, Plain: true}, nil))
 }

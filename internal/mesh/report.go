@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
@@ -69,7 +70,7 @@ func (b *binding) verdict(now time.Duration) qos.Verdict {
 	switch v.Cause {
 	case "where":
 		wait = filterPatience
-	case "filter-fault", "min-quality", "max-age":
+	case "filter-fault", "min-quality", "max-age", string(signing.Unsigned), string(signing.Signer), string(signing.Altered), string(signing.Moved):
 		wait = patience
 	}
 	rejected := v.State == qos.Rejected && b.objectedAt >= b.passedAt+wait && b.objectedAt > b.passedAt
@@ -124,7 +125,7 @@ func (n *Node) tell(b *binding) {
 	r := &wire.Report{
 		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
 		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
-		Quality: float32(p.quality), Noise: float32(p.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil,
+		Quality: float32(p.quality), Noise: float32(p.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil, Group: p.group,
 	}
 	if w := news.route; w != nil && w.Links > 0 {
 		r.Path, r.DelayUs, r.Cost = w.path[:w.Links-1], wire.Micros(w.Delay), uint64(w.Cost)
@@ -163,15 +164,12 @@ func (n *Node) crowded(to *member) bool {
 }
 
 // post sends a routed QMEvent at the end of the call, when no queue or gate is being walked.
-func (n *Node) post(r *wire.Routed) {
-	r.From = n.name()
-	n.outbox = append(n.outbox, r)
-}
+func (n *Node) post(r *wire.Routed) { n.outbox = append(n.outbox, r) }
 
 func (n *Node) flushPost() {
 	for n.serveAccounts(); len(n.outbox) > 0; n.serveAccounts() {
 		r := n.outbox[0]
 		n.outbox[0], n.outbox = nil, n.outbox[1:]
-		n.receiveRouted(r)
+		n.sendRouted(r)
 	}
 }

@@ -106,7 +106,7 @@ func (n *Node) refresh() {
 	n.mapChanged, n.healthChanged = false, false
 	n.refreshAt = n.now + time.Duration(len(n.members))*restPerMember
 	clear(n.choices)
-	choices := n.choicesOver(0)
+	choices := n.choicesOver(restriction{})
 	for _, m := range n.members {
 		if m.route != nil && choices[m] == nil {
 			// What waits for it is dropped, so it may lack the value that a deadband compares with.
@@ -148,12 +148,18 @@ func (n *Node) reviewReach() {
 	}
 }
 
-// choicesOver lists, for each node, the paths over links of at least a rate
+// restriction admits the links of at least a rate, and the nodes of a group if it names one.
+type restriction struct {
+	bytesPerSecond int64
+	group          string
+}
+
+// choicesOver lists, for each node, the paths within a restriction
 // that no other beats in both price and length: the cheapest first, and each
 // shorter than the one before. It is Dijkstra's algorithm with several labels
 // to a node (Martins, 1984). The cheapest paths form a tree.
-func (n *Node) choicesOver(bytesPerSecond int64) map[*member][]*route {
-	if known := n.choices[bytesPerSecond]; known != nil {
+func (n *Node) choicesOver(only restriction) map[*member][]*route {
+	if known := n.choices[only]; known != nil {
 		return known
 	}
 	found := make(map[*member][]*route, len(n.members))
@@ -181,7 +187,7 @@ func (n *Node) choicesOver(bytesPerSecond int64) map[*member][]*route {
 		found[c.to] = append(found[c.to], r)
 		for _, l := range c.to.record.Links {
 			e, ok := n.edge(c.to, l)
-			if !ok || e.bytesPerSecond < bytesPerSecond || r.Links >= event.MaxHops || beaten(e.to, r.plus(e)) {
+			if !ok || e.bytesPerSecond < only.bytesPerSecond || !e.to.reads(only.group) || r.Links >= event.MaxHops || beaten(e.to, r.plus(e)) {
 				continue
 			}
 			next := candidate{measure: r.plus(e), to: e.to, via: r}
@@ -189,7 +195,7 @@ func (n *Node) choicesOver(bytesPerSecond int64) map[*member][]*route {
 			frontier = slices.Insert(frontier, i, next)
 		}
 	}
-	n.choices[bytesPerSecond] = found
+	n.choices[only] = found
 	return found
 }
 

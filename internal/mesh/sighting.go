@@ -36,6 +36,8 @@ type sighting struct {
 	// number tells it from the others on this node.
 	number uint64
 	source string
+	// group is that of its latest confidential event.
+	group string
 	// between lists the nodes between the publisher's and ours.
 	between []string
 	// report is the latest from the publisher's node, or nil.
@@ -90,7 +92,7 @@ func (n *Node) sight(r *receiver, e *event.Event) *sighting {
 	if fresh {
 		s = n.newSighting(r, key, n.sourceOf(e, attrs.Of(e).Source))
 	}
-	s.heardAt, s.arrivedAt = n.now, n.now
+	s.heardAt, s.arrivedAt, s.group = n.now, n.now, cmp.Or(e.Group, s.group)
 	if len(e.Via) > 0 {
 		s.between = e.Via[1:]
 	}
@@ -117,14 +119,16 @@ func (n *Node) receiveReport(from string, report *wire.Report) {
 		return
 	}
 	key := sightingKey{from, report.Binding.Publisher, report.Binding.Subject}
-	if len(report.DroppedOn) > 0 {
-		key.node = report.DroppedOn[0]
+	if last := len(report.DroppedOn) - 1; last >= 0 {
+		if key.node = report.DroppedOn[0]; report.DroppedOn[last] != from {
+			return
+		}
 	}
 	s := r.sightings[key]
 	if s == nil {
 		s = n.newSighting(r, key, label([]byte(report.Source)))
 	}
-	s.heardAt = n.now
+	s.heardAt, s.group = n.now, cmp.Or(report.Group, s.group)
 	if len(report.DroppedOn) > 0 {
 		if whole := slices.Concat(report.DroppedOn, report.Path); len(whole) > 1 {
 			s.between = whole[1 : len(whole)-1]

@@ -70,6 +70,8 @@ func (s *site) DeliverTo(e *event.Event, id uint64) drop.Reason {
 func (s *site) HandOver(e *event.Event, id uint64, _ string) drop.Reason { return s.DeliverTo(e, id) }
 func (*site) Removed(uint64, error)                                      {}
 
+func (s *site) Wall() time.Time { return epoch.Add(s.world.now) }
+
 func (s *site) clock() time.Duration { return s.world.now + s.offset }
 
 // cable is a connection between two sites.
@@ -118,7 +120,7 @@ func (w *world) join(a, b *site, delay time.Duration) *cable {
 }
 
 func (w *world) plug(c *cable, a, b *site) {
-	c.ends = [2]*cableEnd{{site: a, conn: a.Connect(a.clock(), b.name())}, {site: b, conn: b.Connect(b.clock(), a.name())}}
+	c.ends = [2]*cableEnd{{site: a, conn: a.Connect(a.clock(), b.name(), nil)}, {site: b, conn: b.Connect(b.clock(), a.name(), nil)}}
 }
 
 // reset loses what is on the way, and connects afresh.

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,7 +70,7 @@ func (c *creditor) whyHeld() string {
 			return fmt.Sprintf("node %s takes no more for now: %s", c.node, f.Refusal())
 		}
 	}
-	return c.held
+	return cmp.Or(c.held, c.barred)
 }
 
 // state tells a creditor's node of its backlog and its losses, if there is news.

@@ -14,7 +14,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 	n.refresh()
 	s := api.Status{
 		Node: n.name(), Protocol: wire.Protocol, UptimeSeconds: (now - n.started).Round(time.Millisecond).Seconds(),
-		Groups: n.config.Groups, Links: []api.Link{}, Routes: []api.Route{}, Latency: []api.Latency{},
+		Groups: n.self.groups, Links: []api.Link{}, Routes: []api.Route{}, Latency: []api.Latency{},
 		Events: n.tally.Events, Dropped: n.tally.dropped.ByName(), Withheld: n.tally.withheld.ByName(),
 	}
 	for _, p := range n.neighbours {
@@ -24,6 +24,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 		s.Problems = append(s.Problems, n.clash.err.Error())
 	}
 	n.addStoreStatus(&s)
+	n.addCredsStatus(&s)
 	s.Subscriptions.Local = len(n.self.subscriptions)
 	for _, m := range n.sortedMembers() {
 		if m != n.self && m.route != nil {

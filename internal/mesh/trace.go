@@ -42,13 +42,13 @@ func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since ti
 	if err != nil {
 		return err
 	}
-	add(n.journal.Find(now, pattern, since), 0)
+	add(n.journal.Find(now, pattern, since, n.self.groups...), 0)
 	for _, m := range n.sortedMembers() {
 		switch {
 		case m == n.self:
 		case m.reachable:
 			a.awaited[m.name()]++
-			n.sendRouted(&wire.Routed{From: n.name(), To: m.name(), Ask: id, Kind: &wire.Routed_TraceQuery{
+			n.sendRouted(&wire.Routed{To: m.name(), Ask: id, Kind: &wire.Routed_TraceQuery{
 				TraceQuery: &wire.TraceQuery{Subject: pattern, SinceUs: wire.Micros(since)},
 			}})
 		default:
@@ -60,8 +60,8 @@ func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since ti
 }
 
 func (n *Node) answerTrace(r *wire.Routed, q *wire.TraceQuery) {
-	stories := n.journal.Find(n.now, q.Subject, wire.Duration(q.SinceUs))
-	n.sendRouted(&wire.Routed{From: n.name(), To: r.From, Ask: r.Ask, Kind: &wire.Routed_TraceAnswer{
+	stories := n.journal.Find(n.now, q.Subject, wire.Duration(q.SinceUs), n.groupsOf(r.From)...)
+	n.sendRouted(&wire.Routed{To: r.From, Ask: r.Ask, Kind: &wire.Routed_TraceAnswer{
 		TraceAnswer: &wire.TraceAnswer{Stories: stories},
 	}})
 }

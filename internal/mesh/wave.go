@@ -48,16 +48,16 @@ func (n *Node) restartWave() {
 	n.own.riding, n.own.boarding = append(n.own.riding, n.own.boarding...), nil
 	if len(n.own.riding) > 0 {
 		n.SpreadInterest(n.now)
-		n.passWave(n.self, n.self.wave.number+1, nil)
+		n.passWave(n.self, n.nextWave(), nil)
 	}
 }
 
-func (n *Node) passWave(m *member, number uint64, parent *Conn) {
-	m.wave = wave{number: number, parent: parent}
+func (n *Node) passWave(m *member, w *wire.Wave, parent *Conn) {
+	m.wave = wave{number: w.Number, parent: parent}
 	for _, p := range n.neighbours {
 		if p.state == up && p.conn != parent {
 			m.wave.awaited = append(m.wave.awaited, p)
-			n.sendWave(p.conn, m.life, number, false)
+			n.send(p.conn, waveEvent(w))
 		}
 	}
 	if len(m.wave.awaited) == 0 {
@@ -65,11 +65,13 @@ func (n *Node) passWave(m *member, number uint64, parent *Conn) {
 	}
 }
 
-func (n *Node) sendWave(c *Conn, life *wire.Life, number uint64, echo bool) {
-	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Wave{Wave: &wire.Wave{Life: life, Number: number, Echo: echo}}})
+func waveEvent(w *wire.Wave) *wire.QMEvent { return &wire.QMEvent{Kind: &wire.QMEvent_Wave{Wave: w}} }
+
+func (n *Node) echo(c *Conn, life *wire.Life, number uint64) {
+	n.send(c, waveEvent(&wire.Wave{Life: life, Number: number, Echo: true}))
 }
 
-func (n *Node) receiveWave(from *Conn, w *wire.Wave) {
+func (n *Node) receiveWave(from *Conn, w *wire.Wave) error {
 	m := n.members[w.GetLife().GetName()]
 	current := m != nil && compareLives(w.Life, m.life) == 0
 	switch {
@@ -78,10 +80,14 @@ func (n *Node) receiveWave(from *Conn, w *wire.Wave) {
 			n.excuse(m, from.peer)
 		}
 	case current && m != n.self && w.Number > m.wave.number:
-		n.passWave(m, w.Number, from)
+		if err := n.checkWave(m, w); err != nil {
+			return err
+		}
+		n.passWave(m, w, from)
 	default:
-		n.sendWave(from, w.Life, w.Number, true)
+		n.echo(from, w.Life, w.Number)
 	}
+	return nil
 }
 
 func (n *Node) excuse(m *member, p *peer) {
@@ -132,7 +138,7 @@ func (n *Node) finishWave(m *member) {
 	m.wave.measuredBy = 0
 	if m != n.self {
 		if parent := m.wave.parent; parent.state == linked {
-			n.sendWave(parent, m.life, m.wave.number, true)
+			n.echo(parent, m.life, m.wave.number)
 		}
 		m.wave.parent = nil
 		return

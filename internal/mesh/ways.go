@@ -49,14 +49,21 @@ func (n *Node) wayTo(to *member, need event.Need) *way {
 	return w
 }
 
-// bestRoute is the cheapest path that keeps a need. If none does it is the one
+// bestRoute is the cheapest path that keeps a need, inside its group if any does. If none does it is the one
 // that comes closest: the fastest of those that are wide enough, or else the widest.
 func (n *Node) bestRoute(key wayKey) *route {
-	choices := n.choicesOver(key.need.BytesPerSecond)[key.to]
+	if key.need.Group != "" {
+		for _, r := range n.choicesOver(restriction{key.need.BytesPerSecond, key.need.Group})[key.to] {
+			if r.sound() && keeps(r.measure, key.need) {
+				return r
+			}
+		}
+	}
+	choices := n.choicesOver(restriction{bytesPerSecond: key.need.BytesPerSecond})[key.to]
 	if len(choices) == 0 || choices[0].degraded() && !key.to.route.degraded() {
 		widest := key.to.route
 		for widest.Links > 0 {
-			wider := n.choicesOver(widest.Bandwidth + 1)[key.to]
+			wider := n.choicesOver(restriction{bytesPerSecond: widest.Bandwidth + 1})[key.to]
 			if len(wider) == 0 || wider[0].degraded() || wider[0].Bandwidth <= widest.Bandwidth {
 				break
 			}
@@ -83,6 +90,7 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 		case slices.Equal(best.path, w.path):
 			w.route = best
 			continue
+		case n.staysIn(best.path, key.need.Group) != n.staysIn(w.path, key.need.Group):
 		case !present.sound() || !keeps(present, key.need) || clearlyBetter(best.measure, present, key.need):
 		case (healthChanged || n.now >= w.settledAt) && (best.Cost < present.Cost || shorter(best.measure, present, 20, hopDelay/2)):
 			if !healthChanged {
@@ -98,6 +106,10 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 		w.route, switched = best, true
 	}
 	return switched
+}
+
+func (n *Node) staysIn(path []string, group string) bool {
+	return group == "" || !slices.ContainsFunc(path, func(name string) bool { return n.members[name] == nil || !n.members[name].reads(group) })
 }
 
 // clearlyBetter is true of a path that is much shorter, or cheaper and well within the need.

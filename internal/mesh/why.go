@@ -129,13 +129,22 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 	return v
 }
 
-func (n *Node) why(r *receiver) api.WhyReply {
-	reply := api.WhyReply{Name: r.Name, Node: n.name(), Subject: r.Subject, Require: r.Require}
+// why answers a node that is in these groups. A reason may quote a filter, or an event's data.
+func (n *Node) why(r *receiver, groups []string) api.WhyReply {
+	reply := api.WhyReply{Name: r.Name, Node: n.name(), Subject: r.Subject, Require: r.need.Values()}
+	if !mayRead(groups, r.need.Confidential) {
+		reply.Require = r.Require
+	}
 	all := make([]api.Verdict, 0, len(r.sightings))
 	for _, s := range r.sortedSightings() {
 		v := n.verdict(s)
 		if quiet := n.now - s.heardAt; v.Cause == "" && quiet > lonelyAfter {
 			v.Reason += ", but it has sent nothing for " + quiet.Round(time.Second).String()
+		}
+		for _, within := range [...]string{s.group, r.need.Confidential} {
+			if !mayRead(groups, within) && (v.Cause == "where" || v.Cause == "filter-fault" || v.Cause == "min-quality") {
+				v.Reason = "only the nodes of group " + within + " are told more; ask on one of them"
+			}
 		}
 		all = append(all, n.explain(s, v))
 	}
@@ -145,6 +154,7 @@ func (n *Node) why(r *receiver) api.WhyReply {
 	}
 	if r.durable != nil {
 		reply.Durable = new(n.describeDurable(r.durable))
+		reply.Durable.Require = reply.Require
 		for i := range all {
 			all[i].Backlog = reply.Durable.Backlog
 		}
@@ -172,7 +182,7 @@ func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error
 	n.now = now
 	n.refresh()
 	if r := n.own.named[name]; r != nil {
-		done(n.why(r), nil)
+		done(n.why(r, append(slices.Clip(n.self.groups), r.need.Confidential)), nil)
 		return
 	}
 	owner, known := n.ownerOf(name)
@@ -209,7 +219,7 @@ func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error
 		return
 	}
 	a.awaited[owner.name()]++
-	n.sendRouted(&wire.Routed{From: n.name(), To: owner.name(), Ask: id, Kind: &wire.Routed_WhyQuery{WhyQuery: &wire.WhyQuery{Name: name}}})
+	n.sendRouted(&wire.Routed{To: owner.name(), Ask: id, Kind: &wire.Routed_WhyQuery{WhyQuery: &wire.WhyQuery{Name: name}}})
 	n.closeIfAnswered(id)
 }
 
@@ -234,7 +244,7 @@ func (n *Node) ownerOf(name string) (owner *member, known string) {
 func (n *Node) answerWhy(r *wire.Routed, q *wire.WhyQuery) {
 	answer := new(wire.WhyAnswer)
 	if receiver := n.own.named[q.Name]; receiver != nil {
-		answer.Json, _ = json.Marshal(n.why(receiver)) // it holds only strings and numbers
+		answer.Json, _ = json.Marshal(n.why(receiver, n.groupsOf(r.From))) // it holds only strings and numbers
 	}
-	n.sendRouted(&wire.Routed{From: n.name(), To: r.From, Ask: r.Ask, Kind: &wire.Routed_WhyAnswer{WhyAnswer: answer}})
+	n.sendRouted(&wire.Routed{To: r.From, Ask: r.Ask, Kind: &wire.Routed_WhyAnswer{WhyAnswer: answer}})
 }

@@ -7,6 +7,16 @@ import (
 	"github.com/weir-mesh/weir/internal/pki/keyfile"
 )
 
+// WriteList writes what ReadList reads.
+func WriteList(dir string, list *List) error {
+	locked, err := keyfile.Lock(dir)
+	if err != nil {
+		return err
+	}
+	defer locked.Close()
+	return locked.Write(ListFile, keyfile.AppendBlock(nil, keyfile.BlockList, list.der), keyfile.Public)
+}
+
 // ReadList reads DIR/revoked.crl, to hand it to a node. It needs no other file,
 // and leaves the signature for the node to check.
 func ReadList(dir string) (*List, error) {

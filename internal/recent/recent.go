@@ -34,8 +34,11 @@ func KeyOf(subject string, source, id []byte) Key {
 // Entry is a key and the count that goes with it. Its zero value is none.
 type Entry [EntryBytes]byte
 
-// With makes an entry.
+// With makes an entry, which for no key is none.
 func (k Key) With(count int) (e Entry) {
+	if k == (Key{}) {
+		return e
+	}
 	copy(e[:], k[:])
 	binary.LittleEndian.PutUint16(e[KeyBytes:], uint16(min(count, math.MaxUint16)))
 	return e
@@ -96,7 +99,7 @@ func (r *IDs) Add(e Entry) {
 	if r.added++; 2*r.Len() > len(r.table) {
 		r.grow()
 	}
-	if e != (Entry{}) {
+	if e.key() != (Key{}) {
 		*r.at(place) = e
 		r.table[r.slotOf(e.key())] = place + 1
 	}

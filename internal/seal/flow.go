@@ -50,13 +50,13 @@ func (g *gcm) nonce(counter uint64) []byte {
 	return g.buf[:]
 }
 
-func (s *Sender) newFlow(k kind, group string, receivers []Receiver) (*Flow, error) {
+func (s *Sender) newFlow(group string, receivers []Receiver) (*Flow, error) {
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // never fails
 	f := &Flow{grants: make(map[string][]byte, len(receivers))}
 	var err error
 	for _, to := range receivers {
-		if f.grants[to.Name], err = s.newGrant(k, to, group, key); err != nil {
+		if f.grants[to.Name], err = s.newGrant(to, group, key); err != nil {
 			return nil, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// A grant is its kind; the sender, the receiver and the group, each after a
+// A grant is its layout; the sender, the receiver and the group, each after a
 // byte of length; the wrapped key; and the sender's proof of all that. The part
 // before the wrapped key is HPKE's info too, so that no other node can sign a
 // wrapped key as its own.
@@ -19,15 +19,8 @@ const (
 	keyBytes     = 32
 	tagBytes     = 16
 	wrappedBytes = len(PublicKey{}) + keyBytes + tagBytes
+	layout       = 1
 	infoPrefix   = "weir seal "
-)
-
-// kind keeps a single message from passing for part of a flow. Another layout would get another.
-type kind byte
-
-const (
-	ofFlow   kind = 1
-	ofSingle kind = 2
 )
 
 // grant points into the bytes that it was read from.
@@ -37,8 +30,8 @@ type grant struct {
 	signed, proof           []byte
 }
 
-func (s *Sender) newGrant(k kind, to Receiver, group string, key []byte) ([]byte, error) {
-	out := []byte{byte(k)}
+func (s *Sender) newGrant(to Receiver, group string, key []byte) ([]byte, error) {
+	out := []byte{layout}
 	for _, name := range [...]string{s.name, to.Name, group} {
 		if name == "" || len(name) > math.MaxUint8 {
 			return nil, fmt.Errorf("cannot seal with the name %.40q; give nodes and groups names of 1 to %d bytes", name, math.MaxUint8)
@@ -61,8 +54,8 @@ func (s *Sender) newGrant(k kind, to Receiver, group string, key []byte) ([]byte
 	return append(out, proof...), nil
 }
 
-func parseGrant(k kind, b []byte) (g grant, ok bool) {
-	if len(b) == 0 || len(b) > MaxGrantBytes || kind(b[0]) != k {
+func parseGrant(b []byte) (g grant, ok bool) {
+	if len(b) == 0 || len(b) > MaxGrantBytes || b[0] != layout {
 		return grant{}, false
 	}
 	at := 1

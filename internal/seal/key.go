@@ -12,7 +12,6 @@ package seal
 import (
 	"crypto/ecdh"
 	"crypto/hpke"
-	"fmt"
 )
 
 // PublicKey is the X25519 key that events for a node are sealed to. Take it
@@ -20,27 +19,29 @@ import (
 type PublicKey [32]byte
 
 // KeyPair is a node's key for opening.
-type KeyPair struct{ private hpke.PrivateKey }
+type KeyPair struct {
+	private  hpke.PrivateKey
+	exchange *ecdh.PrivateKey
+}
 
 func kem() hpke.KEM { return hpke.DHKEM(ecdh.X25519()) }
 
 // NewKeyPair makes a random key.
-func NewKeyPair() (KeyPair, error) {
-	private, err := kem().GenerateKey()
-	return KeyPair{private}, err
-}
-
-// ParseKeyPair reads what Secret returned.
-func ParseKeyPair(secret []byte) (KeyPair, error) {
-	private, err := kem().NewPrivateKey(secret)
+func NewKeyPair() KeyPair {
+	exchange, err := ecdh.X25519().GenerateKey(nil)
 	if err != nil {
-		return KeyPair{}, fmt.Errorf("the sealing key is damaged: %w; make a new one", err)
+		panic(err) // the system's random source never fails
 	}
-	return KeyPair{private}, nil
+	return keyPairOf(exchange)
 }
 
-// Secret is the private key, for a node that keeps it across restarts.
-func (k KeyPair) Secret() ([]byte, error) { return k.private.Bytes() }
+func keyPairOf(exchange *ecdh.PrivateKey) KeyPair {
+	private, err := hpke.NewDHKEMPrivateKey(exchange)
+	if err != nil {
+		panic(err) // it takes any X25519 key
+	}
+	return KeyPair{private, exchange}
+}
 
 // Public is the key to give to senders.
 func (k KeyPair) Public() PublicKey { return PublicKey(k.private.PublicKey().Bytes()) }

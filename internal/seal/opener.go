@@ -59,7 +59,7 @@ func (o *Opener) Open(dst, grant, aad, sealed []byte) (Opened, error) {
 	g, ok := o.grants.get(grant)
 	if !ok {
 		var err error
-		if g, err = o.openGrant(ofFlow, grant); err != nil {
+		if g, err = o.openGrant(grant); err != nil {
 			return Opened{}, err
 		}
 		o.grants.put(grant, g)
@@ -67,24 +67,8 @@ func (o *Opener) Open(dst, grant, aad, sealed []byte) (Opened, error) {
 	return g.open(dst, aad, sealed)
 }
 
-// OpenSingle opens what Sender.SealTo made.
-func (o *Opener) OpenSingle(aad, message []byte) (Opened, error) {
-	if len(message) < 2 {
-		return Opened{}, ErrMalformed
-	}
-	end := 2 + int(binary.BigEndian.Uint16(message))
-	if end > len(message) {
-		return Opened{}, ErrMalformed
-	}
-	g, err := o.openGrant(ofSingle, message[2:end])
-	if err != nil {
-		return Opened{}, err
-	}
-	return g.open(nil, aad, message[end:])
-}
-
-func (o *Opener) openGrant(k kind, b []byte) (*openedGrant, error) {
-	g, ok := parseGrant(k, b)
+func (o *Opener) openGrant(b []byte) (*openedGrant, error) {
+	g, ok := parseGrant(b)
 	if !ok {
 		return nil, ErrMalformed
 	}

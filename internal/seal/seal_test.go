@@ -2,6 +2,7 @@ package seal
 
 import (
 	"bytes"
+	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
@@ -51,8 +52,9 @@ type node struct {
 // newNode derives its key from its name, so that every fuzzing process has the same.
 func newNode(t rapid.TB, name string) *node {
 	t.Helper()
-	keys, err := ParseKeyPair(signingKey("seal " + name).Seed())
+	exchange, err := ecdh.X25519().NewPrivateKey(signingKey("seal " + name).Seed())
 	check(t, err)
+	keys := keyPairOf(exchange)
 	n := &node{Receiver: Receiver{name, keys.Public()}}
 	n.Opener = NewOpener(name, keys, func(sender, _ string, message, proof []byte) error {
 		if n.verified++; !ed25519.Verify(signingKey(sender).Public().(ed25519.PublicKey), message, proof) {
@@ -186,25 +188,6 @@ func TestCachesAreBoundedAndKeepWhatIsUsed(t *testing.T) {
 	}
 }
 
-func TestSingleMessageOpensWithAStoredKey(t *testing.T) {
-	keys, err := NewKeyPair()
-	check(t, err)
-	message, err := NewSender("a", signAs("a"), 4).SealTo(Receiver{"b", keys.Public()}, "plant", aad, secret)
-	check(t, err)
-	stored, err := keys.Secret()
-	check(t, err)
-	b := newNode(t, "b")
-	b.keys, err = ParseKeyPair(stored)
-	check(t, err)
-	if got, err := b.OpenSingle(aad, message); err != nil || !bytes.Equal(got.Plaintext, secret) || got.Sender != "a" {
-		t.Errorf("got %+v, %v", got, err)
-	}
-	end := len(message) - len(secret) - 1 - tagBytes
-	if _, err := b.Open(nil, message[2:end], aad, message[end:]); !errors.Is(err, ErrMalformed) {
-		t.Errorf("as part of a flow: got %v", err)
-	}
-}
-
 // roundTrip seals and opens 1 KiB as a node would, finding the flow each time.
 func roundTrip(t testing.TB) func() {
 	a, b := NewSender("a", signAs("a"), 4), newNode(t, "b")
@@ -242,10 +225,8 @@ func BenchmarkSealAndOpen1KiB(b *testing.B) {
 func FuzzOnlyWhatWasSealedOpens(f *testing.F) {
 	a, b := NewSender("a", signAs("a"), 4), newNode(f, "b")
 	flow, sealed := sealFor(f, a, "plant", b.Receiver)
-	single, err := a.SealTo(b.Receiver, "plant", aad, secret)
-	check(f, err)
 	f.Add(flow.Grant("b"), sealed)
-	f.Add([]byte{1, 255}, single)
+	f.Add([]byte{1, 255}, sealed)
 	f.Fuzz(func(t *testing.T, grant, sealed []byte) {
 		judge := func(got Opened, err error) {
 			known := slices.ContainsFunc([]error{ErrMalformed, ErrReceiver, ErrSender, ErrAltered}, func(e error) bool { return errors.Is(err, e) })
@@ -254,6 +235,5 @@ func FuzzOnlyWhatWasSealedOpens(f *testing.F) {
 			}
 		}
 		judge(b.Open(nil, grant, aad, sealed))
-		judge(b.OpenSingle(aad, sealed))
 	})
 }

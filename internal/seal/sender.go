@@ -52,26 +52,12 @@ func (s *Sender) Flow(group string, receivers []Receiver) (*Flow, error) {
 	if f, ok := s.flows.get(s.key); ok && !f.spent() {
 		return f, nil
 	}
-	f, err := s.newFlow(ofFlow, group, s.sorted)
+	f, err := s.newFlow(group, s.sorted)
 	if err != nil {
 		return nil, err
 	}
 	s.flows.put(s.key, f)
 	return f, nil
-}
-
-// Reset ends all flows. Call it when the node's signing key changes.
-func (s *Sender) Reset() { s.flows.reset() }
-
-// SealTo seals a single message for Opener.OpenSingle. It carries its own grant,
-// after two bytes of length, and costs a key exchange and a signature.
-func (s *Sender) SealTo(to Receiver, group string, aad, plaintext []byte) ([]byte, error) {
-	f, err := s.newFlow(ofSingle, group, []Receiver{to})
-	if err != nil {
-		return nil, err
-	}
-	grant := f.Grant(to.Name)
-	return f.Seal(append(binary.BigEndian.AppendUint16(nil, uint16(len(grant))), grant...), aad, plaintext)
 }
 
 func appendName(dst []byte, name string) []byte {

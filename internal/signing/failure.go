@@ -3,7 +3,7 @@ package signing
 // Cause is a fixed word for why an event is rejected.
 type Cause string
 
-// The causes of a Failure. The last two come from a Memory.
+// The causes of a Failure. The last comes from a Memory.
 const (
 	Unsigned Cause = "unsigned"
 	Signer   Cause = "signer"  // another key signed it
@@ -12,7 +12,6 @@ const (
 	Expired  Cause = "signature-expired"
 	Future   Cause = "signature-future"
 	Replayed Cause = "replayed"
-	Full     Cause = "replay-memory-full"
 )
 
 // Failure is the error for an event that is rejected. Reason is safe to print.

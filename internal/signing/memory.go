@@ -1,115 +1,80 @@
 package signing
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/weir-mesh/weir/internal/minheap"
 )
 
-// Memory remembers signatures until they expire, so that none is accepted
-// twice. It is not safe for concurrent use.
+// Memory remembers the signatures that a node's subscriptions have accepted, so
+// that none is accepted twice. What it has to forget, it makes up for by refusing
+// all that the same key signed no later. It is not safe for concurrent use.
 type Memory struct {
-	capacity int
-	keys     map[ReplayKey]*remembered
-	byExpiry minheap.Heap[*remembered]
-	// forgotten is the latest expiry of a key that was dropped. If the clock
-	// goes back, what expires by then is in date again, and may be a replay.
-	forgotten time.Time
-}
-
-// Entry is one remembered signature.
-type Entry struct {
-	Key     ReplayKey
-	Expires time.Time
-}
-
-// Snapshot is all that a Memory needs to outlast a restart.
-type Snapshot struct {
-	Entries   []Entry // soonest to expire first
-	Forgotten time.Time
+	capacity        int
+	latest, earlier map[ReplayKey]*remembered
+	// Of what was signed up to floor, or up to its signer's floor, nothing is known.
+	floor  time.Time
+	floors map[PublicKey]time.Time
 }
 
 type remembered struct {
-	minheap.Place
-	Entry
+	signer   PublicKey
+	signedAt time.Time
+	seenAt   time.Duration
+	by       []uint64
 }
 
-func (r *remembered) Before(other *remembered) bool { return r.Expires.Before(other.Expires) }
-
-// NewMemory holds up to capacity signatures, in about 100 bytes each.
-func NewMemory(capacity int) *Memory {
-	return &Memory{capacity: capacity, keys: make(map[ReplayKey]*remembered)}
+// Subscriber is a subscription that began at a time on the node's monotonic clock.
+type Subscriber struct {
+	ID    uint64
+	Began time.Duration
 }
 
-// Len counts the remembered signatures.
-func (m *Memory) Len() int { return len(m.keys) }
+// NewMemory knows nothing from before since. It holds between capacity and twice as many signatures.
+func NewMemory(capacity int, since time.Time) *Memory {
+	return &Memory{capacity: capacity, latest: map[ReplayKey]*remembered{}, floor: since, floors: map[PublicKey]time.Time{}}
+}
 
-// Admit remembers a signature, or returns a *Failure if it came before or cannot be remembered.
-func (m *Memory) Admit(key ReplayKey, expires, now time.Time) error {
-	m.Expire(now)
-	switch {
-	case m.keys[key] != nil:
-		return &Failure{Replayed, "it is a replay: the same signed event came before; sign it anew to send it again"}
-	case !now.Before(expires):
-		return &Failure{Expired, fmt.Sprintf("its signature expired at %s; give it a longer validity", stamp(expires))}
-	case !expires.After(m.forgotten):
-		return &Failure{Expired, fmt.Sprintf("its signature ends at %s, and the clock here has been past that before; check the clock", stamp(expires))}
-	case len(m.keys) >= m.capacity:
-		return &Failure{Full, fmt.Sprintf("%d signatures are remembered against replays, and there is no room for more; give signed events a shorter validity", len(m.keys))}
+// ErrReplayed is the failure of an event that has come before.
+var ErrReplayed = &Failure{Replayed, "it is a replay: the same signed event came before; sign it anew to send it again"}
+
+// Admit returns a *Failure if the subscriber has had the event, or if the node
+// had it before the subscriber began: to start a consumer again is no way in for a replay.
+func (m *Memory) Admit(v Verified, to Subscriber, now time.Duration) error {
+	r := m.latest[v.Key]
+	if r == nil {
+		r = m.earlier[v.Key]
 	}
-	m.add(Entry{key, expires})
+	switch {
+	case r != nil && (r.seenAt < to.Began || slices.Contains(r.by, to.ID)):
+		return ErrReplayed
+	case r != nil:
+		r.by = append(r.by, to.ID)
+		return nil
+	case !v.SignedAt.After(m.floor) || !v.SignedAt.After(m.floors[v.Signer]):
+		return &Failure{Replayed, fmt.Sprintf("it may be a replay: it was signed at %s, which is before this node's memory begins; sign it anew, and check the publisher's clock",
+			stamp(v.SignedAt))}
+	}
+	if len(m.latest) >= m.capacity {
+		m.forgetEarlier()
+	}
+	m.latest[v.Key] = &remembered{v.Signer, v.SignedAt, now, []uint64{to.ID}}
 	return nil
 }
 
-// Expire drops what has expired. Admit does that too.
-func (m *Memory) Expire(now time.Time) {
-	for m.byExpiry.Len() > 0 && !now.Before(m.byExpiry.First().Expires) {
-		m.dropFirst()
-	}
-}
-
-// Snapshot lists the memory.
-func (m *Memory) Snapshot() Snapshot {
-	s := Snapshot{Entries: make([]Entry, 0, len(m.keys)), Forgotten: m.forgotten}
-	for _, r := range m.keys {
-		s.Entries = append(s.Entries, r.Entry)
-	}
-	slices.SortFunc(s.Entries, func(a, b Entry) int { return cmp.Or(a.Expires.Compare(b.Expires), bytes.Compare(a.Key[:], b.Key[:])) })
-	return s
-}
-
-// Restore adds a snapshot. If that is more than fits, the entries that expire
-// soonest go, and whatever expires as soon as they do is refused.
-func (m *Memory) Restore(s Snapshot) {
-	m.forget(s.Forgotten)
-	for _, e := range s.Entries {
-		if m.keys[e.Key] == nil {
-			m.add(e)
-		}
-		if len(m.keys) > m.capacity {
-			m.dropFirst()
+func (m *Memory) forgetEarlier() {
+	for _, r := range m.earlier {
+		if r.signedAt.After(m.floors[r.signer]) {
+			m.floors[r.signer] = r.signedAt
 		}
 	}
-}
-
-func (m *Memory) add(e Entry) {
-	r := &remembered{Entry: e}
-	m.keys[e.Key] = r
-	m.byExpiry.Put(r)
-}
-
-func (m *Memory) dropFirst() {
-	r := m.byExpiry.Pop()
-	delete(m.keys, r.Key)
-	m.forget(r.Expires)
-}
-
-func (m *Memory) forget(until time.Time) {
-	if until.After(m.forgotten) {
-		m.forgotten = until
+	if len(m.floors) > m.capacity {
+		for _, floor := range m.floors {
+			if floor.After(m.floor) {
+				m.floor = floor
+			}
+		}
+		clear(m.floors)
 	}
+	m.earlier, m.latest = m.latest, map[ReplayKey]*remembered{}
 }

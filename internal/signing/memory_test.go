@@ -7,59 +7,51 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestFullMemoryRefusesUntilSomethingExpires(t *testing.T) {
-	m := NewMemory(1)
-	soon, later := start.Add(time.Second), start.Add(time.Hour)
+func verified(number, signer byte, after time.Duration) Verified {
+	return Verified{Key: ReplayKey{number, signer}, Signer: PublicKey{signer}, SignedAt: start.Add(after)}
+}
+
+func TestEachSubscriberThatWasThereGetsASignatureOnce(t *testing.T) {
+	m, v := NewMemory(8, start), verified(1, 1, time.Second)
 	for i, c := range []struct {
-		key          ReplayKey
-		expires, now time.Time
-		want         Cause
+		signed Verified
+		to     Subscriber
+		want   Cause
 	}{
-		{ReplayKey{1}, soon, start, ""}, {ReplayKey{2}, later, start, Full}, {ReplayKey{1}, soon, start, Replayed},
-		{ReplayKey{2}, later, soon, ""}, {ReplayKey{1}, soon, start, Expired},
+		{v, Subscriber{ID: 1}, ""}, {v, Subscriber{ID: 2}, ""}, {v, Subscriber{ID: 1}, Replayed},
+		{v, Subscriber{ID: 3, Began: 1}, Replayed}, {verified(2, 1, 0), Subscriber{ID: 1}, Replayed},
 	} {
-		if err := m.Admit(c.key, c.expires, c.now); causeOf(err) != c.want {
+		if err := m.Admit(c.signed, c.to, time.Duration(i)); causeOf(err) != c.want {
 			t.Errorf("step %d: got %v, want %q", i, err, c.want)
 		}
 	}
 }
 
-func TestNothingIsAdmittedTwiceWhateverTheClockDoes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		capacity, now := 8, start
-		m, admitted := NewMemory(capacity), map[byte]bool{}
-		t.Repeat(map[string]func(*rapid.T){
-			"admit": func(t *rapid.T) {
-				n := rapid.ByteRange(0, 20).Draw(t, "key")
-				if m.Admit(ReplayKey{n}, start.Add(time.Duration(n)*time.Second), now) == nil {
-					if admitted[n] {
-						t.Fatalf("%d came twice", n)
-					}
-					admitted[n] = true
-				}
-			},
-			"clock": func(t *rapid.T) { now = now.Add(time.Duration(rapid.IntRange(-5, 5).Draw(t, "seconds")) * time.Second) },
-			"restart": func(t *rapid.T) {
-				saved := m.Snapshot()
-				capacity = rapid.IntRange(1, 8).Draw(t, "capacity")
-				m = NewMemory(capacity)
-				m.Restore(saved)
-			},
-			"": func(t *rapid.T) {
-				if m.Len() > capacity {
-					t.Fatalf("it holds %d of %d", m.Len(), capacity)
-				}
-			},
-		})
-	})
+func TestAFloodOfOneSignerDoesNotShutOutAnother(t *testing.T) {
+	m := NewMemory(4, start)
+	for i := range byte(100) {
+		if err := m.Admit(verified(i, 1, time.Hour+time.Duration(i)), Subscriber{}, 0); err != nil {
+			t.Fatalf("signature %d: %v", i, err)
+		}
+	}
+	if err := m.Admit(verified(0, 2, time.Second), Subscriber{}, 0); err != nil {
+		t.Error(err)
+	}
 }
 
-func TestSigningAgainIsNoReplay(t *testing.T) {
-	msg := signed(t, nil)
-	first, err := verify(msg, start)
-	check(t, err)
-	check(t, operator.Sign(msg, start.Add(time.Microsecond), time.Hour))
-	if second, err := verify(msg, start); err != nil || second.Key == first.Key {
-		t.Errorf("got %+v, %v after %+v", second, err, first)
-	}
+func TestNothingIsAdmittedTwiceHoweverLittleIsRemembered(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, admitted := NewMemory(2, start), map[ReplayKey]bool{}
+		for range 60 {
+			number := rapid.ByteRange(1, 30).Draw(t, "number")
+			v := verified(number, rapid.ByteRange(1, 4).Draw(t, "signer"), time.Duration(number))
+			if m.Admit(v, Subscriber{}, 0) != nil {
+				continue
+			}
+			if admitted[v.Key] {
+				t.Fatalf("%v is admitted twice", v.Key)
+			}
+			admitted[v.Key] = true
+		}
+	})
 }

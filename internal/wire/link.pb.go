@@ -434,9 +434,11 @@ type Profile struct {
 	Excess   bool   `protobuf:"varint,10,opt,name=excess,proto3" json:"excess,omitempty"` // its publisher is over its bandwidth
 	// Its origin keeps it until a Receipt comes, and each of its routes has a
 	// flow. As a marker it asks for that Receipt.
-	Kept          bool `protobuf:"varint,11,opt,name=kept,proto3" json:"kept,omitempty"`
-	Backlog       bool `protobuf:"varint,12,opt,name=backlog,proto3" json:"backlog,omitempty"`     // it has waited out an outage
-	Evictable     bool `protobuf:"varint,13,opt,name=evictable,proto3" json:"evictable,omitempty"` // a full store may drop it
+	Kept      bool `protobuf:"varint,11,opt,name=kept,proto3" json:"kept,omitempty"`
+	Backlog   bool `protobuf:"varint,12,opt,name=backlog,proto3" json:"backlog,omitempty"`     // it has waited out an outage
+	Evictable bool `protobuf:"varint,13,opt,name=evictable,proto3" json:"evictable,omitempty"` // a full store may drop it
+	// It is confidential. On a link it then has no reply subject and no header, and its body is sealed.
+	Group         string `protobuf:"bytes,14,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -562,6 +564,13 @@ func (x *Profile) GetEvictable() bool {
 	return false
 }
 
+func (x *Profile) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // A Route leads to one destination. An event's routes form a tree.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -574,8 +583,10 @@ type Route struct {
 	Lane uint32 `protobuf:"varint,6,opt,name=lane,proto3" json:"lane,omitempty"`
 	// The flow in which a kept event is numbered. With in_order it is not passed
 	// on before those ahead of it.
-	Flow          uint64 `protobuf:"fixed64,7,opt,name=flow,proto3" json:"flow,omitempty"`
-	InOrder       bool   `protobuf:"varint,8,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
+	Flow    uint64 `protobuf:"fixed64,7,opt,name=flow,proto3" json:"flow,omitempty"`
+	InOrder bool   `protobuf:"varint,8,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
+	// What the destination needs to open a sealed event.
+	Grant         []byte `protobuf:"bytes,9,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -664,6 +675,13 @@ func (x *Route) GetInOrder() bool {
 		return x.InOrder
 	}
 	return false
+}
+
+func (x *Route) GetGrant() []byte {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
 }
 
 type Trace struct {
@@ -764,7 +782,7 @@ const file_link_proto_rawDesc = "" +
 	"\aaged_us\x18\x13 \x01(\x12R\x06agedUs\x12\x14\n" +
 	"\x05skips\x18\x14 \x03(\x04R\x05skipsB\f\n" +
 	"\n" +
-	"_publisher\"\xe6\x02\n" +
+	"_publisher\"\xfc\x02\n" +
 	"\aProfile\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x12\x10\n" +
 	"\x03via\x18\x02 \x03(\tR\x03via\x12\x1a\n" +
@@ -780,7 +798,8 @@ const file_link_proto_rawDesc = "" +
 	" \x01(\bR\x06excess\x12\x12\n" +
 	"\x04kept\x18\v \x01(\bR\x04kept\x12\x18\n" +
 	"\abacklog\x18\f \x01(\bR\abacklog\x12\x1c\n" +
-	"\tevictable\x18\r \x01(\bR\tevictable\"\xcc\x01\n" +
+	"\tevictable\x18\r \x01(\bR\tevictable\x12\x14\n" +
+	"\x05group\x18\x0e \x01(\tR\x05group\"\xe2\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path\x12\x14\n" +
 	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x16\n" +
@@ -789,7 +808,8 @@ const file_link_proto_rawDesc = "" +
 	"\aordered\x18\x05 \x03(\x04R\aordered\x12\x12\n" +
 	"\x04lane\x18\x06 \x01(\rR\x04lane\x12\x12\n" +
 	"\x04flow\x18\a \x01(\x06R\x04flow\x12\x19\n" +
-	"\bin_order\x18\b \x01(\bR\ainOrder\";\n" +
+	"\bin_order\x18\b \x01(\bR\ainOrder\x12\x14\n" +
+	"\x05grant\x18\t \x01(\fR\x05grant\";\n" +
 	"\x05Trace\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
 	"\aspan_id\x18\x02 \x01(\fR\x06spanIdB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"

@@ -85,6 +85,8 @@ type QMEvent struct {
 	//	*QMEvent_Interest
 	//	*QMEvent_Wave
 	//	*QMEvent_Routed
+	//	*QMEvent_Revocations
+	//	*QMEvent_Renewal
 	Kind          isQMEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -199,6 +201,24 @@ func (x *QMEvent) GetRouted() *Routed {
 	return nil
 }
 
+func (x *QMEvent) GetRevocations() *Revocations {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Revocations); ok {
+			return x.Revocations
+		}
+	}
+	return nil
+}
+
+func (x *QMEvent) GetRenewal() *Renewal {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Renewal); ok {
+			return x.Renewal
+		}
+	}
+	return nil
+}
+
 type isQMEvent_Kind interface {
 	isQMEvent_Kind()
 }
@@ -235,6 +255,14 @@ type QMEvent_Routed struct {
 	Routed *Routed `protobuf:"bytes,8,opt,name=routed,proto3,oneof"`
 }
 
+type QMEvent_Revocations struct {
+	Revocations *Revocations `protobuf:"bytes,9,opt,name=revocations,proto3,oneof"`
+}
+
+type QMEvent_Renewal struct {
+	Renewal *Renewal `protobuf:"bytes,10,opt,name=renewal,proto3,oneof"`
+}
+
 func (*QMEvent_Hello) isQMEvent_Kind() {}
 
 func (*QMEvent_Accept) isQMEvent_Kind() {}
@@ -250,6 +278,10 @@ func (*QMEvent_Interest) isQMEvent_Kind() {}
 func (*QMEvent_Wave) isQMEvent_Kind() {}
 
 func (*QMEvent_Routed) isQMEvent_Kind() {}
+
+func (*QMEvent_Revocations) isQMEvent_Kind() {}
+
+func (*QMEvent_Renewal) isQMEvent_Kind() {}
 
 // Hello is the first QMEvent from each end.
 type Hello struct {
@@ -486,6 +518,7 @@ func (x *Life) GetInstance() uint64 {
 type Digest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       []*Digest_Entry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	Revocations   uint64                 `protobuf:"varint,2,opt,name=revocations,proto3" json:"revocations,omitempty"` // the number of its list
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -527,6 +560,111 @@ func (x *Digest) GetEntries() []*Digest_Entry {
 	return nil
 }
 
+func (x *Digest) GetRevocations() uint64 {
+	if x != nil {
+		return x.Revocations
+	}
+	return 0
+}
+
+// Revocations floods the mesh when it is newer than what a node had.
+type Revocations struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	List          []byte                 `protobuf:"bytes,1,opt,name=list,proto3" json:"list,omitempty"` // X.509, signed by the authority
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revocations) Reset() {
+	*x = Revocations{}
+	mi := &file_qm_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revocations) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revocations) ProtoMessage() {}
+
+func (x *Revocations) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revocations.ProtoReflect.Descriptor instead.
+func (*Revocations) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Revocations) GetList() []byte {
+	if x != nil {
+		return x.List
+	}
+	return nil
+}
+
+// A Renewal gives a link the sender's new certificate.
+type Renewal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Certificate   []byte                 `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Signature     []byte                 `protobuf:"bytes,2,opt,name=signature,proto3" json:"signature,omitempty"` // of keying material exported from the link's TLS
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Renewal) Reset() {
+	*x = Renewal{}
+	mi := &file_qm_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Renewal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Renewal) ProtoMessage() {}
+
+func (x *Renewal) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
+func (*Renewal) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Renewal) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Renewal) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 // A Record is a node's part of the map. A link counts if both ends list it.
 type Record struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -540,19 +678,25 @@ type Record struct {
 	UptimeMs  uint64 `protobuf:"varint,6,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
 	// Of its Interest when it wrote this, so that a node that lacks it can tell.
 	InterestVersion uint64 `protobuf:"varint,7,opt,name=interest_version,json=interestVersion,proto3" json:"interest_version,omitempty"`
-	// It can pass on and receive kept events.
+	// It can pass on and receive kept events and sealed ones.
 	Keeps bool `protobuf:"varint,8,opt,name=keeps,proto3" json:"keeps,omitempty"`
 	// Changes when its store forgets subscriptions that nobody removed. 0 if it has none.
 	Store uint64 `protobuf:"fixed64,9,opt,name=store,proto3" json:"store,omitempty"`
 	// It is shutting down, which ends its subscriptions that are not durable.
-	Leaving       bool `protobuf:"varint,10,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving bool `protobuf:"varint,10,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// The keys of this run of the node: X25519 to seal for it, and Ed25519 for what it signs.
+	SealKey []byte `protobuf:"bytes,11,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
+	SignKey []byte `protobuf:"bytes,12,opt,name=sign_key,json=signKey,proto3" json:"sign_key,omitempty"`
+	// With credentials: they give its groups, and their key signs the record without the signature.
+	Certificate   []byte `protobuf:"bytes,13,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Signature     []byte `protobuf:"bytes,14,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_qm_proto_msgTypes[6]
+	mi := &file_qm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +708,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[6]
+	mi := &file_qm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +721,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{6}
+	return file_qm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Record) GetLife() *Life {
@@ -650,22 +794,52 @@ func (x *Record) GetLeaving() bool {
 	return false
 }
 
+func (x *Record) GetSealKey() []byte {
+	if x != nil {
+		return x.SealKey
+	}
+	return nil
+}
+
+func (x *Record) GetSignKey() []byte {
+	if x != nil {
+		return x.SignKey
+	}
+	return nil
+}
+
+func (x *Record) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Record) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 // Interest changes a node's subscriptions from version base to version. With
 // base 0 it replaces them all.
 type Interest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Life          *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
-	Base          uint64                 `protobuf:"varint,2,opt,name=base,proto3" json:"base,omitempty"`
-	Version       uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Set           []*Subscription        `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
-	Removed       []uint64               `protobuf:"varint,5,rep,packed,name=removed,proto3" json:"removed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Life    *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
+	Base    uint64                 `protobuf:"varint,2,opt,name=base,proto3" json:"base,omitempty"`
+	Version uint64                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Set     []*Subscription        `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
+	Removed []uint64               `protobuf:"varint,5,rep,packed,name=removed,proto3" json:"removed,omitempty"`
+	// With credentials: by sign_key, over all the subscriptions that this version has.
+	Signature     []byte `protobuf:"bytes,6,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_qm_proto_msgTypes[7]
+	mi := &file_qm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +851,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[7]
+	mi := &file_qm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +864,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{7}
+	return file_qm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Interest) GetLife() *Life {
@@ -728,6 +902,13 @@ func (x *Interest) GetRemoved() []uint64 {
 	return nil
 }
 
+func (x *Interest) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 type Subscription struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -741,15 +922,17 @@ type Subscription struct {
 	// A publisher is rejected for want of bandwidth, so links should be measured again.
 	Starved bool `protobuf:"varint,8,opt,name=starved,proto3" json:"starved,omitempty"`
 	// Set if it is durable: how long it may go unused. Its id then stays the same across restarts.
-	ExpiryMs      uint64 `protobuf:"varint,9,opt,name=expiry_ms,json=expiryMs,proto3" json:"expiry_ms,omitempty"`
-	Away          bool   `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"` // it is durable, and has no client
+	ExpiryMs uint64 `protobuf:"varint,9,opt,name=expiry_ms,json=expiryMs,proto3" json:"expiry_ms,omitempty"`
+	Away     bool   `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"` // it is durable, and has no client
+	// It has a filter that only the nodes of its confidential group may ask for.
+	HiddenFilter  bool `protobuf:"varint,11,opt,name=hidden_filter,json=hiddenFilter,proto3" json:"hidden_filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_qm_proto_msgTypes[8]
+	mi := &file_qm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +944,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[8]
+	mi := &file_qm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +957,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{8}
+	return file_qm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Subscription) GetId() uint64 {
@@ -847,6 +1030,13 @@ func (x *Subscription) GetAway() bool {
 	return false
 }
 
+func (x *Subscription) GetHiddenFilter() bool {
+	if x != nil {
+		return x.HiddenFilter
+	}
+	return false
+}
+
 // A Wave floods the mesh behind its origin's Interest. Each node echoes it
 // once every neighbour that it told has echoed.
 type Wave struct {
@@ -854,13 +1044,14 @@ type Wave struct {
 	Life          *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
 	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	Echo          bool                   `protobuf:"varint,3,opt,name=echo,proto3" json:"echo,omitempty"`
+	Signature     []byte                 `protobuf:"bytes,4,opt,name=signature,proto3" json:"signature,omitempty"` // with credentials: by sign_key; an echo has none
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Wave) Reset() {
 	*x = Wave{}
-	mi := &file_qm_proto_msgTypes[9]
+	mi := &file_qm_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +1063,7 @@ func (x *Wave) String() string {
 func (*Wave) ProtoMessage() {}
 
 func (x *Wave) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[9]
+	mi := &file_qm_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +1076,7 @@ func (x *Wave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wave.ProtoReflect.Descriptor instead.
 func (*Wave) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{9}
+	return file_qm_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Wave) GetLife() *Life {
@@ -909,6 +1100,13 @@ func (x *Wave) GetEcho() bool {
 	return false
 }
 
+func (x *Wave) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 // A Routed QMEvent goes to one node, by each relay's own best path.
 type Routed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -929,6 +1127,9 @@ type Routed struct {
 	//	*Routed_Statement
 	//	*Routed_RemoveQuery
 	//	*Routed_RemoveAnswer
+	//	*Routed_FilterQuery
+	//	*Routed_FilterAnswer
+	//	*Routed_Boxed
 	Kind          isRouted_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -936,7 +1137,7 @@ type Routed struct {
 
 func (x *Routed) Reset() {
 	*x = Routed{}
-	mi := &file_qm_proto_msgTypes[10]
+	mi := &file_qm_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1149,7 @@ func (x *Routed) String() string {
 func (*Routed) ProtoMessage() {}
 
 func (x *Routed) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[10]
+	mi := &file_qm_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1162,7 @@ func (x *Routed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routed.ProtoReflect.Descriptor instead.
 func (*Routed) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{10}
+	return file_qm_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Routed) GetFrom() string {
@@ -1098,6 +1299,33 @@ func (x *Routed) GetRemoveAnswer() *RemoveAnswer {
 	return nil
 }
 
+func (x *Routed) GetFilterQuery() *FilterQuery {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_FilterQuery); ok {
+			return x.FilterQuery
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetFilterAnswer() *FilterAnswer {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_FilterAnswer); ok {
+			return x.FilterAnswer
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetBoxed() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Boxed); ok {
+			return x.Boxed
+		}
+	}
+	return nil
+}
+
 type isRouted_Kind interface {
 	isRouted_Kind()
 }
@@ -1146,6 +1374,20 @@ type Routed_RemoveAnswer struct {
 	RemoveAnswer *RemoveAnswer `protobuf:"bytes,15,opt,name=remove_answer,json=removeAnswer,proto3,oneof"`
 }
 
+type Routed_FilterQuery struct {
+	FilterQuery *FilterQuery `protobuf:"bytes,16,opt,name=filter_query,json=filterQuery,proto3,oneof"`
+}
+
+type Routed_FilterAnswer struct {
+	FilterAnswer *FilterAnswer `protobuf:"bytes,17,opt,name=filter_answer,json=filterAnswer,proto3,oneof"`
+}
+
+type Routed_Boxed struct {
+	// A Routed with only ask and kind, encrypted for its node. Two nodes whose
+	// records have keys send each other nothing else.
+	Boxed []byte `protobuf:"bytes,18,opt,name=boxed,proto3,oneof"`
+}
+
 func (*Routed_Drained) isRouted_Kind() {}
 
 func (*Routed_TraceQuery) isRouted_Kind() {}
@@ -1168,6 +1410,108 @@ func (*Routed_RemoveQuery) isRouted_Kind() {}
 
 func (*Routed_RemoveAnswer) isRouted_Kind() {}
 
+func (*Routed_FilterQuery) isRouted_Kind() {}
+
+func (*Routed_FilterAnswer) isRouted_Kind() {}
+
+func (*Routed_Boxed) isRouted_Kind() {}
+
+type FilterQuery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterQuery) Reset() {
+	*x = FilterQuery{}
+	mi := &file_qm_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterQuery) ProtoMessage() {}
+
+func (x *FilterQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterQuery.ProtoReflect.Descriptor instead.
+func (*FilterQuery) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FilterQuery) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+type FilterAnswer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Where         string                 `protobuf:"bytes,2,opt,name=where,proto3" json:"where,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterAnswer) Reset() {
+	*x = FilterAnswer{}
+	mi := &file_qm_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterAnswer) ProtoMessage() {}
+
+func (x *FilterAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterAnswer.ProtoReflect.Descriptor instead.
+func (*FilterAnswer) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *FilterAnswer) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+func (x *FilterAnswer) GetWhere() string {
+	if x != nil {
+		return x.Where
+	}
+	return ""
+}
+
 // A Receipt tells the origin of kept events which of them it may let go.
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1185,7 +1529,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1541,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1554,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{11}
+	return file_qm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Receipt) GetFlow() uint64 {
@@ -1262,7 +1606,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1618,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1631,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{12}
+	return file_qm_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Statement) GetSubscription() uint64 {
@@ -1343,7 +1687,7 @@ type Losses struct {
 
 func (x *Losses) Reset() {
 	*x = Losses{}
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1699,7 @@ func (x *Losses) String() string {
 func (*Losses) ProtoMessage() {}
 
 func (x *Losses) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1712,7 @@ func (x *Losses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Losses.ProtoReflect.Descriptor instead.
 func (*Losses) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{13}
+	return file_qm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Losses) GetExpired() uint64 {
@@ -1436,7 +1780,7 @@ type RemoveQuery struct {
 
 func (x *RemoveQuery) Reset() {
 	*x = RemoveQuery{}
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1792,7 @@ func (x *RemoveQuery) String() string {
 func (*RemoveQuery) ProtoMessage() {}
 
 func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1805,7 @@ func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveQuery.ProtoReflect.Descriptor instead.
 func (*RemoveQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{14}
+	return file_qm_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RemoveQuery) GetSubscription() uint64 {
@@ -1481,7 +1825,7 @@ type RemoveAnswer struct {
 
 func (x *RemoveAnswer) Reset() {
 	*x = RemoveAnswer{}
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1837,7 @@ func (x *RemoveAnswer) String() string {
 func (*RemoveAnswer) ProtoMessage() {}
 
 func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1850,7 @@ func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveAnswer.ProtoReflect.Descriptor instead.
 func (*RemoveAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{15}
+	return file_qm_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RemoveAnswer) GetDropped() uint64 {
@@ -1531,7 +1875,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1887,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1900,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{16}
+	return file_qm_proto_rawDescGZIP(), []int{20}
 }
 
 // A Binding is one publisher's events on one subject, for one subscription.
@@ -1571,7 +1915,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1927,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1940,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{17}
+	return file_qm_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Binding) GetSubscription() uint64 {
@@ -1640,13 +1984,14 @@ type Report struct {
 	Noise         float32 `protobuf:"fixed32,12,opt,name=noise,proto3" json:"noise,omitempty"`
 	PeriodUs      uint64  `protobuf:"varint,13,opt,name=period_us,json=periodUs,proto3" json:"period_us,omitempty"`
 	Muted         bool    `protobuf:"varint,14,opt,name=muted,proto3" json:"muted,omitempty"`
+	Group         string  `protobuf:"bytes,15,opt,name=group,proto3" json:"group,omitempty"` // that of its latest event, if that was confidential
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +2003,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +2016,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{18}
+	return file_qm_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Report) GetBinding() *Binding {
@@ -1772,6 +2117,13 @@ func (x *Report) GetMuted() bool {
 	return false
 }
 
+func (x *Report) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // A Lease mutes a publisher for a subscription. One for no time unmutes it.
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1783,7 +2135,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +2147,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +2160,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{19}
+	return file_qm_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Lease) GetBinding() *Binding {
@@ -1834,7 +2186,7 @@ type WhyQuery struct {
 
 func (x *WhyQuery) Reset() {
 	*x = WhyQuery{}
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2198,7 @@ func (x *WhyQuery) String() string {
 func (*WhyQuery) ProtoMessage() {}
 
 func (x *WhyQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +2211,7 @@ func (x *WhyQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
 func (*WhyQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{20}
+	return file_qm_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WhyQuery) GetName() string {
@@ -1878,7 +2230,7 @@ type WhyAnswer struct {
 
 func (x *WhyAnswer) Reset() {
 	*x = WhyAnswer{}
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1890,7 +2242,7 @@ func (x *WhyAnswer) String() string {
 func (*WhyAnswer) ProtoMessage() {}
 
 func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2255,7 @@ func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
 func (*WhyAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{21}
+	return file_qm_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WhyAnswer) GetJson() []byte {
@@ -1923,7 +2275,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +2287,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2300,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{22}
+	return file_qm_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -1974,7 +2326,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1986,7 +2338,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2351,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{23}
+	return file_qm_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -2024,13 +2376,14 @@ type Story struct {
 	Nodes         []string               `protobuf:"bytes,10,rep,name=nodes,proto3" json:"nodes,omitempty"`                            // from the origin to the teller
 	TimesUs       []uint64               `protobuf:"varint,11,rep,packed,name=times_us,json=timesUs,proto3" json:"times_us,omitempty"` // as in DataEvent, ending with the teller's wait
 	To            string                 `protobuf:"bytes,12,opt,name=to,proto3" json:"to,omitempty"`                                  // the link that it was waiting for
+	Group         string                 `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`                            // only its nodes are told
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2042,7 +2395,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2055,7 +2408,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{24}
+	return file_qm_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Story) GetSubject() string {
@@ -2142,6 +2495,13 @@ func (x *Story) GetTo() string {
 	return ""
 }
 
+func (x *Story) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 type Digest_Entry struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Life            *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
@@ -2153,7 +2513,7 @@ type Digest_Entry struct {
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2525,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2576,7 @@ type Record_Link struct {
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2588,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2601,7 @@ func (x *Record_Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record_Link.ProtoReflect.Descriptor instead.
 func (*Record_Link) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{6, 0}
+	return file_qm_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *Record_Link) GetPeer() string {
@@ -2283,7 +2643,7 @@ var File_qm_proto protoreflect.FileDescriptor
 
 const file_qm_proto_rawDesc = "" +
 	"\n" +
-	"\bqm.proto\x12\tweir.link\"\xf3\x02\n" +
+	"\bqm.proto\x12\tweir.link\"\xdf\x03\n" +
 	"\aQMEvent\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.weir.link.HelloH\x00R\x05hello\x12+\n" +
 	"\x06accept\x18\x02 \x01(\v2\x11.weir.link.AcceptH\x00R\x06accept\x12(\n" +
@@ -2292,7 +2652,10 @@ const file_qm_proto_rawDesc = "" +
 	"\x06record\x18\x05 \x01(\v2\x11.weir.link.RecordH\x00R\x06record\x121\n" +
 	"\binterest\x18\x06 \x01(\v2\x13.weir.link.InterestH\x00R\binterest\x12%\n" +
 	"\x04wave\x18\a \x01(\v2\x0f.weir.link.WaveH\x00R\x04wave\x12+\n" +
-	"\x06routed\x18\b \x01(\v2\x11.weir.link.RoutedH\x00R\x06routedB\x06\n" +
+	"\x06routed\x18\b \x01(\v2\x11.weir.link.RoutedH\x00R\x06routed\x12:\n" +
+	"\vrevocations\x18\t \x01(\v2\x16.weir.link.RevocationsH\x00R\vrevocations\x12.\n" +
+	"\arenewal\x18\n" +
+	" \x01(\v2\x12.weir.link.RenewalH\x00R\arenewalB\x06\n" +
 	"\x04kind\"|\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12'\n" +
@@ -2313,13 +2676,19 @@ const file_qm_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12\x1a\n" +
-	"\binstance\x18\x03 \x01(\x06R\binstance\"\xbb\x01\n" +
+	"\binstance\x18\x03 \x01(\x06R\binstance\"\xdd\x01\n" +
 	"\x06Digest\x121\n" +
-	"\aentries\x18\x01 \x03(\v2\x17.weir.link.Digest.EntryR\aentries\x1a~\n" +
+	"\aentries\x18\x01 \x03(\v2\x17.weir.link.Digest.EntryR\aentries\x12 \n" +
+	"\vrevocations\x18\x02 \x01(\x04R\vrevocations\x1a~\n" +
 	"\x05Entry\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12%\n" +
 	"\x0erecord_version\x18\x02 \x01(\x04R\rrecordVersion\x12)\n" +
-	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"\xcb\x03\n" +
+	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"!\n" +
+	"\vRevocations\x12\x12\n" +
+	"\x04list\x18\x01 \x01(\fR\x04list\"I\n" +
+	"\aRenewal\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x1c\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xc1\x04\n" +
 	"\x06Record\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
@@ -2331,19 +2700,24 @@ const file_qm_proto_rawDesc = "" +
 	"\x05keeps\x18\b \x01(\bR\x05keeps\x12\x14\n" +
 	"\x05store\x18\t \x01(\x06R\x05store\x12\x18\n" +
 	"\aleaving\x18\n" +
-	" \x01(\bR\aleaving\x1a\x8f\x01\n" +
+	" \x01(\bR\aleaving\x12\x19\n" +
+	"\bseal_key\x18\v \x01(\fR\asealKey\x12\x19\n" +
+	"\bsign_key\x18\f \x01(\fR\asignKey\x12 \n" +
+	"\vcertificate\x18\r \x01(\fR\vcertificate\x12\x1c\n" +
+	"\tsignature\x18\x0e \x01(\fR\tsignature\x1a\x8f\x01\n" +
 	"\x04Link\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x19\n" +
 	"\bdelay_us\x18\x02 \x01(\x04R\adelayUs\x12\x1a\n" +
 	"\bdegraded\x18\x03 \x01(\bR\bdegraded\x12\x12\n" +
 	"\x04cost\x18\x04 \x01(\rR\x04cost\x12(\n" +
-	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecond\"\xa2\x01\n" +
+	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecond\"\xc0\x01\n" +
 	"\bInterest\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x04R\x04base\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
-	"\aremoved\x18\x05 \x03(\x04R\aremoved\"\xdd\x02\n" +
+	"\aremoved\x18\x05 \x03(\x04R\aremoved\x12\x1c\n" +
+	"\tsignature\x18\x06 \x01(\fR\tsignature\"\x82\x03\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -2355,14 +2729,16 @@ const file_qm_proto_rawDesc = "" +
 	"\astarved\x18\b \x01(\bR\astarved\x12\x1b\n" +
 	"\texpiry_ms\x18\t \x01(\x04R\bexpiryMs\x12\x12\n" +
 	"\x04away\x18\n" +
-	" \x01(\bR\x04away\x1a:\n" +
+	" \x01(\bR\x04away\x12#\n" +
+	"\rhidden_filter\x18\v \x01(\bR\fhiddenFilter\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"W\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
 	"\x04Wave\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
-	"\x04echo\x18\x03 \x01(\bR\x04echo\"\xa6\x05\n" +
+	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xbb\x06\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -2381,8 +2757,16 @@ const file_qm_proto_rawDesc = "" +
 	"\areceipt\x18\f \x01(\v2\x12.weir.link.ReceiptH\x00R\areceipt\x124\n" +
 	"\tstatement\x18\r \x01(\v2\x14.weir.link.StatementH\x00R\tstatement\x12;\n" +
 	"\fremove_query\x18\x0e \x01(\v2\x16.weir.link.RemoveQueryH\x00R\vremoveQuery\x12>\n" +
-	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswerB\x06\n" +
-	"\x04kind\"|\n" +
+	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswer\x12;\n" +
+	"\ffilter_query\x18\x10 \x01(\v2\x16.weir.link.FilterQueryH\x00R\vfilterQuery\x12>\n" +
+	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x16\n" +
+	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxedB\x06\n" +
+	"\x04kind\"1\n" +
+	"\vFilterQuery\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\"H\n" +
+	"\fFilterAnswer\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x14\n" +
+	"\x05where\x18\x02 \x01(\tR\x05where\"|\n" +
 	"\aReceipt\x12\x12\n" +
 	"\x04flow\x18\x01 \x01(\x06R\x04flow\x12\x12\n" +
 	"\x04runs\x18\x02 \x03(\x04R\x04runs\x12\x16\n" +
@@ -2415,7 +2799,7 @@ const file_qm_proto_rawDesc = "" +
 	"\aBinding\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12\x1c\n" +
 	"\tpublisher\x18\x02 \x01(\x06R\tpublisher\x12\x18\n" +
-	"\asubject\x18\x03 \x01(\tR\asubject\"\xeb\x02\n" +
+	"\asubject\x18\x03 \x01(\tR\asubject\"\x81\x03\n" +
 	"\x06Report\x12,\n" +
 	"\abinding\x18\x01 \x01(\v2\x12.weir.link.BindingR\abinding\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x14\n" +
@@ -2432,7 +2816,8 @@ const file_qm_proto_rawDesc = "" +
 	"\aquality\x18\v \x01(\x02R\aquality\x12\x14\n" +
 	"\x05noise\x18\f \x01(\x02R\x05noise\x12\x1b\n" +
 	"\tperiod_us\x18\r \x01(\x04R\bperiodUs\x12\x14\n" +
-	"\x05muted\x18\x0e \x01(\bR\x05muted\"N\n" +
+	"\x05muted\x18\x0e \x01(\bR\x05muted\x12\x14\n" +
+	"\x05group\x18\x0f \x01(\tR\x05group\"N\n" +
 	"\x05Lease\x12,\n" +
 	"\abinding\x18\x01 \x01(\v2\x12.weir.link.BindingR\abinding\x12\x17\n" +
 	"\amute_us\x18\x02 \x01(\x04R\x06muteUs\"\x1e\n" +
@@ -2445,7 +2830,7 @@ const file_qm_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x19\n" +
 	"\bsince_us\x18\x02 \x01(\x04R\asinceUs\"9\n" +
 	"\vTraceAnswer\x12*\n" +
-	"\astories\x18\x01 \x03(\v2\x10.weir.link.StoryR\astories\"\xa2\x02\n" +
+	"\astories\x18\x01 \x03(\v2\x10.weir.link.StoryR\astories\"\xb8\x02\n" +
 	"\x05Story\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x0e\n" +
@@ -2459,7 +2844,8 @@ const file_qm_proto_rawDesc = "" +
 	"\x05nodes\x18\n" +
 	" \x03(\tR\x05nodes\x12\x19\n" +
 	"\btimes_us\x18\v \x03(\x04R\atimesUs\x12\x0e\n" +
-	"\x02to\x18\f \x01(\tR\x02toB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"
+	"\x02to\x18\f \x01(\tR\x02to\x12\x14\n" +
+	"\x05group\x18\r \x01(\tR\x05groupB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"
 
 var (
 	file_qm_proto_rawDescOnce sync.Once
@@ -2474,7 +2860,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -2483,68 +2869,76 @@ var file_qm_proto_goTypes = []any{
 	(*Close)(nil),        // 4: weir.link.Close
 	(*Life)(nil),         // 5: weir.link.Life
 	(*Digest)(nil),       // 6: weir.link.Digest
-	(*Record)(nil),       // 7: weir.link.Record
-	(*Interest)(nil),     // 8: weir.link.Interest
-	(*Subscription)(nil), // 9: weir.link.Subscription
-	(*Wave)(nil),         // 10: weir.link.Wave
-	(*Routed)(nil),       // 11: weir.link.Routed
-	(*Receipt)(nil),      // 12: weir.link.Receipt
-	(*Statement)(nil),    // 13: weir.link.Statement
-	(*Losses)(nil),       // 14: weir.link.Losses
-	(*RemoveQuery)(nil),  // 15: weir.link.RemoveQuery
-	(*RemoveAnswer)(nil), // 16: weir.link.RemoveAnswer
-	(*Drained)(nil),      // 17: weir.link.Drained
-	(*Binding)(nil),      // 18: weir.link.Binding
-	(*Report)(nil),       // 19: weir.link.Report
-	(*Lease)(nil),        // 20: weir.link.Lease
-	(*WhyQuery)(nil),     // 21: weir.link.WhyQuery
-	(*WhyAnswer)(nil),    // 22: weir.link.WhyAnswer
-	(*TraceQuery)(nil),   // 23: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 24: weir.link.TraceAnswer
-	(*Story)(nil),        // 25: weir.link.Story
-	(*Digest_Entry)(nil), // 26: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 27: weir.link.Record.Link
-	nil,                  // 28: weir.link.Subscription.RequireEntry
+	(*Revocations)(nil),  // 7: weir.link.Revocations
+	(*Renewal)(nil),      // 8: weir.link.Renewal
+	(*Record)(nil),       // 9: weir.link.Record
+	(*Interest)(nil),     // 10: weir.link.Interest
+	(*Subscription)(nil), // 11: weir.link.Subscription
+	(*Wave)(nil),         // 12: weir.link.Wave
+	(*Routed)(nil),       // 13: weir.link.Routed
+	(*FilterQuery)(nil),  // 14: weir.link.FilterQuery
+	(*FilterAnswer)(nil), // 15: weir.link.FilterAnswer
+	(*Receipt)(nil),      // 16: weir.link.Receipt
+	(*Statement)(nil),    // 17: weir.link.Statement
+	(*Losses)(nil),       // 18: weir.link.Losses
+	(*RemoveQuery)(nil),  // 19: weir.link.RemoveQuery
+	(*RemoveAnswer)(nil), // 20: weir.link.RemoveAnswer
+	(*Drained)(nil),      // 21: weir.link.Drained
+	(*Binding)(nil),      // 22: weir.link.Binding
+	(*Report)(nil),       // 23: weir.link.Report
+	(*Lease)(nil),        // 24: weir.link.Lease
+	(*WhyQuery)(nil),     // 25: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 26: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 27: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 28: weir.link.TraceAnswer
+	(*Story)(nil),        // 29: weir.link.Story
+	(*Digest_Entry)(nil), // 30: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 31: weir.link.Record.Link
+	nil,                  // 32: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
 	3,  // 1: weir.link.QMEvent.accept:type_name -> weir.link.Accept
 	4,  // 2: weir.link.QMEvent.close:type_name -> weir.link.Close
 	6,  // 3: weir.link.QMEvent.digest:type_name -> weir.link.Digest
-	7,  // 4: weir.link.QMEvent.record:type_name -> weir.link.Record
-	8,  // 5: weir.link.QMEvent.interest:type_name -> weir.link.Interest
-	10, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
-	11, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
-	6,  // 8: weir.link.Accept.digest:type_name -> weir.link.Digest
-	0,  // 9: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	26, // 10: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
-	5,  // 11: weir.link.Record.life:type_name -> weir.link.Life
-	27, // 12: weir.link.Record.links:type_name -> weir.link.Record.Link
-	5,  // 13: weir.link.Interest.life:type_name -> weir.link.Life
-	9,  // 14: weir.link.Interest.set:type_name -> weir.link.Subscription
-	28, // 15: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
-	5,  // 16: weir.link.Wave.life:type_name -> weir.link.Life
-	17, // 17: weir.link.Routed.drained:type_name -> weir.link.Drained
-	23, // 18: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	24, // 19: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
-	19, // 20: weir.link.Routed.report:type_name -> weir.link.Report
-	20, // 21: weir.link.Routed.lease:type_name -> weir.link.Lease
-	21, // 22: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
-	22, // 23: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
-	12, // 24: weir.link.Routed.receipt:type_name -> weir.link.Receipt
-	13, // 25: weir.link.Routed.statement:type_name -> weir.link.Statement
-	15, // 26: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
-	16, // 27: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
-	14, // 28: weir.link.Statement.losses:type_name -> weir.link.Losses
-	18, // 29: weir.link.Report.binding:type_name -> weir.link.Binding
-	18, // 30: weir.link.Lease.binding:type_name -> weir.link.Binding
-	25, // 31: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 32: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	9,  // 4: weir.link.QMEvent.record:type_name -> weir.link.Record
+	10, // 5: weir.link.QMEvent.interest:type_name -> weir.link.Interest
+	12, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
+	13, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
+	7,  // 8: weir.link.QMEvent.revocations:type_name -> weir.link.Revocations
+	8,  // 9: weir.link.QMEvent.renewal:type_name -> weir.link.Renewal
+	6,  // 10: weir.link.Accept.digest:type_name -> weir.link.Digest
+	0,  // 11: weir.link.Close.cause:type_name -> weir.link.Close.Cause
+	30, // 12: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	5,  // 13: weir.link.Record.life:type_name -> weir.link.Life
+	31, // 14: weir.link.Record.links:type_name -> weir.link.Record.Link
+	5,  // 15: weir.link.Interest.life:type_name -> weir.link.Life
+	11, // 16: weir.link.Interest.set:type_name -> weir.link.Subscription
+	32, // 17: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	5,  // 18: weir.link.Wave.life:type_name -> weir.link.Life
+	21, // 19: weir.link.Routed.drained:type_name -> weir.link.Drained
+	27, // 20: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	28, // 21: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	23, // 22: weir.link.Routed.report:type_name -> weir.link.Report
+	24, // 23: weir.link.Routed.lease:type_name -> weir.link.Lease
+	25, // 24: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	26, // 25: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	16, // 26: weir.link.Routed.receipt:type_name -> weir.link.Receipt
+	17, // 27: weir.link.Routed.statement:type_name -> weir.link.Statement
+	19, // 28: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
+	20, // 29: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
+	14, // 30: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
+	15, // 31: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
+	18, // 32: weir.link.Statement.losses:type_name -> weir.link.Losses
+	22, // 33: weir.link.Report.binding:type_name -> weir.link.Binding
+	22, // 34: weir.link.Lease.binding:type_name -> weir.link.Binding
+	29, // 35: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 36: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -2561,8 +2955,10 @@ func file_qm_proto_init() {
 		(*QMEvent_Interest)(nil),
 		(*QMEvent_Wave)(nil),
 		(*QMEvent_Routed)(nil),
+		(*QMEvent_Revocations)(nil),
+		(*QMEvent_Renewal)(nil),
 	}
-	file_qm_proto_msgTypes[10].OneofWrappers = []any{
+	file_qm_proto_msgTypes[12].OneofWrappers = []any{
 		(*Routed_Drained)(nil),
 		(*Routed_TraceQuery)(nil),
 		(*Routed_TraceAnswer)(nil),
@@ -2574,6 +2970,9 @@ func file_qm_proto_init() {
 		(*Routed_Statement)(nil),
 		(*Routed_RemoveQuery)(nil),
 		(*Routed_RemoveAnswer)(nil),
+		(*Routed_FilterQuery)(nil),
+		(*Routed_FilterAnswer)(nil),
+		(*Routed_Boxed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2581,7 +2980,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -725,7 +725,8 @@ type Terms struct {
 	// How long this node has run while the subscription had no client, or its node no route.
 	UnusedMs uint64 `protobuf:"varint,5,opt,name=unused_ms,json=unusedMs,proto3" json:"unused_ms,omitempty"`
 	// It is owed no new events.
-	Lapsed        bool `protobuf:"varint,6,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	Lapsed        bool     `protobuf:"varint,6,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	Groups        []string `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"` // of the subscriber's node
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -800,6 +801,13 @@ func (x *Terms) GetLapsed() bool {
 		return x.Lapsed
 	}
 	return false
+}
+
+func (x *Terms) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
 }
 
 type PageState struct {
@@ -1343,14 +1351,15 @@ const file_store_proto_rawDesc = "" +
 	"\x06series\x18\x01 \x01(\x06R\x06series\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x19\n" +
-	"\btaken_us\x18\x04 \x01(\x12R\atakenUs\"\xdf\x01\n" +
+	"\btaken_us\x18\x04 \x01(\x12R\atakenUs\"\xf7\x01\n" +
 	"\x05Terms\x12;\n" +
 	"\fsubscription\x18\x01 \x01(\v2\x17.weir.link.SubscriptionR\fsubscription\x12#\n" +
 	"\x04life\x18\x02 \x01(\v2\x0f.weir.link.LifeR\x04life\x12)\n" +
 	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\x12\x14\n" +
 	"\x05store\x18\x04 \x01(\x06R\x05store\x12\x1b\n" +
 	"\tunused_ms\x18\x05 \x01(\x04R\bunusedMs\x12\x16\n" +
-	"\x06lapsed\x18\x06 \x01(\bR\x06lapsed\"\xee\x02\n" +
+	"\x06lapsed\x18\x06 \x01(\bR\x06lapsed\x12\x16\n" +
+	"\x06groups\x18\a \x03(\tR\x06groups\"\xee\x02\n" +
 	"\tPageState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04lane\x18\x02 \x01(\rR\x04lane\x12\x14\n" +

@@ -1,0 +1,160 @@
+package mesh
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir-mesh/weir/internal/drop"
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/link"
+	"github.com/weir-mesh/weir/internal/seal"
+	"github.com/weir-mesh/weir/internal/subject"
+)
+
+// What is sealed is the places, the reply subject and the header, each behind its
+// length, and then the body. The places are the event's numbers in its flows, so
+// that a relay cannot have it delivered again under others.
+
+// sealScratch saves allocations on each event.
+type sealScratch struct {
+	receivers          []seal.Receiver
+	aad, places, front []byte
+	// granted is like with the grant of flow.
+	like, granted *event.Route
+	flow          *seal.Flow
+}
+
+func destinationOf(t event.Target) string { return t.Path[len(t.Path)-1] }
+
+// sealFor delivers a confidential event to the targets on this node, and returns what goes to the others.
+func (n *Node) sealFor(e *event.Event, targets []event.Target) (*event.Event, []event.Target) {
+	s := &n.scratch
+	if slices.ContainsFunc(targets, func(t event.Target) bool { return len(t.Path) == 0 }) {
+		for _, t := range targets {
+			if len(t.Path) == 0 {
+				n.reach(e, t)
+			}
+		}
+	}
+	s.receivers, s.places = s.receivers[:0], s.places[:0]
+	remote := make([]event.Target, 0, len(targets))
+	for _, t := range targets {
+		if len(t.Path) == 0 {
+			continue
+		}
+		to := n.members[destinationOf(t)]
+		if to == nil || !to.reads(e.Group) {
+			n.dropped(n.copyOf(e, nil), "", drop.Confidential, fmt.Sprintf("node %s is not in group %s", destinationOf(t), e.Group))
+			continue
+		}
+		remote, s.places = append(remote, t), appendPlace(s.places, to.name(), t)
+		s.receivers = append(s.receivers, seal.Receiver{Name: to.name(), Key: seal.PublicKey(to.record.SealKey)})
+	}
+	if len(remote) == 0 {
+		return e, nil
+	}
+	sealed, err := n.seal(e, remote)
+	if err != nil {
+		n.dropped(n.copyOf(e, nil), "", drop.Confidential, err.Error())
+		return e, nil
+	}
+	return sealed, remote
+}
+
+// seal gives each target its grant.
+func (n *Node) seal(e *event.Event, targets []event.Target) (*event.Event, error) {
+	s := &n.scratch
+	flow, err := n.sealer.Flow(e.Group, s.receivers)
+	if err != nil {
+		return nil, err
+	}
+	sealed := *e
+	sealed.Sealed, sealed.Reply, sealed.Header = true, "", nil
+	s.front = protowire.AppendVarint(protowire.AppendString(protowire.AppendBytes(s.front[:0], s.places), e.Reply), uint64(len(e.Header)))
+	if sealed.Body, err = flow.Seal(nil, s.envelope(e), s.front, e.Header, e.Body); err != nil {
+		return nil, err
+	}
+	if len(sealed.Body) > link.MaxPayloadBytes {
+		return nil, errors.New("it is too large to seal for so many subscriptions")
+	}
+	for i, t := range targets {
+		if s.flow != flow || !t.Equal(s.like) || t.Need != s.like.Need {
+			granted := *t.Route
+			granted.Grant = flow.Grant(destinationOf(t))
+			s.flow, s.like, s.granted = flow, t.Route, &granted
+		}
+		targets[i].Route = s.granted
+	}
+	return &sealed, nil
+}
+
+// envelope is what relays read, but must not change. It is valid until the next call.
+func (s *sealScratch) envelope(e *event.Event) []byte {
+	s.aad = append(s.aad[:0], e.Subject...)
+	for _, number := range [...]uint64{
+		e.Instance, e.Publisher, e.Serial, uint64(e.UnixNano), uint64(e.Priority), event.BudgetMicros(e.Validity),
+		protowire.EncodeBool(e.Kept) | protowire.EncodeBool(e.Supersede)<<1 | protowire.EncodeBool(e.Evictable)<<2,
+	} {
+		s.aad = binary.BigEndian.AppendUint64(s.aad, number)
+	}
+	return s.aad
+}
+
+// appendPlace appends, behind its length, what tells one destination's copy from all others.
+func appendPlace(dst []byte, node string, t event.Target) []byte {
+	var buf [96]byte
+	place := binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(buf[:0], t.Flow), t.Seq), t.Skip)
+	return protowire.AppendBytes(dst, append(place, node...))
+}
+
+func (n *Node) checkGrant(sender, within string, message, proof []byte) error {
+	m := n.members[sender]
+	if m == nil || !m.reads(within) || !n.self.reads(within) {
+		return fmt.Errorf("node %.63q is not known to share group %.80q with this one", sender, within)
+	}
+	return m.checkSignature("grant", message, proof)
+}
+
+func (n *Node) unseal(e *event.Event, t event.Target) (*event.Event, error) {
+	s := &n.scratch
+	// The body may be shared with a copy that goes on.
+	opened, err := n.opener.Open(nil, t.Grant, s.envelope(e), e.Body)
+	if err != nil {
+		return nil, err
+	}
+	rest := opened.Plaintext
+	var parts [3][]byte
+	for i := range parts {
+		length := 0
+		if parts[i], length = protowire.ConsumeBytes(rest); length < 0 {
+			return nil, seal.ErrMalformed
+		}
+		rest = rest[length:]
+	}
+	plain := *e
+	plain.Sealed, plain.Reply, plain.Header, plain.Body = false, string(parts[1]), slices.Clip(parts[2]), rest
+	s.places = appendPlace(s.places[:0], n.name(), t)
+	switch {
+	case opened.Sender != e.Origin(n.name()) || opened.Group != e.Group || !hasPlace(parts[0], s.places):
+		return nil, seal.ErrAltered
+	case plain.Reply != "" && subject.CheckLiteral(plain.Reply) != nil:
+		return nil, seal.ErrMalformed
+	}
+	return &plain, nil
+}
+
+func hasPlace(places, place []byte) bool {
+	for len(places) > 0 && !bytes.HasPrefix(places, place) {
+		_, length := protowire.ConsumeBytes(places)
+		if length < 0 {
+			return false
+		}
+		places = places[length:]
+	}
+	return len(places) > 0
+}
