@@ -42,6 +42,7 @@ const (
 	CodeNotFound    Code = "not-found"
 	CodeLimit       Code = "limit"
 	CodeUnavailable Code = "unavailable"
+	CodeForbidden   Code = "forbidden"
 	CodeFull        Code = "full" // the store or its disk
 )
 
@@ -103,6 +104,8 @@ const MaxFlushSubjects = 4096
 type FlushReply struct {
 	OK      bool `json:"ok"`
 	Drained bool `json:"drained"`
+	// Refusals counts the events of this user that were refused and had no reply subject.
+	Refusals uint64 `json:"refusals,omitempty"`
 }
 
 // Notice is the data of an event under EventPrefix.

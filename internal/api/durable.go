@@ -1,5 +1,7 @@
 package api
 
+import "github.com/weir-mesh/weir/internal/access"
+
 // The subjects of guaranteed delivery.
 const (
 	SubjectTopics    = Prefix + "TOPICS" // no body → TopicsReply
@@ -45,11 +47,16 @@ type Stored struct {
 }
 
 // TopicsReply tells a publisher which of its events the node will guarantee,
-// though they do not ask for it. It is empty if no topic has a guarantee.
+// though they do not ask for it. It is empty if no topic has a guarantee or a confidentiality.
 type TopicsReply struct {
 	Topics []Topic `json:"topics"`
 	// Groups are the node's. It refuses an event that is confidential to any other.
 	Groups []string `json:"groups,omitempty"`
+	// User is who asks, and Publish what it may publish on. Both are absent if the node has no users.
+	User    string           `json:"user,omitempty"`
+	Publish *access.Subjects `json:"publish,omitempty"`
+	// Refusals is as in a FlushReply.
+	Refusals uint64 `json:"refusals,omitempty"`
 }
 
 // Topic is one of a node's topics. Of those that match a subject, only the most specific counts.

@@ -17,6 +17,10 @@ type Attrs struct {
 	Source, ID, Time, Traceparent, ReplyTo []byte
 	// Data is the body, or the data member of a structured event.
 	Data []byte
+	// Count and Bytes measure its headers and, of a structured event, every member but the data.
+	Count, Bytes int
+	// ReplyToDiffers is set if it has several replyto attributes, which disagree.
+	ReplyToDiffers bool
 }
 
 // offered lists the attributes that qos.Offer.Set knows.
@@ -28,9 +32,10 @@ var offered = [...]string{
 // Read reads a message's QoS attributes into offer, over what is there, unless
 // that is nil. It returns the other attributes even if one of those is refused.
 func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
-	r := reader{Attrs: Attrs{Data: body}, offer: offer}
+	r := reader{Attrs: Attrs{Data: body, Bytes: len(header)}, offer: offer}
 	binary := false
 	for name, value := range Headers(header) {
+		r.Count++
 		switch {
 		case len(name) > 3 && name[2] == '-' && name[0]|0x20 == 'c' && name[1]|0x20 == 'e':
 			var buf [len("confidentiality")]byte
@@ -69,6 +74,7 @@ func (r *reader) set(name, value []byte) {
 	case "time":
 		r.Time = value
 	case "replyto":
+		r.ReplyToDiffers = r.ReplyToDiffers || r.ReplyTo != nil && !bytes.Equal(r.ReplyTo, value)
 		r.ReplyTo = value
 	case "traceparent":
 		if r.Traceparent == nil {
@@ -93,6 +99,11 @@ func (r *reader) readStructured(body []byte) {
 		return
 	}
 	r.Data = members["data"]
+	for name, value := range members {
+		if name != "data" && name != "data_base64" {
+			r.Count, r.Bytes = r.Count+1, r.Bytes+len(name)+len(value)
+		}
+	}
 	for _, name := range append([]string{"source", "id", "time", "traceparent", "replyto"}, offered[:]...) {
 		value := []byte(members[name])
 		if value == nil || string(value) == "null" {
