@@ -16,6 +16,8 @@ const (
 	maxCached = 32
 	// After a start each page is read once, one every scrubEvery, to find damage before its events are due.
 	scrubEvery = 50 * time.Millisecond
+	// A page that the disk fails to read is tried again at doubling intervals, up to slowestReread.
+	slowestReread = time.Minute
 	// maxReports bounds the reports of damage that the status repeats.
 	maxReports = 20
 )
@@ -25,6 +27,35 @@ type cache struct {
 	// held has the longest held first.
 	held, wanted, unchecked []*page
 	scrubAt                 time.Duration
+
+	// postponed are wanted again at retryAt. They hold up neither the other pages nor the log.
+	postponed        []*page
+	readErr          error
+	retryAt, backoff time.Duration
+}
+
+func (c *cache) postpone(p *page, now time.Duration, err error) {
+	if len(c.postponed) == 0 {
+		if now > c.retryAt+slowestReread {
+			c.backoff = 0
+		}
+		c.backoff = min(max(2*c.backoff, retryAfter), slowestReread)
+		c.retryAt = now + c.backoff
+	}
+	c.postponed, c.readErr = append(c.postponed, p), err
+}
+
+func (c *cache) retry(now time.Duration) {
+	if now >= c.retryAt {
+		c.wanted, c.postponed = append(c.wanted, c.postponed...), nil
+	}
+}
+
+func (c *cache) unreadable() error {
+	if len(c.postponed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the store cannot read events for %s: %w; the node keeps trying, so check the disk", Describe(c.postponed[0].lane.queue.terms), c.readErr)
 }
 
 func (c *cache) forget(p *page) {
@@ -57,9 +88,12 @@ func (s *Store) nextRead() *Job {
 		return nil
 	}
 	p := c.wanted[0]
-	return s.read(p, func(items []*Item) {
-		c.wanted, p.reading = c.wanted[1:], false
-		if !p.gone() {
+	return s.read(p, func(items []*Item, err error) {
+		if c.wanted = c.wanted[1:]; err != nil {
+			c.postpone(p, s.clock.now, err)
+			return
+		}
+		if p.reading = false; !p.gone() {
 			p.load(items)
 		}
 		if q := p.lane.queue; !q.closed() {
@@ -85,30 +119,30 @@ func (s *Store) nextScrub() *Job {
 		p := c.unchecked[0]
 		if c.unchecked = c.unchecked[1:]; !p.gone() && p.items == nil {
 			c.scrubAt = s.clock.now + scrubEvery
-			return s.read(p, func([]*Item) {})
+			return s.read(p, func([]*Item, error) {})
 		}
 	}
 	return nil
 }
 
-// read leaves a damaged page gone.
-func (s *Store) read(p *page, then func([]*Item)) *Job {
+// read leaves a damaged page gone. Any other error may pass, so it costs no event.
+func (s *Store) read(p *page, then func([]*Item, error)) *Job {
 	var (
-		id, waiting, commit, clock = p.id, p.waiting, p.commit, s.clock
-		items                      = make([]*Item, p.length)
-		damage                     error
+		id, waiting, clock = p.id, p.waiting, s.clock
+		items              = make([]*Item, p.length)
+		damage, failed     error
 	)
 	return s.job(func(d Disk) error {
 		content, err := readPage(d, id)
 		if errors.Is(err, errDamaged) {
 			damage = err
 			return nil
-		} else if err != nil {
-			return err
+		} else if failed = err; err != nil {
+			return d.Reopen()
 		}
 		for i, offset := range content.Offsets {
-			if i < len(content.Events) && int(offset) < len(items) && waiting.has(int(offset)) {
-				items[offset] = &Item{Event: clock.decode(content.Events[i]), commit: commit}
+			if i < len(content.Events) && uint64(offset) < uint64(len(items)) && waiting.has(int(offset)) {
+				items[offset] = &Item{Event: clock.decode(content.Events[i])}
 			}
 		}
 		for i := range waiting.all() {
@@ -121,7 +155,7 @@ func (s *Store) read(p *page, then func([]*Item)) *Job {
 		if damage != nil && !p.gone() {
 			p.giveUp(damage)
 		}
-		then(items)
+		then(items, failed)
 	})
 }
 

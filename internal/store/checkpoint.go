@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
-	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/internal/runs"
 	"github.com/weir-mesh/weir/internal/wire"
 )
@@ -30,18 +29,16 @@ type saving struct {
 	bytes            int64
 	// firstCopy is written first. The other is the one that is known to be good.
 	firstCopy int
-	// garbage holds the pages that only the checkpoint on disk needs, and
-	// removable those that none does.
-	garbage, removable []uint64
-	garbageBytes       int64
-	// covered is the garbage that the checkpoint in progress will free.
-	covered int
+	// A page that is no longer needed is garbage until a checkpoint begins without
+	// it, covered until both copies of one are on disk, and then removable.
+	garbage, covered, removable []uint64
+	// freeingBytes are those of the covered and the removable.
+	garbageBytes, freeingBytes int64
 }
 
-func (s *Store) discard(id uint64, bytes int64) {
+func (s *Store) discard(id uint64) {
 	if id != 0 {
 		s.saving.garbage = append(s.saving.garbage, id)
-		s.saving.garbageBytes += bytes
 	}
 }
 
@@ -58,7 +55,8 @@ func (s *Store) Finalize() { s.saving.final = true }
 
 // AtRest reports whether everything is in a checkpoint, or cannot be put there.
 func (s *Store) AtRest() bool {
-	return s.failure.err != nil || s.saving.steps == nil && s.log.empty() && s.log.bytes == 0 && !s.Urgent()
+	v := &s.saving
+	return s.failure.err != nil || v.steps == nil && (!v.required || v.serial == 0) && s.log.empty() && s.log.bytes == 0 && !s.Urgent()
 }
 
 func (s *Store) wantsCheckpoint() bool {
@@ -76,11 +74,22 @@ func (s *Store) wantsCheckpoint() bool {
 	return max(l.bytes, s.space.unsavedBytes, v.garbageBytes) >= s.interval()
 }
 
+// checkpointPresses reports whether one should go before the removal of pages.
+func (s *Store) checkpointPresses() bool {
+	if s.failure.err != nil {
+		return s.hasRoomToRecover()
+	}
+	return s.wantsCheckpoint() && (s.saving.required || s.saving.final || max(s.log.bytes, s.space.unsavedBytes) >= 2*s.interval())
+}
+
 func (s *Store) nextSave() *Job {
 	v := &s.saving
-	if v.steps == nil && len(v.removable) > 0 && !v.required && s.failure.err == nil && s.log.bytes < 2*s.interval() {
+	if v.steps == nil && len(v.removable) > 0 && !s.checkpointPresses() {
 		id := v.removable[0]
-		return s.job(func(d Disk) error { return d.RemovePage(id) }, func() { v.removable = v.removable[1:] })
+		return s.job(func(d Disk) error { return d.RemovePage(id) }, func() {
+			v.freeingBytes -= v.freeingBytes / int64(len(v.removable)+len(v.covered))
+			v.removable = v.removable[1:]
+		})
 	}
 	if v.steps == nil && s.wantsCheckpoint() {
 		s.beginCheckpoint()
@@ -118,10 +127,11 @@ func (s *Store) beginCheckpoint() {
 	for _, q := range s.Queues() {
 		c.Queues = append(c.Queues, s.saveQueue(q))
 	}
-	idsSaved := s.saveIDs(c)
+	c.IdPages = s.saveIDs()
 	c.LastPage = v.lastPage
 	checkpoint, mark, commit := pack(c), pack(l.position), l.position.Commit
-	v.covered, v.garbageBytes = len(v.garbage), 0
+	v.covered, v.garbage = append(v.covered, v.garbage...), nil
+	v.freeingBytes, v.garbageBytes = v.freeingBytes+v.garbageBytes, 0
 
 	first := v.firstCopy
 	v.steps = append(v.steps,
@@ -133,9 +143,10 @@ func (s *Store) beginCheckpoint() {
 			}
 			return d.Trim(logEnd)
 		}, func() {
-			v.removable, v.garbage = append(v.removable, v.garbage[:v.covered]...), v.garbage[v.covered:]
+			if v.removable, v.covered = append(v.removable, v.covered...), nil; len(v.removable) == 0 {
+				v.freeingBytes = 0
+			}
 			v.steps, v.required, v.bytes = nil, false, int64(len(checkpoint))
-			idsSaved()
 			if l.bytes -= logBytes; alone {
 				l.bytes, s.failure = 0, failure{}
 				s.synced(commit)
@@ -153,7 +164,7 @@ func (s *Store) newPageID() uint64 {
 func (s *Store) saveQueue(q *Queue) *wire.QueueState {
 	state := &wire.QueueState{Id: q.id, Terms: q.terms, Losses: q.losses}
 	q.eachPage(func(p *page) {
-		if !p.saved || p.rewrite {
+		if !p.saved {
 			s.savePage(p)
 		}
 		s.log.perishable = s.log.perishable || p.perishable
@@ -171,9 +182,9 @@ func (s *Store) saveQueue(q *Queue) *wire.QueueState {
 }
 
 func (s *Store) savePage(p *page) {
-	s.discard(p.id, 0)
-	p.id, p.rewrite, p.commit = s.newPageID(), false, s.log.position.Commit
-	p.setSaved(false)
+	if p.id == 0 { // else its write has failed, so no checkpoint names it
+		p.id = s.newPageID()
+	}
 	content, clock := &wire.Page{Id: p.id}, s.clock
 	events := make([]*event.Event, 0, p.waiting.count())
 	for i := range p.waiting.all() {
@@ -185,11 +196,13 @@ func (s *Store) savePage(p *page) {
 		}
 		return d.WritePage(content.Id, pack(content))
 	}, func() {
-		switch p.setSaved(true); {
-		case p.rewrite || p.gone():
-		case p.out != bitmap{}: // somebody is reading it
+		if p.id != content.Id || p.gone() {
+			return
+		}
+		s.space.unsavedBytes -= p.bytes
+		if p.saved = true; p.out != (bitmap{}) { // somebody is reading it
 			s.cache.hold(p)
-		default:
+		} else {
 			p.items = nil
 		}
 	}))
@@ -208,46 +221,4 @@ func (p *page) state() *wire.PageState {
 		state.ExpiresUs = new(c.toDisk(p.expires))
 	}
 	return state
-}
-
-// idState is the remembered ids, and where they are on disk.
-type idState struct {
-	*recent.IDs
-	pages []*wire.IdPageState
-	// unsaved counts the latest, which are only in the log.
-	unsaved int
-}
-
-func (ids *idState) add(e recent.Entry) {
-	ids.Add(e)
-	ids.unsaved++
-}
-
-// saveIDs returns what to call once the checkpoint is on disk.
-func (s *Store) saveIDs(c *wire.Checkpoint) (saved func()) {
-	ids := &s.ids
-	pages, count := slices.Clone(ids.pages), ids.unsaved
-	var old []uint64
-	if count > 0 {
-		// A short last page is written again with the new ids, so that pages stay few.
-		n := count
-		if last := len(pages) - 1; last >= 0 && int64(pages[last].Count)*recent.EntryBytes < s.pageBytes()/4 {
-			n, old, pages = n+int(pages[last].Count), []uint64{pages[last].Id}, pages[:last]
-		}
-		content := &wire.Page{Id: s.newPageID(), Ids: ids.AppendLatest(nil, n)}
-		pages = append(pages, &wire.IdPageState{Id: content.Id, Count: uint32(len(content.Ids) / recent.EntryBytes)})
-		s.saving.steps = append(s.saving.steps, s.job(func(d Disk) error { return d.WritePage(content.Id, pack(content)) }, func() {}))
-	}
-	keep, total := len(pages), 0
-	for ; keep > 0 && total < ids.Capacity(); keep-- {
-		total += int(pages[keep-1].Count)
-	}
-	for _, p := range pages[:keep] {
-		old = append(old, p.Id)
-	}
-	c.IdPages = pages[keep:]
-	return func() {
-		ids.pages, ids.unsaved = pages[keep:], ids.unsaved-count
-		s.saving.removable = append(s.saving.removable, old...)
-	}
 }

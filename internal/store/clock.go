@@ -17,14 +17,15 @@ type clock struct {
 }
 
 // resume continues from the last position. If the time of day has gone
-// backwards, nothing is known of how long the node was off.
-func (c *clock) resume(last *wire.Position) {
+// backwards, nothing is known of how long the node was off, and it is not ok.
+func (c *clock) resume(last *wire.Position) (ok bool) {
 	off := time.Duration(min(max(c.wall.UnixMicro()-last.GetWallUs(), -1), event.Century.Microseconds())) * time.Microsecond
 	stored := time.Duration(last.GetClockUs()) * time.Microsecond
-	if off < 0 {
+	if ok = off >= 0; !ok {
 		off, c.trustedFrom = time.Millisecond, stored+time.Microsecond
 	}
 	c.offset = stored + off - c.now
+	return ok
 }
 
 func (c clock) toDisk(t time.Duration) int64 { return (t + c.offset).Microseconds() }
@@ -57,7 +58,7 @@ func (c clock) decode(in *wire.StoredEvent) *event.Event {
 		TimesUS: in.GetTimesUs(), Trace: event.TraceOf(in.GetTrace()), Taken: c.fromDisk(in.GetTakenUs()),
 	}
 	e.Arrived = e.Taken + wire.Duration(in.GetTravelledUs())
-	if e.Validity > 0 && !c.trusts(e.Taken) {
+	if e.Validity > 0 && !c.trusts(e.Arrived) {
 		e.Validity = time.Nanosecond
 	}
 	return e

@@ -25,6 +25,7 @@ type Disk interface {
 	Mark(mark []byte) error
 	// WriteCheckpoint replaces copy 0 or 1. If it fails, that copy may be gone.
 	WriteCheckpoint(copy int, checkpoint []byte) error
+	// WritePage may be repeated after an error.
 	WritePage(id uint64, page []byte) error
 	ReadPage(id uint64) ([]byte, error)
 	RemovePage(id uint64) error
@@ -43,7 +44,7 @@ type Contents struct {
 	Position uint64
 	Mark     []byte
 	Pages    []uint64
-	// Complaints are what the layer below found wrong with its files.
+	// Complaints say what the layer below found wrong with its files, and has mended.
 	Complaints []string
 }
 

@@ -5,10 +5,12 @@ import (
 	"time"
 )
 
-// A failed disk is tried again after retryAfter, and the free space is looked at every lookEvery.
 const (
-	retryAfter = time.Second
-	lookEvery  = time.Second
+	// A failed disk is opened again after retryAfter, and written to after as long again, or if it is still full after retryFullAfter.
+	retryAfter     = time.Second
+	retryFullAfter = 10 * time.Second
+	// lookEvery is how often the free space is looked at.
+	lookEvery = time.Second
 )
 
 // Job is one piece of I/O. The owner calls Run, during which the store may be
@@ -23,9 +25,10 @@ type Job struct {
 
 // failure is set from an error of the disk until a checkpoint has made up for it.
 type failure struct {
-	err      error
-	reopenAt time.Duration
-	reopened bool
+	err error
+	// at is when it failed, and then when it was reopened.
+	at                   time.Duration
+	reopened, recovering bool
 }
 
 func (s *Store) job(run func(Disk) error, finished func()) *Job {
@@ -52,7 +55,7 @@ func (j *Job) Finish(now time.Duration) {
 	if j.space.Free < s.margin() {
 		err = fmt.Errorf("%w: its disk has no space left; free some, and the node goes on by itself (%w)", ErrFull, j.err)
 	}
-	s.failure = failure{err: err, reopenAt: now + retryAfter}
+	s.failure = failure{err: err, at: now}
 	s.abandonCheckpoint()
 	s.withdraw(err)
 }
@@ -69,6 +72,7 @@ func (s *Store) Urgent() bool {
 // store is Urgent, it is enough to ask again in a moment.
 func (s *Store) Next(now time.Duration, wall time.Time) *Job {
 	s.clock.now, s.clock.wall = now, wall
+	s.cache.retry(now)
 	if s.failure.err != nil {
 		return s.nextAfterFailure()
 	}
@@ -79,10 +83,10 @@ func (s *Store) Next(now time.Duration, wall time.Time) *Job {
 			return j
 		}
 	}
-	if j := s.nextScrub(); j != nil || now < s.space.lookedAt+lookEvery {
+	if j := s.nextScrub(); j != nil {
 		return j
 	}
-	return s.job(func(Disk) error { return nil }, func() {})
+	return s.nextLook()
 }
 
 const (
@@ -106,26 +110,38 @@ func (s *Store) nextOfKind(kind int) *Job {
 
 // nextAfterFailure goes on reading, since only deliveries can free a full disk.
 func (s *Store) nextAfterFailure() *Job {
-	f := &s.failure
-	if !f.reopened {
+	f, now := &s.failure, s.clock.now
+	if s.saving.steps == nil {
 		s.log.cut(s.clock) // the checkpoint will hold it all
-		if s.clock.now < f.reopenAt {
+	}
+	if !f.reopened {
+		if now < f.at+retryAfter {
 			return nil
 		}
-		return s.job(Disk.Reopen, func() { f.reopened = true })
+		return s.job(Disk.Reopen, func() { f.reopened, f.at = true, s.clock.now })
 	}
-	if j := s.nextRead(); j != nil {
-		return j
+	// On a disk that stays full, a checkpoint may still fit where the last one was, and then frees what has been delivered.
+	hopeful := now >= f.at+retryFullAfter && s.space.unsavedBytes <= s.space.disk.Free
+	f.recovering = f.recovering || now >= f.at+retryAfter && (s.hasRoomToRecover() || hopeful)
+	if s.turn = (s.turn + 1) % 2; !f.recovering || s.turn == 0 {
+		if j := s.nextRead(); j != nil {
+			return j
+		}
 	}
-	if s.saving.steps != nil {
+	if f.recovering {
 		return s.nextSave()
 	}
-	s.log.cut(s.clock)
+	return s.nextLook()
+}
+
+func (s *Store) hasRoomToRecover() bool {
+	return s.space.disk.Free > s.space.unsavedBytes+2*s.saving.bytes
+}
+
+// nextLook does nothing, but every job finds out the free space.
+func (s *Store) nextLook() *Job {
 	if s.clock.now < s.space.lookedAt+lookEvery {
 		return nil
-	}
-	if s.space.disk.Free > s.space.unsavedBytes+2*s.saving.bytes {
-		return s.nextSave()
 	}
 	return s.job(func(Disk) error { return nil }, func() {})
 }

@@ -11,12 +11,16 @@ import (
 // End is higher than any event's number.
 const End = math.MaxUint64
 
+// maxNumber is the highest that is believed of the disk, so that counting on cannot overflow.
+const maxNumber = math.MaxInt64
+
 // lane is a run of numbered events. None of its pages is empty.
 type lane struct {
 	queue *Queue
 	index int
 	pages []*page
-	last  uint64
+	// The events numbered up to synced are on disk.
+	last, synced uint64
 }
 
 // place is where one event waits.
@@ -101,10 +105,10 @@ func (q *Queue) First(lane int, first, last uint64) (w Waiting, reading bool) {
 		switch number := p.first + uint64(offset); {
 		case offset < 0:
 			continue
-		case number > last:
+		case number > min(last, l.synced):
 		case !q.store.fetch(p):
 			return w, true
-		case p.items[offset].commit <= q.store.log.synced:
+		default:
 			if i+1 < len(l.pages) && l.pages[i+1].first <= last && offset == p.length/2 {
 				q.store.fetch(l.pages[i+1])
 			}

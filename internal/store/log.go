@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/internal/runs"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -42,7 +41,7 @@ type commitLog struct {
 	waiters     []fresh[func(error)]
 	freshEvents []fresh[place]
 	freshIDs    []fresh[recent.Key]
-	superseded  []fresh[place]
+	superseded  []fresh[replacement]
 
 	perishable bool
 }
@@ -175,6 +174,7 @@ func (s *Store) synced(commit uint64) {
 	s.replaceSuperseded()
 	var last *Queue
 	takeUpTo(&l.freshEvents, commit, func(p place) {
+		p.lane.synced = p.number
 		if q := p.lane.queue; q != last && !q.closed() {
 			last = q
 			s.observer.Readable(q)
@@ -183,25 +183,20 @@ func (s *Store) synced(commit uint64) {
 	takeUpTo(&l.waiters, commit, func(done func(error)) { done(nil) })
 }
 
-func (s *Store) replaceSuperseded() {
-	takeUpTo(&s.log.superseded, s.log.synced, func(old place) {
-		if p, offset := old.lane.pageOf(old.number); p != nil && !p.out.has(offset) {
-			p.lose(span(offset, offset), drop.Superseded)
-		}
-	})
-}
-
 // withdraw takes back the events whose publishers are about to get an error, so
 // that a command that failed is not carried out hours later.
 func (s *Store) withdraw(err error) {
 	l := &s.log
-	l.superseded = slices.DeleteFunc(l.superseded, func(r fresh[place]) bool { return r.commit > l.synced })
+	s.reprieveSuperseded()
 	l.freshEvents = slices.DeleteFunc(l.freshEvents, func(f fresh[place]) bool {
 		if p, offset := f.value.lane.pageOf(f.value.number); p != nil && f.value.published {
 			p.remove(span(offset, offset))
 		}
 		return f.value.published
 	})
-	takeUpTo(&l.freshIDs, End, s.ids.Forget)
+	if len(l.freshIDs) > 0 {
+		takeUpTo(&l.freshIDs, End, s.ids.Forget)
+		s.unsaveLatestIDs()
+	}
 	takeUpTo(&l.waiters, End, func(done func(error)) { done(err) })
 }

@@ -53,9 +53,10 @@ func Open(d Disk, config Config, now time.Duration, wall time.Time) (*Store, err
 		// With a new id, other nodes keep what they have for subscriptions that this one has forgotten.
 		s.saving.required, s.id = true, config.Rand.Uint64()|1
 	} else if len(contents.Complaints) > 0 {
-		s.reportDamage("no event is affected, but JetStream says: " + strings.Join(contents.Complaints, "; "))
+		s.reportDamage("no event is affected, but " + strings.Join(contents.Complaints, "; "))
 	}
 	s.firstNumber = max(s.lastNumber, config.Generation<<numberBits)
+	s.eachPage(func(p *page) { p.lane.synced = p.lane.last })
 	return s, nil
 }
 
@@ -92,8 +93,10 @@ func (s *Store) restore(d Disk, c *wire.Checkpoint, contents Contents, mark *wir
 		last = mark
 	}
 	s.clock.trustedFrom = time.Duration(c.TrustedFromUs) * time.Microsecond
-	s.clock.resume(last)
-	s.id, s.lastNumber, s.saving.serial = c.Store, c.LastNumber, c.Serial
+	// Only a checkpoint can tell the next start that the time of day went backwards.
+	backwards := !s.clock.resume(last)
+	s.saving.required = backwards
+	s.id, s.lastNumber, s.saving.serial = c.Store, min(c.LastNumber, maxNumber), c.Serial
 	s.saving.lastPage = slices.Max(append(contents.Pages, c.LastPage))
 
 	unused := make(map[uint64]bool, len(contents.Pages))
@@ -108,6 +111,10 @@ func (s *Store) restore(d Disk, c *wire.Checkpoint, contents Contents, mark *wir
 		if !unused[p.id] {
 			missing = append(missing, p)
 		}
+		if backwards && p.expires != event.Never {
+			p.expires = p.newest
+			p.watchExpiry()
+		}
 		delete(unused, p.id)
 		s.cache.unchecked = append(s.cache.unchecked, p)
 	})
@@ -118,7 +125,7 @@ func (s *Store) restore(d Disk, c *wire.Checkpoint, contents Contents, mark *wir
 		}
 	}
 	// The other copy of the checkpoint may need them, until the next has been written.
-	s.saving.garbage = slices.DeleteFunc(contents.Pages, func(id uint64) bool { return !unused[id] })
+	s.saving.garbage = append(s.saving.garbage, slices.DeleteFunc(contents.Pages, func(id uint64) bool { return !unused[id] })...)
 
 	s.replay(c.Position, commits, last)
 	s.log.position, s.log.synced, s.log.end = last, last.Commit, contents.Position
@@ -141,9 +148,8 @@ func (s *Store) restoreQueue(state *wire.QueueState) {
 		q.flowOf(f.Id).Set = runs.Decode(f.Runs)
 	}
 	for _, l := range state.Latest {
-		q.latest[l.Series] = latest{int(l.Lane % Lanes), l.Number, s.clock.fromDisk(l.TakenUs)}
+		q.setLatest(l.Series, latest{int(l.Lane % Lanes), l.Number, s.clock.fromDisk(l.TakenUs)})
 	}
-	s.series += len(q.latest)
 }
 
 func (s *Store) applyQueue(state *wire.QueueState) *Queue {
@@ -164,19 +170,17 @@ func (l *lane) restore(state *wire.PageState) {
 			p.length = int(i) + 1
 		}
 	}
-	if p.gone() || p.first <= l.last {
+	if p.gone() || p.first <= l.last || p.first > maxNumber || state.Id == 0 {
 		return
 	}
 	p.id, p.saved, p.evictablePriority, p.evicted, p.perishable = state.Id, true, int(state.EvictablePriority), state.Evicted, state.Perishable
 	p.oldest, p.newest, p.expires = s.clock.fromDisk(state.OldestUs), s.clock.fromDisk(state.NewestUs), event.Never
 	if state.ExpiresUs != nil {
-		if p.expires = s.clock.fromDisk(*state.ExpiresUs); !s.clock.trusts(p.newest) {
-			p.expires = p.newest
-		}
+		p.expires = s.clock.fromDisk(*state.ExpiresUs)
 	}
 	p.grow(int64(state.Bytes), int64(state.EvictableBytes))
 	p.watchExpiry()
-	l.pages, l.last = append(l.pages, p), p.last()
+	l.pages, l.last, s.lastNumber = append(l.pages, p), p.last(), max(s.lastNumber, p.last())
 	l.queue.events += uint64(p.waiting.count())
 	if s.pages++; p.evicted {
 		s.fetch(p)
@@ -188,7 +192,7 @@ func (s *Store) restoreIDs(d Disk, state *wire.IdPageState) error {
 	switch {
 	case errors.Is(err, errDamaged):
 		s.reportDamage(fmt.Sprintf("%v; no event is lost, but a publisher's retry of one of %d earlier events would be delivered again", err, state.Count))
-		s.discard(state.Id, 0)
+		s.discard(state.Id)
 		return nil
 	case err != nil:
 		return err
@@ -208,12 +212,17 @@ func (s *Store) replay(at *wire.Position, commits []*wire.Commit, end *wire.Posi
 	}
 	var gaps []gap
 	for _, c := range commits {
-		before := s.log.position.Events
+		var placed uint64
 		for _, change := range c.Changes {
-			s.apply(change)
+			if s.apply(change) {
+				placed++
+			}
 		}
+		lost := c.Position.Events - at.Events - placed
 		if c.Position.Commit != at.Commit+1 {
-			gaps = append(gaps, gap{at, c.Position, c.Position.Events - at.Events - (s.log.position.Events - before)})
+			gaps = append(gaps, gap{at, c.Position, lost})
+		} else if last := len(gaps) - 1; last >= 0 && lost > 0 { // their queue was opened in a gap
+			gaps[last].to, gaps[last].events = c.Position, gaps[last].events+lost
 		}
 		at = c.Position
 	}
@@ -225,7 +234,8 @@ func (s *Store) replay(at *wire.Position, commits []*wire.Commit, end *wire.Posi
 	}
 }
 
-func (s *Store) apply(change *wire.Change) {
+// apply reports whether it has put an event into all of its queues.
+func (s *Store) apply(change *wire.Change) (placed bool) {
 	switch c := change.Kind.(type) {
 	case *wire.Change_Queue:
 		s.applyQueue(c.Queue)
@@ -241,11 +251,9 @@ func (s *Store) apply(change *wire.Change) {
 		if len(c.Put.Id) == recent.EntryBytes {
 			s.ids.add(recent.Entry(c.Put.Id))
 		}
-		if c.Put.Event != nil {
-			s.log.position.Events++
-			s.applyPut(s.newItem(s.clock.decode(c.Put.Event), 0), c.Put.Claims)
-		}
+		return c.Put.Event != nil && s.applyPut(s.clock.decode(c.Put.Event), 0, c.Put.Claims)
 	}
+	return false
 }
 
 func (s *Store) reportGap(from, to *wire.Position, events uint64) {

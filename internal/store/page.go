@@ -27,10 +27,6 @@ type page struct {
 	// id is 0 until a checkpoint takes the page, and saved is set once it is on disk.
 	id             uint64
 	saved, reading bool
-	// commit is the last that any of its events can be in.
-	commit uint64
-	// rewrite says that its bytes leave out some that it has on disk.
-	rewrite bool
 
 	bytes, evictableBytes int64
 	evictablePriority     int
@@ -88,13 +84,6 @@ func (p *page) grow(bytes, evictable int64) {
 	if !p.saved {
 		sp.unsavedBytes += bytes
 	}
-}
-
-func (p *page) setSaved(saved bool) {
-	bytes, evictable := p.bytes, p.evictableBytes
-	p.grow(-bytes, -evictable)
-	p.saved = saved
-	p.grow(bytes, evictable)
 }
 
 // nextIn is the first offset from i on whose event waits and is not out, or -1.
@@ -157,15 +146,23 @@ func (p *page) remove(these bitmap) {
 	if !p.gone() {
 		return
 	}
-	s.discard(p.id, p.bytes)
-	s.cache.forget(p)
-	p.grow(-p.bytes, -p.evictableBytes)
+	p.discard()
 	if i := l.find(p.first); i == 0 {
 		l.pages[0], l.pages = nil, l.pages[1:]
 	} else {
 		l.pages = slices.Delete(l.pages, i, i+1)
 	}
 	s.pages--
+}
+
+// discard gives up the page's place on disk, in the cache and in the quota.
+func (p *page) discard() {
+	s := p.store()
+	if s.discard(p.id); p.saved {
+		s.saving.garbageBytes += p.bytes
+	}
+	s.cache.forget(p)
+	p.grow(-p.bytes, -p.evictableBytes)
 }
 
 func (p *page) watchExpiry() {
@@ -204,6 +201,7 @@ func (p *page) expire(now time.Duration) {
 func (p *page) evict() {
 	if p.items == nil && (p.evictableBytes < p.bytes || p.out != bitmap{}) {
 		p.evicted = true
+		p.store().saving.garbageBytes += p.evictableBytes
 		p.grow(-p.evictableBytes, -p.evictableBytes)
 		p.store().fetch(p)
 		return
@@ -221,10 +219,9 @@ func (p *page) evict() {
 	if p.lose(these, drop.Evicted); p.gone() || p.id == 0 {
 		return
 	}
-	p.evicted, p.rewrite = false, true
-	p.store().cache.forget(p)
-	p.store().saving.garbageBytes += p.store().pageBytes()
-	p.grow(-p.bytes, -p.evictableBytes)
+	// What is left becomes a new page.
+	p.discard()
+	p.id, p.saved, p.evicted = 0, false, false
 	for i := range p.waiting.all() {
 		p.count(p.items[i], 1)
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/runs"
@@ -21,8 +19,6 @@ const (
 
 	maxQueues     = 1 << 14
 	maxTermsBytes = 8 << 20
-	// maxSeries bounds the waiting events, over all queues, that a newer one can supersede.
-	maxSeries = 1 << 17
 	// maxFlows bounds the flows that a queue knows the numbers of.
 	maxFlows = 1 << 14
 )
@@ -34,8 +30,7 @@ var ErrTooManyQueues = errors.New("a node keeps events for 16,384 subscriptions 
 type Item struct {
 	*event.Event
 	// Order rises with each event that is put. It is 0 for one that was read from a page.
-	Order  uint64
-	commit uint64
+	Order uint64
 }
 
 // Queue holds the events that wait for one subscription. A waiting event may be
@@ -51,7 +46,7 @@ type Queue struct {
 
 	flows    map[uint64]*flow
 	flowUses uint64
-	latest   map[uint64]latest
+	latest   map[uint64]latest // by series
 
 	lostAtOpen int
 }
@@ -62,19 +57,17 @@ type flow struct {
 	used uint64
 }
 
-type latest struct {
-	lane   int
-	number uint64
-	taken  time.Duration
-}
-
 // OpenQueue makes an empty queue. Nobody may change terms afterwards.
 func (s *Store) OpenQueue(terms *wire.Terms) (*Queue, error) {
 	if len(s.queues) >= maxQueues || s.termsBytes+terms.SizeVT() > maxTermsBytes {
 		return nil, ErrTooManyQueues
 	}
-	// The low bits are left for a lane, so that the two together can name a flow.
-	q := s.newQueue((s.config.Rand.Uint64() | Lanes) &^ (Lanes - 1))
+	var id uint64
+	for id == 0 || s.queues[id] != nil {
+		// The low bits are left for a lane, so that the two together can name a flow.
+		id = s.config.Rand.Uint64() &^ (Lanes - 1)
+	}
+	q := s.newQueue(id)
 	q.SetTerms(terms)
 	return q, nil
 }
@@ -118,12 +111,17 @@ func (q *Queue) SetTerms(terms *wire.Terms) {
 }
 
 func (q *Queue) applyTerms(terms *wire.Terms) {
-	q.store.termsBytes += terms.SizeVT() - q.terms.SizeVT()
+	if !q.closed() {
+		q.store.termsBytes += terms.SizeVT() - q.terms.SizeVT()
+	}
 	q.terms = terms
 }
 
 // Close ends the queue, and returns how many events were waiting.
 func (q *Queue) Close() uint64 {
+	if q.closed() {
+		return 0
+	}
 	waiting := q.events
 	q.applyClose()
 	q.store.log.add(&wire.Change{Kind: &wire.Change_CloseQueue{CloseQueue: q.id}})
@@ -193,35 +191,6 @@ func (q *Queue) flowOf(id uint64) *flow {
 
 func (q *Queue) flowsByUse() []uint64 {
 	return slices.SortedFunc(maps.Keys(q.flows), func(a, b uint64) int { return cmp.Compare(q.flows[a].used, q.flows[b].used) })
-}
-
-// supersede drops the event that a new one replaces.
-func (q *Queue) supersede(l *lane, number uint64, it *Item) {
-	if !it.Supersede && len(q.latest) == 0 {
-		return
-	}
-	series := (xxhash.Sum64String(it.Origin(""))^it.Publisher)*0x9e3779b97f4a7c15 ^ xxhash.Sum64String(it.Subject)
-	old, known := q.latest[series]
-	if known && old.taken > it.Taken {
-		return
-	}
-	if known {
-		delete(q.latest, series)
-		q.store.series--
-		// Not before the new one is safe.
-		q.store.log.superseded = append(q.store.log.superseded, fresh[place]{it.commit, place{lane: q.lane(old.lane), number: old.number}})
-	}
-	if it.Supersede && q.store.series < maxSeries {
-		q.latest[series] = latest{l.index, number, it.Taken}
-		q.store.series++
-	}
-}
-
-// forgetLatest forgets the events that have gone, and so cannot be superseded.
-func (q *Queue) forgetLatest() {
-	before := len(q.latest)
-	maps.DeleteFunc(q.latest, func(_ uint64, l latest) bool { return !q.Waits(l.lane, l.number) })
-	q.store.series -= before - len(q.latest)
 }
 
 func (q *Queue) countLoss(why drop.Reason, count int, e *event.Event) {

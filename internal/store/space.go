@@ -46,9 +46,15 @@ func (s *Store) usedBytes() int64 { return s.space.eventBytes + int64(s.ids.Len(
 func (s *Store) margin() int64 { return min(max(s.space.disk.Total/4, 256<<10), 32<<20) }
 
 // quota is the configured one, or what the disk allows.
-func (s *Store) quota() int64 {
-	return max(min(s.config.QuotaBytes, s.usedBytes()-s.space.unsavedBytes+s.space.disk.Free-s.margin()), 0)
+func (s *Store) quota() int64 { return s.quotaWith(min(s.deadBytes(), s.margin()/2)) }
+
+// quotaWith counts on so many more bytes becoming free.
+func (s *Store) quotaWith(freed int64) int64 {
+	return max(min(s.config.QuotaBytes, s.usedBytes()-s.space.unsavedBytes+s.space.disk.Free+freed-s.margin()), 0)
 }
+
+// deadBytes are those of the pages that are about to be removed.
+func (s *Store) deadBytes() int64 { return s.saving.garbageBytes + s.saving.freeingBytes }
 
 // scale is about what the store may come to, for the sizes that go with that.
 func (s *Store) scale() int64 { return min(s.config.QuotaBytes, s.space.disk.Total/2) }
@@ -78,13 +84,40 @@ func (s *Store) Room(e *event.Event, claims []Claim) error {
 		short = short && c.Queue.bytes <= s.quota()/longShare
 	}
 	bytes, percent := int64(len(claims))*sizeOf(e), share(e.Priority, short)
-	for s.space.evictableBytes > 0 && !s.fits(bytes, percent) && s.evictFor(e.Priority) {
+	// The disk frees a page only some time after its eviction, which is no reason to evict more.
+	limit := s.quotaWith(s.deadBytes()) / 100 * percent
+	if s.space.evictableBytes > 0 && !s.fitsIn(limit, bytes, percent) && s.canEvict(s.usedBytes()+bytes-limit, e.Priority) {
+		for !s.fitsIn(limit, bytes, percent) && s.evictFor(e.Priority) {
+		}
 	}
 	return s.full(bytes, percent)
 }
 
 func (s *Store) fits(bytes, percent int64) bool {
-	return s.usedBytes()+bytes < s.quota()/100*percent && int64(s.pages) < maxPages/100*percent
+	return s.fitsIn(s.quota()/100*percent, bytes, percent)
+}
+
+func (s *Store) fitsIn(limit, bytes, percent int64) bool {
+	return s.usedBytes()+bytes < limit && int64(s.pages) < maxPages/100*percent
+}
+
+// canEvict reports whether more than so many bytes can make way, so that nothing is dropped for an event that is refused anyway.
+func (s *Store) canEvict(bytes int64, priority int) bool {
+	if bytes >= s.space.evictableBytes {
+		return false
+	}
+	for _, q := range s.queues {
+		for _, l := range q.lanes {
+			for i := 0; l != nil && i < len(l.pages); i++ {
+				if p := l.pages[i]; p.yieldsTo(priority) {
+					if bytes -= p.evictableBytes; bytes < 0 {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (s *Store) full(bytes, percent int64) error {
@@ -124,14 +157,17 @@ func (l *lane) oldestEvictable(priority int) *page {
 		return nil
 	}
 	for _, p := range l.pages {
-		if p.evictableBytes > 0 && p.evictablePriority <= priority && p.hasIdleEvictable() {
+		if p.yieldsTo(priority) {
 			return p
 		}
 	}
 	return nil
 }
 
-func (p *page) hasIdleEvictable() bool {
+func (p *page) yieldsTo(priority int) bool {
+	if p.evictableBytes <= 0 || p.evictablePriority > priority {
+		return false
+	}
 	for i := p.nextIn(0); i >= 0; i = p.nextIn(i + 1) {
 		if p.items == nil || p.items[i].Evictable {
 			return true

@@ -99,7 +99,7 @@ type Claim struct {
 	Flow, Seq, Skip uint64
 }
 
-// Put adds an event to queues, for which Room has found room. The id may be zero.
+// Put adds an event to queues, each named once, for which Room has found room. The id may be zero.
 // First finds the event once it is on disk.
 func (s *Store) Put(e *event.Event, claims []Claim, id recent.Entry) {
 	put := &wire.Put{}
@@ -112,28 +112,27 @@ func (s *Store) Put(e *event.Event, claims []Claim, id recent.Entry) {
 		put.Event = s.clock.encode(e)
 		s.log.position.Events++
 	}
-	it := s.newItem(e, s.log.pending())
+	commit := s.log.pending()
 	for _, c := range claims {
 		l := c.Queue.lane(c.Lane)
 		number := max(l.last, s.firstNumber) + 1
 		put.Claims = append(put.Claims, &wire.Put_Claim{
 			Queue: c.Queue.id, Lane: uint32(c.Lane), Number: number, Flow: c.Flow, FlowNumber: c.Seq, FlowSkip: c.Skip,
 		})
-		s.log.freshEvents = append(s.log.freshEvents, fresh[place]{it.commit, place{l, number, c.Flow == 0}})
+		s.log.freshEvents = append(s.log.freshEvents, fresh[place]{commit, place{l, number, c.Flow == 0}})
 	}
 	s.log.add(&wire.Change{Kind: &wire.Change_Put{Put: put}})
-	s.applyPut(it, put.Claims)
+	s.applyPut(e, commit, put.Claims)
 }
 
-func (s *Store) newItem(e *event.Event, commit uint64) *Item {
+// applyPut reports whether every claim had a queue.
+func (s *Store) applyPut(e *event.Event, commit uint64, claims []*wire.Put_Claim) (placed bool) {
 	s.puts++
-	return &Item{Event: e, Order: s.puts, commit: commit}
-}
-
-func (s *Store) applyPut(it *Item, claims []*wire.Put_Claim) {
+	it, placed := &Item{Event: e, Order: s.puts}, true
 	for _, c := range claims {
 		q := s.queues[c.Queue]
-		if q == nil || c.Lane >= Lanes {
+		if q == nil || c.Lane >= Lanes || c.Number > maxNumber {
+			placed = false
 			continue
 		}
 		if c.Flow != 0 {
@@ -142,9 +141,10 @@ func (s *Store) applyPut(it *Item, claims []*wire.Put_Claim) {
 		l := q.lane(int(c.Lane))
 		if c.Number > l.last {
 			l.append(c.Number, it)
-			q.supersede(l, c.Number, it)
+			q.supersede(fresh[place]{commit, place{l, c.Number, c.Flow == 0}}, e)
 		}
 	}
+	return placed
 }
 
 // Recognises reports whether an event with this key has been put, and the count that went with it.
@@ -182,8 +182,10 @@ func (s *Store) Usage() Usage {
 	for _, q := range s.queues {
 		u.Backlog += q.Len()
 	}
-	if err := cmp.Or(s.failure.err, s.full(0, share(0, false))); err != nil {
-		u.Problems = append(u.Problems, err.Error())
+	for _, err := range []error{cmp.Or(s.failure.err, s.full(0, share(0, false))), s.cache.unreadable()} {
+		if err != nil {
+			u.Problems = append(u.Problems, err.Error())
+		}
 	}
 	return u
 }

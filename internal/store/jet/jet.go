@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +27,13 @@ const (
 	pageStream = "PAGES"
 )
 
-var checkpointStreams = [2]string{"CHECKPOINT-A", "CHECKPOINT-B"}
+var (
+	checkpointStreams = [2]string{"CHECKPOINT-A", "CHECKPOINT-B"}
+	allStreams        = []string{logStream, pageStream, checkpointStreams[0], checkpointStreams[1]}
+)
+
+// subjectIn has one length for all of a stream's subjects, so that damage to it can be mended. Only pages have an id.
+func subjectIn(stream string, id uint64) string { return fmt.Sprintf("%s.%016x", stream, id) }
 
 const (
 	// JetStream keeps its files in streamsDir. markFile is beside them, so that both are removed or restored together.
@@ -41,16 +48,43 @@ type Disk struct {
 	dir    string
 	server *jetStream // nil until it is needed
 	mark   *os.File
+	// pages are those that the server has. complaints are of its last start.
+	pages      map[uint64]bool
+	complaints []string
 }
 
 // New opens nothing yet.
 func New(dir string) *Disk { return &Disk{dir: dir} }
 
-func (d *Disk) start() (err error) {
-	if d.server == nil {
-		d.server, err = startJetStream(d.dir)
+func (d *Disk) start() error {
+	if d.server != nil {
+		return nil
 	}
-	return err
+	d.tendReserve()
+	d.complaints = nil
+	for _, name := range allStreams {
+		complaints, err := mend(streamDirIn(d.dir, name))
+		if err != nil {
+			return err
+		}
+		d.complaints = append(d.complaints, complaints...)
+	}
+	server, err := startJetStream(d.dir)
+	if err != nil {
+		return err
+	}
+	subjects, err := server.subjects(pageStream)
+	if err != nil {
+		server.close()
+		return err
+	}
+	d.server, d.pages = server, make(map[uint64]bool, len(subjects))
+	for _, subject := range subjects {
+		if id, err := strconv.ParseUint(strings.TrimPrefix(subject, pageStream+"."), 16, 64); err == nil {
+			d.pages[id] = true
+		}
+	}
+	return nil
 }
 
 // Close stops the server. The disk starts it again if it is used.
@@ -73,7 +107,8 @@ func (d *Disk) Reopen() error {
 
 // SetAside implements store.Disk.
 func (d *Disk) SetAside() (string, error) {
-	_ = d.Close() // the mark is only a hint
+	_ = d.Close()                                                // the mark is only a hint
+	_ = os.Remove(filepath.Join(d.dir, streamsDir, reserveFile)) // it only takes space
 	aside := filepath.Join(d.dir, "damaged-"+time.Now().UTC().Format("20060102T150405.000"))
 	return aside, os.Rename(filepath.Join(d.dir, streamsDir), aside)
 }
@@ -97,17 +132,8 @@ func (d *Disk) Load() (c store.Contents, err error) {
 		}
 		c.Checkpoints[i] = bytes.Join(pieces, nil)
 	}
-	if c.Log, c.Position, err = d.server.all(logStream); err != nil {
-		return c, err
-	}
-	subjects, err := d.server.subjects(pageStream)
-	for _, subject := range subjects {
-		if id, err := strconv.ParseUint(strings.TrimPrefix(subject, pageStream+"."), 10, 64); err == nil {
-			c.Pages = append(c.Pages, id)
-		}
-	}
-	slices.Sort(c.Pages)
-	c.Complaints = d.server.log.complaints()
+	c.Pages, c.Complaints = slices.Sorted(maps.Keys(d.pages)), d.complaints
+	c.Log, c.Position, err = d.server.all(logStream)
 	return c, err
 }
 
@@ -129,7 +155,7 @@ func (d *Disk) Append(record []byte) (uint64, error) {
 	if err := d.start(); err != nil {
 		return 0, err
 	}
-	return d.server.publish(logStream+".commit", record)
+	return d.server.publish(logStream, 0, record)
 }
 
 // Trim implements store.Disk.
@@ -140,6 +166,7 @@ func (d *Disk) Trim(position uint64) error {
 	if position > 0 {
 		position++
 	}
+	d.tendReserve()
 	return d.server.purge(logStream, "", position)
 }
 
@@ -153,36 +180,42 @@ func (d *Disk) WriteCheckpoint(which int, checkpoint []byte) error {
 		return err
 	}
 	for piece := range slices.Chunk(checkpoint, pieceBytes) {
-		if _, err := d.server.publish(stream+".piece", piece); err != nil {
+		if _, err := d.server.publish(stream, 0, piece); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func pageSubject(id uint64) string { return fmt.Sprintf("%s.%d", pageStream, id) }
-
 // WritePage implements store.Disk.
 func (d *Disk) WritePage(id uint64, page []byte) error {
 	if err := d.start(); err != nil {
 		return err
 	}
-	_, err := d.server.publish(pageSubject(id), page)
+	d.pages[id] = true
+	_, err := d.server.publish(pageStream, id, page)
 	return err
 }
 
-// ReadPage implements store.Disk.
+// ReadPage implements store.Disk. JetStream says the same of a damaged page as of a file
+// that it cannot open just now, so a page is missing only if a new start does not find it.
 func (d *Disk) ReadPage(id uint64) ([]byte, error) {
+	page, err := d.readPage(id)
+	if errors.Is(err, errNoMessage) {
+		_ = d.Close() // the mark is only a hint
+		return d.readPage(id)
+	}
+	return page, err
+}
+
+func (d *Disk) readPage(id uint64) ([]byte, error) {
 	if err := d.start(); err != nil {
 		return nil, err
 	}
-	page, err := d.server.last(pageStream, pageSubject(id))
-	if errors.Is(err, store.ErrMissing) {
-		// JetStream says the same of a file that it cannot open just now.
-		time.Sleep(50 * time.Millisecond)
-		page, err = d.server.last(pageStream, pageSubject(id))
+	if !d.pages[id] {
+		return nil, store.ErrMissing
 	}
-	return page, err
+	return d.server.last(pageStream, subjectIn(pageStream, id))
 }
 
 // RemovePage implements store.Disk.
@@ -190,7 +223,8 @@ func (d *Disk) RemovePage(id uint64) error {
 	if err := d.start(); err != nil {
 		return err
 	}
-	return d.server.purge(pageStream, pageSubject(id), 0)
+	delete(d.pages, id)
+	return d.server.purge(pageStream, subjectIn(pageStream, id), 0)
 }
 
 // Space implements store.Disk.

@@ -8,9 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -24,9 +22,14 @@ const (
 	// maxMessageBytes holds the largest commit.
 	maxMessageBytes = 24 << 20
 	// patience is for one operation of a disk that may be a worn memory card.
-	patience      = time.Minute
-	maxComplaints = 5
+	patience = time.Minute
+	// compactEvery is how often JetStream shrinks the blocks that are less than half in use.
+	compactEvery = 10 * time.Second
+
+	batchMessages, batchBytes = 4096, 4 << 20
 )
+
+var errNoMessage = errors.New("JetStream cannot read a message that it has")
 
 // unknownSpace leaves it to the quota, and to the disk's own errors.
 var unknownSpace = store.Space{Free: 1 << 60, Total: 1 << 60}
@@ -35,20 +38,25 @@ var unknownSpace = store.Space{Free: 1 << 60, Total: 1 << 60}
 type jetStream struct {
 	server  *server.Server
 	conn    *nats.Conn
-	streams map[string]jetstream.Stream
+	streams map[string]*stream
 	log     *serverLog
+}
+
+type stream struct {
+	jetstream.Stream
+	names blockNames
 }
 
 func startJetStream(dir string) (*jetStream, error) {
 	s, err := server.NewServer(&server.Options{
 		ServerName: "weir-store", DontListen: true, NoSigs: true, MaxPayload: maxMessageBytes, MaxPending: 4 * maxMessageBytes,
 		JetStream: true, StoreDir: dir, SyncAlways: true, JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 1,
-		DisableJetStreamBanner: true,
+		SyncInterval: compactEvery, DisableJetStreamBanner: true,
 	})
 	if err != nil {
 		return nil, err
 	}
-	j := &jetStream{server: s, streams: map[string]jetstream.Stream{}, log: newServerLog()}
+	j := &jetStream{server: s, streams: map[string]*stream{}, log: newServerLog()}
 	s.SetLoggerV2(j.log, false, false, false)
 	s.Start()
 	if err = context.Cause(j.log.alive); err == nil {
@@ -73,25 +81,25 @@ func (j *jetStream) connect(dir string) (err error) {
 	}
 	ctx, cancel := j.context()
 	defer cancel()
-	for _, name := range []string{logStream, pageStream, checkpointStreams[0], checkpointStreams[1]} {
-		stream, err := js.Stream(ctx, name)
+	for _, name := range allStreams {
+		files := streamDirIn(dir, name)
+		s, err := js.Stream(ctx, name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			// JetStream passes over a stream whose description is damaged. Its blocks may be whole.
-			for _, file := range []string{server.JetStreamMetaFile, server.JetStreamMetaFileSum} {
-				_ = os.Remove(filepath.Join(dir, streamsDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", name, file)) // mostly there is none
+			if _, err := os.Stat(filepath.Join(files.path, server.JetStreamMetaFile)); err == nil {
+				return errors.New(*j.log.warning.Load())
 			}
-			stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			s, err = js.CreateStream(ctx, jetstream.StreamConfig{
 				Name: name, Subjects: []string{name + ".*"}, AllowDirect: true,
-				// No limit, but it halves the blocks to 4 MiB. Damage costs the rest of a block.
+				// No limit, but it halves the blocks to 4 MiB.
 				MaxMsgsPerSubject: math.MaxInt32,
 			})
 		}
 		if err != nil {
 			return j.explain(err)
 		}
-		j.streams[name] = stream
+		j.streams[name] = &stream{s, blockNames{streamDir: files}}
 	}
-	return nil
+	return j.streams[logStream].names.syncParents(dir)
 }
 
 func (j *jetStream) close() {
@@ -121,8 +129,8 @@ func (j *jetStream) request(subject string, data []byte) (*nats.Msg, error) {
 	return reply, j.explain(err)
 }
 
-func (j *jetStream) publish(subject string, data []byte) (sequence uint64, err error) {
-	reply, err := j.request(subject, data)
+func (j *jetStream) publish(stream string, id uint64, data []byte) (sequence uint64, err error) {
+	reply, err := j.request(subjectIn(stream, id), data)
 	if err != nil {
 		return 0, err
 	}
@@ -135,13 +143,14 @@ func (j *jetStream) publish(subject string, data []byte) (sequence uint64, err e
 	case ack.PubAck == nil || ack.Sequence == 0:
 		return 0, fmt.Errorf("JetStream answers %.100q", reply.Data)
 	}
-	return ack.Sequence, nil
+	return ack.Sequence, j.streams[stream].names.sync()
 }
 
 // purge removes the messages on a subject, those before a sequence, or with neither all.
 func (j *jetStream) purge(stream, subject string, before uint64) error {
 	ctx, cancel := j.context()
 	defer cancel()
+	j.streams[stream].names.next = ""
 	return j.explain(j.streams[stream].Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(before)))
 }
 
@@ -152,25 +161,44 @@ func (j *jetStream) last(stream, subject string) ([]byte, error) {
 		return nil, err
 	}
 	if reply.Header.Get(server.JSSequence) == "" {
-		return nil, store.ErrMissing
+		return nil, errNoMessage
 	}
 	return reply.Data, nil
 }
 
-// all returns the messages of a stream that can be read, and its last sequence.
+// all returns the messages of a stream, and its last sequence. It asks for many at once, since a log may have 50,000.
 func (j *jetStream) all(stream string) (messages [][]byte, end uint64, err error) {
 	ctx, cancel := j.context()
 	defer cancel()
-	state := j.streams[stream].CachedInfo().State
-	for sequence := max(state.FirstSeq, 1); sequence <= state.LastSeq && uint64(len(messages)) < state.Msgs; sequence++ {
-		m, err := j.streams[stream].GetMsg(ctx, sequence)
-		if err == nil {
-			messages = append(messages, m.Data)
-		} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil, 0, j.explain(err)
+	info, err := j.streams[stream].Info(ctx)
+	if err != nil {
+		return nil, 0, j.explain(err)
+	}
+	replies, err := j.conn.SubscribeSync(j.conn.NewInbox())
+	if err != nil {
+		return nil, 0, err
+	}
+	defer func() { _ = replies.Unsubscribe() }() // it fails only once the connection has gone
+	for next := max(info.State.FirstSeq, 1); uint64(len(messages)) < info.State.Msgs; {
+		request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, next, batchMessages, batchBytes)
+		if err := j.conn.PublishRequest(fmt.Sprintf(server.JSDirectMsgGetT, stream), replies.Subject, request); err != nil {
+			return nil, 0, err
+		}
+		for from := next; ; {
+			m, err := replies.NextMsgWithContext(ctx)
+			if err != nil {
+				return nil, 0, j.explain(err)
+			}
+			if sequence, err := strconv.ParseUint(m.Header.Get(server.JSSequence), 10, 64); err == nil {
+				messages, next = append(messages, m.Data), sequence+1
+			} else if next > from { // the end of the batch
+				break
+			} else {
+				return nil, 0, fmt.Errorf("%w: number %d of %s", errNoMessage, next, stream)
+			}
 		}
 	}
-	return messages, state.LastSeq, nil
+	return messages, info.State.LastSeq, nil
 }
 
 func (j *jetStream) subjects(stream string) ([]string, error) {
@@ -186,50 +214,3 @@ func (j *jetStream) subjects(stream string) ([]string, error) {
 	}
 	return subjects, nil
 }
-
-// serverLog ends alive when the server gives up, so that nobody waits for an answer that will not come.
-type serverLog struct {
-	alive context.Context
-	die   context.CancelCauseFunc
-
-	mu   sync.Mutex
-	said []string
-}
-
-func newServerLog() *serverLog {
-	l := new(serverLog)
-	l.alive, l.die = context.WithCancelCause(context.Background())
-	return l
-}
-
-func (l *serverLog) complaints() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.said)
-}
-
-func (l *serverLog) Fatalf(format string, args ...any) { l.die(fmt.Errorf(format, args...)) }
-
-func (l *serverLog) Errorf(format string, args ...any) {
-	if strings.Contains(format, "DISABLED") {
-		l.die(fmt.Errorf(format, args...))
-	}
-	l.Warnf(format, args...)
-}
-
-func (l *serverLog) Warnf(format string, args ...any) {
-	text := strings.TrimSpace(fmt.Sprintf(format, args...))
-	// After a crash its index is out of date, which is no damage.
-	if slices.ContainsFunc([]string{"checksum", "corrupt", "malformed", "Error "}, func(word string) bool { return strings.Contains(text, word) }) &&
-		!strings.Contains(text, "Stream state") && !strings.Contains(text, "stream state") {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if len(l.said) < maxComplaints {
-			l.said = append(l.said, text)
-		}
-	}
-}
-
-func (*serverLog) Noticef(string, ...any) {}
-func (*serverLog) Debugf(string, ...any)  {}
-func (*serverLog) Tracef(string, ...any)  {}

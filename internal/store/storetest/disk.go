@@ -1,4 +1,5 @@
-// Package storetest has a store.Disk in memory, which can fill, fail, crash and be damaged.
+// Package storetest has a store.Disk in memory, which can fill, fail, crash and
+// be damaged, and an Owner that runs a store on a virtual clock.
 package storetest
 
 import (
