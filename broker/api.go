@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
@@ -28,40 +29,46 @@ const (
 )
 
 // serve answers a request under $WEIR.API, in this turn or a later one.
-func (c *core) serve(name, reply string, body []byte) {
+func (c *core) serve(name string, from asker, body []byte) {
 	receipt, isAck := strings.CutPrefix(name, api.AckPrefix)
-	if subject.CheckLiteral(reply) != nil && !isAck && name != api.SubjectAck {
+	if !from.canBeTold() && !isAck && name != api.SubjectAck {
 		return // there is nobody to tell
+	}
+	if (name == api.SubjectQuery || strings.HasPrefix(name, api.SubjectQuery+".")) && from.user != nil && !from.user.Queries {
+		c.fail(from, fmt.Errorf("%w: the user %q may not manage queries; log in as another, or give it queries: true in the node's users", access.ErrForbidden, from.user.Name))
+		return
 	}
 	var err error
 	switch name {
 	case api.AckPrefix + receipt:
-		err = c.serveAck(api.AckRequest{Receipts: []string{receipt}}, reply)
+		err = c.serveAck(api.AckRequest{Receipts: []string{receipt}}, from)
 	case api.SubjectAck:
-		err = handle(body, reply, c.serveAck)
+		err = handle(body, from, c.serveAck)
 	case api.SubjectRevoke:
-		err = handle(body, reply, c.serveRevoke)
+		err = handle(body, from, c.serveRevoke)
 	case api.SubjectTopics:
-		answer(c, reply, c.intake.listed)
+		answer(c, from, c.topicsFor(from.room))
+	case api.SubjectRefusals:
+		err = handle(body, from, c.serveRefusals)
 	case api.SubjectSubList:
-		answer(c, reply, api.DurableList{Subscriptions: c.mesh.Durables(c.now)})
+		answer(c, from, api.DurableList{Subscriptions: from.visibleDurables(c.mesh.Durables(c.now))})
 	case api.SubjectSubRemove:
-		err = handle(body, reply, c.serveRemove)
+		err = handle(body, from, c.serveRemove)
 	case api.SubjectStatus:
-		answer(c, reply, c.status())
+		answer(c, from, c.statusFor(from.room))
 	case api.SubjectSub:
-		err = handle(body, reply, c.serveSub)
+		err = handle(body, from, c.serveSub)
 	case api.SubjectFlush:
-		err = handle(body, reply, c.serveFlush)
+		err = handle(body, from, c.serveFlush)
 	case api.SubjectWhy:
-		err = handle(body, reply, c.serveWhy)
+		err = handle(body, from, c.serveWhy)
 	case api.SubjectTrace:
-		err = handle(body, reply, c.serveTrace)
+		err = handle(body, from, c.serveTrace)
 	default:
 		err = fmt.Errorf("this node has no %s; %w", name, errNoSuchRequest)
 	}
 	if err != nil {
-		c.fail(reply, err)
+		c.fail(from, err)
 	}
 }
 
@@ -72,11 +79,13 @@ func codeOf(err error) api.Code {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
 	switch {
+	case is(access.ErrForbidden):
+		return api.CodeForbidden
 	case is(store.ErrFull):
 		return api.CodeFull
 	case is(errDraining, mesh.ErrNoAnswer, store.ErrFailed):
 		return api.CodeUnavailable
-	case is(errOversized, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions, errOversizedKept, store.ErrBusy, store.ErrTooManyQueues):
+	case is(errOversized, errRate, errTooMany, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions, errOversizedKept, store.ErrBusy, store.ErrTooManyQueues):
 		return api.CodeLimit
 	case is(errNoSuchRequest, qos.ErrUnsupported, mesh.ErrNoStore):
 		return api.CodeUnsupported
@@ -87,7 +96,7 @@ func codeOf(err error) api.Code {
 }
 
 // handle refuses a field that it does not know: a requirement must never be ignored.
-func handle[Request any](body []byte, reply string, serve func(Request, string) error) error {
+func handle[Request any](body []byte, from asker, serve func(Request, asker) error) error {
 	var request Request
 	if len(bytes.TrimSpace(body)) > 0 {
 		decoder := json.NewDecoder(bytes.NewReader(body))
@@ -96,10 +105,10 @@ func handle[Request any](body []byte, reply string, serve func(Request, string) 
 			return fmt.Errorf("the request cannot be read: %.200s; send a JSON object as in docs/api.md", strings.TrimPrefix(err.Error(), "json: "))
 		}
 	}
-	return serve(request, reply)
+	return serve(request, from)
 }
 
-func (c *core) serveSub(r api.SubRequest, reply string) error {
+func (c *core) serveSub(r api.SubRequest, from asker) error {
 	s, err := subscriptionOf(r)
 	switch {
 	case err != nil:
@@ -108,26 +117,39 @@ func (c *core) serveSub(r api.SubRequest, reply string) error {
 		return errDraining
 	case staysLocal(r.Subject):
 		return fmt.Errorf("the subject %q is NATS's or the node's own; use an ordinary NATS subscription for it", r.Subject)
-	case subject.CheckLiteral(r.Deliver) != nil || !c.listens(r.Deliver):
+	case subject.CheckLiteral(r.Deliver) != nil || !from.listens(r.Deliver):
 		return fmt.Errorf("nobody has subscribed to the deliver subject %.80q; subscribe to an inbox without wildcards first, and name it in deliver", r.Deliver)
 	}
-	if r.Advise != "" {
-		s.Advise = func(v api.Verdict) { answer(c, r.Advise, v) }
+	if err := cmp.Or(from.checkSubscription(s), from.checkNamed("deliver", r.Deliver)); err != nil {
+		return err
 	}
-	c.endPrivate(r.Deliver)
+	if r.Advise != "" {
+		if err := from.checkNamed("advise", r.Advise); err != nil {
+			return err
+		}
+		s.Advise = func(v api.Verdict) {
+			if from.maySeeVerdict(r.Subject, v) {
+				answer(c, asker{from.room, r.Advise}, v)
+			}
+		}
+	}
+	c.endPrivate(from.room, r.Deliver)
+	if err := c.checkRoomFor(from.room, s.Name); err != nil {
+		return err
+	}
 	if s.Durable() {
-		return c.attach(s, r, reply)
+		return c.attach(s, r, from)
 	}
 	if r.Window != 0 || len(r.Processed) > 0 {
 		return errors.New("window and processed are for a durable subscription; give a name and require a delivery guarantee, or leave them out")
 	}
 	id, err := c.mesh.Subscribe(c.now, 0, s)
 	if err != nil {
-		return err
+		return c.hideClash(from.room, s.Name, err)
 	}
-	c.local.private[r.Deliver], c.local.inboxes[id] = id, r.Deliver
-	if err = c.mesh.WhenKnown(c.now, func() { answer(c, reply, api.SubReply{OK: true, Node: c.name}) }); err != nil {
-		c.endPrivate(r.Deliver)
+	c.addPrivate(from.room, id, r)
+	if err = c.mesh.WhenKnown(c.now, func() { answer(c, from, api.SubReply{OK: true, Node: c.name}) }); err != nil {
+		c.endPrivate(from.room, r.Deliver)
 	}
 	return err
 }
@@ -149,15 +171,15 @@ func subscriptionOf(r api.SubRequest) (mesh.Subscription, error) {
 	return mesh.Subscription{Subject: r.Subject, Private: true, Name: r.Name, Need: need}, err
 }
 
-func (c *core) serveWhy(r api.WhyRequest, reply string) error {
+func (c *core) serveWhy(r api.WhyRequest, from asker) error {
 	if err := identity.CheckName(r.Name); err != nil {
 		return err
 	}
-	c.mesh.Why(c.now, r.Name, answerer[api.WhyReply](c, reply))
+	c.mesh.Why(c.now, r.Name, func(why api.WhyReply, err error) { answerer[api.WhyReply](c, from)(from.visibleWhy(r.Name, why, err)) })
 	return nil
 }
 
-func (c *core) serveFlush(r api.FlushRequest, reply string) error {
+func (c *core) serveFlush(r api.FlushRequest, from asker) error {
 	wait, err := optionalDuration("wait", r.Wait, defaultFlushWait)
 	switch {
 	case err != nil:
@@ -175,33 +197,41 @@ func (c *core) serveFlush(r api.FlushRequest, reply string) error {
 		if s.err != nil {
 			return s.err
 		}
+		if from.user != nil && !isInbox(name) && !from.mayPublish(name) {
+			return from.checkPublish(name)
+		}
 		lanes[i] = mesh.Lane{Subject: s.name, Publisher: event.PublisherOf([]byte(r.Source)), Priority: s.topic.offer.Priority}
 		if r.Priority != nil {
-			lanes[i].Priority = *r.Priority
+			lanes[i].Priority = min(*r.Priority, s.topic.mostPriority)
 		}
 	}
+	refusals := from.refusals.count
 	c.whenKept(func() {
 		if len(lanes) == 0 {
-			answer(c, reply, api.FlushReply{OK: true, Drained: true})
+			answer(c, from, api.FlushReply{OK: true, Drained: true, Refusals: refusals})
 		} else if err := c.mesh.WhenDrained(c.now, lanes, min(wait, maxFlushWait), func(drained bool) {
-			answer(c, reply, api.FlushReply{OK: true, Drained: drained})
+			answer(c, from, api.FlushReply{OK: true, Drained: drained, Refusals: refusals})
 		}); err != nil {
-			c.fail(reply, err)
+			c.fail(from, err)
 		}
 	})
 	return nil
 }
 
-func (c *core) serveTrace(r api.TraceRequest, reply string) error {
+func (c *core) serveTrace(r api.TraceRequest, from asker) error {
 	since, err := optionalDuration("since", r.Since, 0)
 	if err = errors.Join(subject.CheckPattern(r.Subject), err); err != nil {
 		return err
 	}
+	if from.user != nil && !access.Subjects(from.user.Subscribe).HasSome(r.Subject) {
+		return from.cannotSubscribe(r.Subject)
+	}
 	return c.mesh.Trace(c.now, c.wall(), r.Subject, since, func(found api.TraceReply) {
+		found.Events = slices.DeleteFunc(found.Events, func(e api.TracedEvent) bool { return !from.mayRead(e.Subject) })
 		for len(toJSON(found)) > api.MaxDataBytes && len(found.Events) > 0 {
 			found.Events = found.Events[(len(found.Events)+3)/4:]
 		}
-		answer(c, reply, found)
+		answer(c, from, found)
 	})
 }
 
@@ -218,27 +248,27 @@ func optionalDuration(field, text string, otherwise time.Duration) (time.Duratio
 
 var errLargeAnswer = errors.New("the answer is too large for one message")
 
-func answer[Reply any](c *core, reply string, value Reply) {
-	if c.tell(leaf.Message{Subject: reply, Body: toJSON(value)}) == drop.Oversized {
-		c.fail(reply, errLargeAnswer)
+func answer[Reply any](c *core, to asker, value Reply) {
+	if c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(value)}) == drop.Oversized {
+		c.fail(to, errLargeAnswer)
 	}
 }
 
 // answerer answers with a value or an error, if there is anybody to tell.
-func answerer[Reply any](c *core, reply string) func(Reply, error) {
+func answerer[Reply any](c *core, to asker) func(Reply, error) {
 	return func(value Reply, err error) {
 		if err != nil {
-			c.fail(reply, err)
-		} else if subject.CheckLiteral(reply) == nil {
-			answer(c, reply, value)
+			c.fail(to, err)
+		} else if to.canBeTold() {
+			answer(c, to, value)
 		}
 	}
 }
 
 // fail tells the sender of a request or an event why it was refused, if it gave a reply subject.
-func (c *core) fail(reply string, err error) {
-	if subject.CheckLiteral(reply) == nil {
-		c.tell(leaf.Message{Subject: reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err)})})
+func (c *core) fail(to asker, err error) {
+	if to.canBeTold() {
+		c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err)})})
 	}
 }
 

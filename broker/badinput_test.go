@@ -51,7 +51,8 @@ func TestBadQoSIsRefusedAndStopsNothingElse(t *testing.T) {
 		{message("x", []byte(`{"specversion":"1.0","supersede":"maybe"}`)), "true or false", "malformed"},
 		{message("x.*", nil), "wildcard", "malformed"},
 		{message("x", nil, "ce-delivery", "at-least-once"), "has no store", "unsupported"},
-		{message("x", []byte(`{"specversion":"1.0","confidentiality":"plant"}`)), "does not enforce confidentiality", "unsupported"},
+		{message("x", []byte(`{"specversion":"1.0","confidentiality":"plant"}`)), "is not in that group", "malformed"},
+		{message(api.EventPrefix+"LINK.LOST.a", nil), "only nodes publish", "forbidden"},
 	} {
 		reply, err := s[0].nc.RequestMsg(c.m, patience)
 		must(t, err)

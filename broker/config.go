@@ -34,6 +34,10 @@ type Config struct {
 	// Creds is the file that `weir keys issue` wrote for this node. It gives the
 	// node its name and groups, and its links mutual TLS. It is read again when it changes.
 	Creds string
+	// Users are the logins of clients. With any, no client is anonymous.
+	Users []User
+	// TLS is for Listen, and for HTTP if that is beyond loopback.
+	TLS TLS
 	// Insecure allows listeners beyond loopback, though nothing protects them.
 	Insecure bool
 	// NoCompression sends event data over links as it is.
@@ -52,11 +56,13 @@ type Topic struct {
 	// Subject may hold wildcards.
 	Subject string
 	// Priority is 0 to 9. Nil is 4.
-	Priority   *int
-	MaxLatency time.Duration
-	Validity   time.Duration
-	Supersede  bool
-	Delivery   qos.Delivery
+	Priority *int
+	// MaxPriority lowers any higher priority, and that of answers too. Nil is 9.
+	MaxPriority *int
+	MaxLatency  time.Duration
+	Validity    time.Duration
+	Supersede   bool
+	Delivery    qos.Delivery
 	// DropOldest lets a full store drop this topic's oldest guaranteed events
 	// to make room, instead of refusing new ones.
 	DropOldest bool
@@ -87,4 +93,17 @@ type Limits struct {
 	// DurableExpiry ends a durable subscription that has had no client for so
 	// long: 14 days by default, a second at least.
 	DurableExpiry time.Duration
+	// EventBytes bounds an event's data and headers together: 1088 KiB by default and at most.
+	EventBytes int
+	// Attributes and AttributeBytes bound an event's headers and, of a structured
+	// one, its members but the data: 1,024 and 128 KiB by default.
+	Attributes, AttributeBytes int
+	// Subscriptions bounds those of a connection, a user's ordinary ones in the mesh,
+	// and a user's through the API with the durable ones: 250,000 each by default.
+	Subscriptions int
+	// Connections bounds the clients: 65,536 by default.
+	Connections int
+	// EventsPerSecond and BytesPerSecond bound what each user publishes, or with no users
+	// all clients. Priorities from 7 up have as much again. By default there is no bound.
+	EventsPerSecond, BytesPerSecond int64
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -30,19 +31,17 @@ type core struct {
 
 	stop    chan struct{}
 	running sync.WaitGroup
-	// writing orders the writes to the tap. It is taken before mu.
+	// writing orders the writes to the taps. It is taken before mu.
 	writing sync.Mutex
-	spare   []byte
 	alarm   *time.Timer
 
 	mu sync.Mutex
+	clients
 	// now is the time of this turn, since started.
 	now         time.Duration
 	mesh        *mesh.Node
 	alarmAt     time.Duration
 	name        string
-	tap         tap
-	local       localInterest
 	intake      intake
 	connections map[*mesh.Conn]*connection
 	// woken holds the connections' writers that are due a signal.
@@ -51,7 +50,6 @@ type core struct {
 	// problems says, for each peer address, why there is no link.
 	problems map[string]string
 	draining bool
-	replyTo  returns
 	// keeping counts the guaranteed events whose publishers have yet to be answered.
 	keeping  int
 	header   []byte // scratch
@@ -62,27 +60,24 @@ func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetr
 	c := &core{
 		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
 		creds: n.creds, storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
-		local: newLocalInterest(), intake: newIntake(n.config.Topics, sampler, config.Rand),
+		intake:      newIntake(n.config.Topics, sampler, config.Rand),
 		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
 	}
 	if c.creds != nil {
 		config.Creds = c.creds.Holder
 	}
+	c.clients = newClients(n.config, n.server.accounts, c.intake.caps, n.log)
 	if kept != nil {
 		config.Store = kept.store
 	}
 	c.now = time.Since(started)
 	c.mesh = mesh.New(c.now, config, (*driver)(c))
+	c.durablesAtMost = len(c.ownDurables())
 	return c
 }
 
-// Start returns once the tap sees every publish.
+// Start returns once the taps see every publish.
 func (c *core) Start() error {
-	conn, err := c.attachTap()
-	if err != nil {
-		return err
-	}
-	c.running.Go(func() { c.runTap(conn) })
 	c.running.Go(c.tick)
 	if c.creds != nil {
 		c.running.Go(c.watchCreds)
@@ -90,7 +85,7 @@ func (c *core) Start() error {
 	if c.storage != nil {
 		c.running.Go(c.runStore)
 	}
-	if err := c.syncTap(); err != nil {
+	if err := c.startTaps(); err != nil {
 		_ = c.Close() // the first error is the one to tell
 		return err
 	}
@@ -134,7 +129,7 @@ func (c *core) leave() {
 		s.idle, woken = false, append(woken, s.wake)
 	}
 	c.woken = c.woken[:0]
-	flush := len(c.tap.out) > 0
+	flush := len(c.unwritten) > 0
 	c.mu.Unlock()
 
 	for _, wake := range woken {
@@ -144,7 +139,7 @@ func (c *core) leave() {
 		}
 	}
 	if flush {
-		c.flushTap()
+		c.flushTaps()
 	}
 }
 
@@ -158,6 +153,10 @@ func (c *core) Status() api.Status {
 func (c *core) status() api.Status {
 	s := c.mesh.Status(c.now)
 	s.ID, s.Labels, s.SlowClients = c.id, c.labels, int64(c.server.NumSlowConsumersClients())
+	s.Events.Capped = c.capped
+	for why, count := range c.unshared.ByName() {
+		s.Dropped[why] += count
+	}
 	for _, address := range slices.Sorted(maps.Keys(c.problems)) {
 		s.Problems = append(s.Problems, "peer "+address+": "+c.problems[address])
 	}
@@ -168,14 +167,14 @@ func (c *core) status() api.Status {
 func (c *core) Healthy() bool {
 	c.enter()
 	defer c.leave()
-	return c.tap.conn != nil && !c.draining
+	return !c.draining && !slices.ContainsFunc(c.rooms, func(r *room) bool { return r.tap.conn == nil })
 }
 
 // Drain takes what clients have sent so far and nothing more, waits for the
 // links to empty, and says goodbye on them.
 func (c *core) Drain(limit time.Duration) {
 	deadline := time.Now().Add(limit)
-	_ = c.syncTap() // with no tap there is nothing to take
+	_ = c.syncTaps() // with no tap there is nothing to take
 	c.enter()
 	c.draining = true
 	stored := false
@@ -200,13 +199,18 @@ func (c *core) await(deadline time.Time, holds func() bool) {
 
 // Close hands the server what is left for its clients, and stops.
 func (c *core) Close() error {
-	_ = c.syncTap() // with no tap there is nothing to hand over
+	_ = c.syncTaps() // with no tap there is nothing to hand over
 	c.enter()
 	c.finishStore()
 	close(c.stop)
-	conn := c.tap.conn
+	var conns []net.Conn
+	for _, r := range c.rooms {
+		if r.tap.conn != nil {
+			conns = append(conns, r.tap.conn)
+		}
+	}
 	c.leave()
-	if conn != nil {
+	for _, conn := range conns {
 		_ = conn.Close() // its reader may have closed it
 	}
 	c.running.Wait()
@@ -219,11 +223,15 @@ type throttle struct {
 	skipped int
 }
 
-// warn logs ten warnings at once, and then one a second. It needs a turn.
+// warn needs a turn.
 func (c *core) warn(message string, attributes ...slog.Attr) {
+	c.warnings.warn(c.log, c.now, message, attributes...)
+}
+
+// warn logs ten warnings at once, and then one a second.
+func (t *throttle) warn(log *slog.Logger, now time.Duration, message string, attributes ...slog.Attr) {
 	const burst = 10
-	t := &c.warnings
-	if t.next = max(t.next, c.now); t.next >= c.now+burst*time.Second {
+	if t.next = max(t.next, now); t.next >= now+burst*time.Second {
 		t.skipped++
 		return
 	}
@@ -232,5 +240,5 @@ func (c *core) warn(message string, attributes ...slog.Attr) {
 		attributes = append(attributes, slog.Int("warnings_skipped", t.skipped))
 		t.skipped = 0
 	}
-	c.log.LogAttrs(context.Background(), slog.LevelWarn, message, attributes...)
+	log.LogAttrs(context.Background(), slog.LevelWarn, message, attributes...)
 }

@@ -30,38 +30,57 @@ func (d *driver) Ended(conn *mesh.Conn) {
 func (d *driver) Notify(notice mesh.Notice) { d.notices = append(d.notices, notice) }
 
 func (d *driver) Deliver(e *event.Event, queues []string) drop.Reason {
-	d.replyTo.note(e)
-	return (*core)(d).write(leaf.Message{Subject: e.Subject, Reply: mesh.ReturnAddress(e), Queues: queues, Header: e.Header, Body: e.Body})
+	c, r := (*core)(d), d.rooms[0]
+	if r.user != nil {
+		return c.deliverToUsers(e, queues)
+	}
+	c.noteReplyTo(r, e)
+	return c.write(r, leaf.Message{Subject: e.Subject, Reply: c.shownReply(r, e), Queues: queues, Header: e.Header, Body: e.Body})
 }
 
 func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
-	c := (*core)(d)
-	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: mesh.ReturnAddress(e), Header: c.closeHeader(c.privateHeader(e)), Body: e.Body})
+	c, to := (*core)(d), d.private[subscription].inbox
+	switch {
+	case to.room == nil:
+		return drop.Unsubscribed
+	case !to.mayRead(e.Subject):
+		return drop.Forbidden
+	}
+	c.noteReplyTo(to.room, e)
+	return c.write(to.room, leaf.Message{Subject: to.reply, Reply: c.shownReply(to.room, e), Header: c.closeHeader(c.privateHeader(e)), Body: e.Body})
 }
 
 func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) drop.Reason {
-	c := (*core)(d)
+	c, s := (*core)(d), d.private[subscription]
+	to := s.inbox
+	if to.room == nil {
+		return drop.Unsubscribed
+	}
+	if to.user != nil {
+		c.handedOver.note(receipt, s.subject)
+	}
+	c.noteReplyTo(to.room, e)
 	h := attrs.AppendHeader(c.privateHeader(e), api.HeaderReceipt, receipt)
 	if e.Validity > 0 {
 		h = attrs.AppendHeader(h, api.HeaderValidFor, max((e.Expires()-c.now).Truncate(time.Millisecond), time.Millisecond).String())
 	}
-	if e.Reply != "" {
-		h = attrs.AppendHeader(h, api.HeaderReply, mesh.ReturnAddress(e))
+	if reply := c.shownReply(to.room, e); reply != "" {
+		h = attrs.AppendHeader(h, api.HeaderReply, reply)
 	}
-	return c.write(leaf.Message{Subject: c.local.inboxes[subscription], Reply: api.AckPrefix + receipt, Header: c.closeHeader(h), Body: e.Body})
+	return c.write(to.room, leaf.Message{Subject: to.reply, Reply: api.AckPrefix + receipt, Header: c.closeHeader(h), Body: e.Body})
 }
 
 func (d *driver) Removed(subscription uint64, why error) {
-	inbox := d.local.inboxes[subscription]
-	delete(d.local.private, inbox)
-	delete(d.local.inboxes, subscription)
-	(*core)(d).fail(inbox, why)
+	if s, ok := d.private[subscription]; ok {
+		delete(s.inbox.local.private, s.inbox.reply)
+		delete(d.private, subscription)
+		(*core)(d).fail(s.inbox, why)
+	}
 }
 
 // privateHeader adds what an inbox hides and what a bare message lacks. It is
 // open for more, and valid until the next call.
 func (c *core) privateHeader(e *event.Event) []byte {
-	c.replyTo.note(e)
 	h := attrs.AppendOpenHeader(c.header[:0], e.Header, isOurs)
 	h = attrs.AppendHeader(h, api.HeaderSubject, e.Subject)
 	h = attrs.AppendHeader(h, api.HeaderNode, e.Origin(c.name))

@@ -1,26 +1,28 @@
 package broker
 
 import (
+	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/leaf"
+	"github.com/weir-mesh/weir/internal/login"
 )
 
 const (
-	// tapUser logs in on the server's leaf port, which exists for the tap alone.
-	tapUser = "weir"
 	// tapTimeout is generous because nothing but a starved processor delays the tap.
 	tapTimeout = 30 * time.Second
+	// loginTimeout is for a client's TLS handshake, and again for its login. A radio link needs it.
+	loginTimeout = 10 * time.Second
 )
 
 // embedded is the NATS server that serves the node's own clients.
@@ -28,23 +30,38 @@ type embedded struct {
 	*server.Server
 	log    *serverLog
 	listen string
-	// tapAddress is on loopback, and tapPassword is known only to this process.
-	tapAddress, tapPassword string
+	// tapAddress is the server's leaf port, which is on loopback and exists for the taps alone.
+	tapAddress string
+	// accounts has one for each user in order, or else the server's own.
+	accounts []account
+	// logins is nil if the node has no users, and tls if it has no certificate for its clients.
+	logins    *login.Directory
+	tls       *tls.Config
+	endLogins context.CancelFunc
+}
+
+// account is a NATS account, and the login of its tap, which only this process knows.
+type account struct {
+	nats                 *server.Account
+	tapUser, tapPassword string
 }
 
 // startEmbedded starts a server that takes no clients until Open.
-func startEmbedded(name, listen string, log *slog.Logger) (*embedded, error) {
-	address, err := net.ResolveTCPAddr("tcp", listen)
+func startEmbedded(name string, config Config, log *slog.Logger) (*embedded, error) {
+	address, err := net.ResolveTCPAddr("tcp", config.Listen)
 	if err != nil {
-		return nil, cannotListen("listen", listen, err)
+		return nil, cannotListen("listen", config.Listen, err)
 	}
-	e := &embedded{log: &serverLog{log: log, fatal: make(chan error, 1)}, listen: listen, tapPassword: rand.Text()}
+	e := &embedded{log: &serverLog{log: log, fatal: make(chan error, 1), started: time.Now()}, listen: config.Listen}
+	if e.tls, err = config.TLS.load(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
 	options := &server.Options{
 		ServerName: name, Port: address.Port, DontListen: true, NoSigs: true, NoSystemAccount: true,
-		MaxPayload: api.MaxEventBytes,
+		MaxPayload: api.MaxEventBytes, MaxConn: config.Limits.Connections, MaxSubs: config.Limits.Subscriptions,
+		TLSConfig: e.tls, TLSTimeout: loginTimeout.Seconds(), AuthTimeout: loginTimeout.Seconds(),
 		LeafNode: server.LeafNodeOpts{
-			Host: "127.0.0.1", Port: server.RANDOM_PORT, NoAdvertise: true,
-			Username: tapUser, Password: e.tapPassword, AuthTimeout: tapTimeout.Seconds(),
+			Host: "127.0.0.1", Port: server.RANDOM_PORT, NoAdvertise: true, AuthTimeout: tapTimeout.Seconds(),
 			Compression: server.CompressionOpts{Mode: server.CompressionOff},
 		},
 	}
@@ -54,7 +71,10 @@ func startEmbedded(name, listen string, log *slog.Logger) (*embedded, error) {
 	if address.Port == 0 {
 		options.Port = server.RANDOM_PORT
 	}
-	if e.Server, err = server.NewServer(options); err != nil {
+	var ctx context.Context
+	ctx, e.endLogins = context.WithCancel(context.Background())
+	if err := e.build(ctx, options, config.Users); err != nil {
+		e.endLogins()
 		return nil, fmt.Errorf("the embedded NATS server cannot start: %w", err)
 	}
 	e.SetLoggerV2(e.log, false, false, false)
@@ -66,6 +86,35 @@ func startEmbedded(name, listen string, log *slog.Logger) (*embedded, error) {
 	return e, nil
 }
 
+// build makes the server, with an account for each user.
+func (e *embedded) build(ctx context.Context, options *server.Options, users []User) (err error) {
+	if len(users) == 0 {
+		e.accounts = []account{{tapUser: "weir", tapPassword: rand.Text()}}
+		options.LeafNode.Username, options.LeafNode.Password = e.accounts[0].tapUser, e.accounts[0].tapPassword
+		e.Server, err = server.NewServer(options)
+		return err
+	}
+	e.logins = newDirectory(users)
+	door := &doorman{ctx: ctx, directory: e.logins, users: map[string]server.User{}}
+	options.CustomClientAuthentication, options.AlwaysEnableNonce = door, true
+	for i := range users {
+		a := account{tapUser: "user-" + strconv.Itoa(i+1), tapPassword: rand.Text()}
+		e.accounts, options.Accounts = append(e.accounts, a), append(options.Accounts, server.NewAccount(a.tapUser))
+		options.LeafNode.Users = append(options.LeafNode.Users, &server.User{Username: a.tapUser, Password: a.tapPassword, Account: options.Accounts[i]})
+	}
+	if e.Server, err = server.NewServer(options); err != nil {
+		return err
+	}
+	for i, u := range users {
+		a := &e.accounts[i]
+		if a.nats, err = e.LookupAccount(a.tapUser); err != nil { // the server has made its own copy
+			return err
+		}
+		door.users[u.Name] = server.User{Username: u.Name, Account: a.nats, Permissions: permissionsOf(u)}
+	}
+	return nil
+}
+
 // Open lets clients in.
 func (e *embedded) Open() error {
 	e.AcceptLoop(make(chan struct{}))
@@ -75,13 +124,13 @@ func (e *embedded) Open() error {
 	return nil
 }
 
-// dialTap connects to the server as a leaf node that wants every message.
-func (e *embedded) dialTap() (net.Conn, error) {
+// dialTap connects to the server as a leaf node that wants every message of an account.
+func (e *embedded) dialTap(a account) (net.Conn, error) {
 	conn, err := net.DialTimeout("tcp", e.tapAddress, tapTimeout)
 	if err != nil {
 		return nil, err
 	}
-	hello := leaf.AppendGreeting(nil, leaf.Connect, leaf.Greeting{Name: "weir-tap", User: tapUser, Password: e.tapPassword, Headers: true})
+	hello := leaf.AppendGreeting(nil, leaf.Connect, leaf.Greeting{Name: "weir-tap", User: a.tapUser, Password: a.tapPassword, Headers: true})
 	if _, err := conn.Write(leaf.AppendSub(hello, ">")); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -89,54 +138,8 @@ func (e *embedded) dialTap() (net.Conn, error) {
 }
 
 func (e *embedded) Close() error {
+	e.endLogins()
 	e.Shutdown()
 	e.WaitForShutdown()
 	return nil
 }
-
-// serverLog passes on what the server has to say of its clients.
-type serverLog struct {
-	log   *slog.Logger
-	fatal chan error
-}
-
-func (l *serverLog) failure() error {
-	select {
-	case err := <-l.fatal:
-		return err
-	default:
-		return nil
-	}
-}
-
-func (l *serverLog) Fatalf(format string, args ...any) {
-	err := fmt.Errorf(format, args...)
-	for _, arg := range args {
-		if cause, ok := arg.(error); ok {
-			err = cause
-		}
-	}
-	select {
-	case l.fatal <- err:
-	default:
-	}
-}
-
-func (l *serverLog) Errorf(format string, args ...any) {
-	l.log.Warn("NATS server", "says", fmt.Sprintf(format, args...))
-}
-
-func (l *serverLog) Warnf(format string, args ...any) {
-	if !strings.HasPrefix(format, "Plaintext passwords") { // the tap's, which is never written down
-		l.Errorf(format, args...)
-	}
-}
-
-func (l *serverLog) Noticef(format string, args ...any) {
-	if strings.Contains(format, "Slow Consumer") {
-		l.Errorf(format, args...)
-	}
-}
-
-func (*serverLog) Debugf(string, ...any) {}
-func (*serverLog) Tracef(string, ...any) {}

@@ -3,12 +3,12 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/drop"
@@ -20,56 +20,84 @@ import (
 )
 
 var (
-	errDraining  = errors.New("the node is shutting down; publish to another, or wait for it to come back")
-	errExpired   = errors.New("its expirytime had passed when its node took it; check both clocks, or give a validity instead")
-	errOversized = fmt.Errorf("an event may hold %d bytes; send it in parts", api.MaxEventBytes)
+	errDraining    = errors.New("the node is shutting down; publish to another, or wait for it to come back")
+	errHiddenFault = errors.New("the cause is not shown, as it may quote a confidential event")
+	errExpired     = errors.New("its expirytime had passed when its node took it; check both clocks, or give a validity instead")
 )
 
 // take handles a message from a client. NATS has given it to the plain
-// subscribers on this node already.
-func (c *core) take(op *leaf.Op) {
-	s := c.intake.lookUp(op.Subject)
-	offer := mesh.Offered{Offer: s.topic.offer, Wall: c.wall()}
-	back, isAnswer := mesh.ParseReturn(s.name)
-	if !isAnswer {
-		back, isAnswer = c.replyTo.find(s.name)
-	}
+// subscribers in its room already.
+func (c *core) take(r *room, op *leaf.Op) {
+	s, from := c.intake.lookUp(op.Subject), asker{r, string(op.Reply)}
+	offer, most := mesh.Offered{Offer: s.topic.offer, Wall: c.wall()}, s.topic.mostPriority
+	back, forbidden := c.wayBackOf(r, s.name)
 	switch {
-	case isAnswer:
-		offer.Priority, offer.Confidentiality = back.Priority, back.Group
+	case back != nil:
+		most = back.mostPriority
+		offer.Priority, offer.Confidentiality = min(back.Priority, most), back.Group
 	case strings.HasPrefix(s.name, api.Prefix):
-		c.serve(s.name, string(op.Reply), op.Body)
+		c.serve(s.name, from, op.Body)
 		return
 	case staysLocal(s.name):
-		if len(op.Reply) > 0 && len(c.local.index.Match(s.name, nil)) == 0 {
-			c.noResponders(s.name, string(op.Reply))
+		if from.reply != "" && len(c.seatsIn(r, s.name)) == 0 {
+			c.noResponders(s.name, from)
 		}
 		return
+	default:
+		forbidden = r.checkPublish(s.name)
 	}
 
-	e, found, err := c.newEvent(s, &offer, op)
+	e, found, err := c.newEvent(s, most, &offer, op)
+	if err = cmp.Or(forbidden, err); err == nil {
+		err = c.admit(from, e, found, offer.Delivery > qos.AtMostOnce)
+	}
 	switch {
 	case err != nil:
-		c.refuse(e, err)
-	case isAnswer && offer.Delivery > qos.AtMostOnce:
-		c.refuse(e, errKeptAnswer)
-	case isAnswer:
-		c.mesh.Answer(e, &offer, back)
+		c.refuse(from, e, found.Source, err)
+	case back != nil && offer.Delivery > qos.AtMostOnce:
+		c.refuse(from, e, found.Source, errKeptAnswer)
+	case back != nil:
+		c.mesh.Answer(e, &offer, back.Return)
 	case offer.Delivery > qos.AtMostOnce:
 		e.Evictable = s.topic.DropOldest
-		c.keep(e, &offer, found)
-	case !c.mesh.Publish(e, &offer) && e.Reply != "":
-		c.noResponders(e.Subject, e.Reply)
+		c.catchUp(r, e.Subject)
+		c.keep(from, e, &offer, found)
+	default:
+		c.catchUp(r, e.Subject)
+		if !c.mesh.Publish(e, &offer) && from.reply != "" {
+			c.noResponders(e.Subject, from)
+		}
+		c.share(r, e)
 	}
 }
 
+// admit applies the limits, and gives an event the subject that a responder
+// answers to. The reply subject of one that is kept is for the acknowledgement.
+func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (err error) {
+	bytes := len(e.Header) + len(e.Body)
+	if err := cmp.Or(c.limits.checkSize(bytes, found), from.checkReplyTo(found)); err != nil {
+		return err
+	}
+	if e.Reply, err = c.meshReply(from.room, "reply subject", from.reply); err == nil && kept {
+		e.Reply, err = c.meshReply(from.room, "replyto", string(found.ReplyTo))
+	}
+	if err != nil {
+		return err
+	}
+	return c.checkRate(from.room, e.Priority, bytes)
+}
+
 // newEvent returns an event that the mesh has taken, even with an error.
-func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
+func (c *core) newEvent(s knownSubject, mostPriority int, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
 	payload := slices.Concat(op.Header, op.Body)
-	e := &event.Event{Subject: s.name, Reply: string(op.Reply), Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
+	e := &event.Event{Subject: s.name, Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
 	within := offer.Confidentiality
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
 	err = cmp.Or(c.confine(e, within, offer.Confidentiality), err)
+	if offer.Priority > mostPriority {
+		offer.Priority = mostPriority
+		c.capped++
+	}
 	offer.Source, offer.Time = found.Source, found.Time
 	e.Priority, e.MaxLatency, e.Validity, e.Supersede = offer.Priority, offer.MaxLatency, offer.Validity, offer.Supersede
 	e.Publisher = event.PublisherOf(found.Source)
@@ -97,12 +125,6 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 		err = s.err
 	case c.draining:
 		err = errDraining
-	case len(payload) > api.MaxEventBytes:
-		err = errOversized
-	case err == nil && e.Reply != "":
-		if err = subject.CheckLiteral(e.Reply); err != nil {
-			err, e.Reply = fmt.Errorf("its reply subject is unusable: %w", err), ""
-		}
 	}
 	return e, found, err
 }
@@ -110,6 +132,9 @@ func (c *core) newEvent(s knownSubject, offer *mesh.Offered, op *leaf.Op) (*even
 func (c *core) qualityOf(e *event.Event, topic *topic) qos.Quality {
 	figure, err := topic.quality.Number(mesh.Input(e, c.name))
 	if err != nil {
+		if e.Group != "" {
+			err = errHiddenFault
+		}
 		c.warn("a topic's quality fails on an event, which gets the quality 0", slog.String("topic", topic.Subject), slog.Any("error", err))
 	}
 	return qos.OverallQuality(figure)
@@ -126,13 +151,17 @@ func (c *core) timeOf(data []byte, topic *topic, wall time.Time) int64 {
 	return wall.UnixNano()
 }
 
-func (c *core) refuse(e *event.Event, err error) {
+func (c *core) refuse(from asker, e *event.Event, source []byte, err error) {
 	why := drop.Malformed
 	switch {
 	case errors.Is(err, qos.ErrUnsupported):
 		why = drop.Unsupported
 	case errors.Is(err, errOversized), errors.Is(err, errOversizedKept):
 		why = drop.Oversized
+	case errors.Is(err, access.ErrForbidden):
+		why = drop.Forbidden
+	case errors.Is(err, errRate):
+		why = drop.Limited
 	case errors.Is(err, errExpired):
 		why = drop.Expired
 	case errors.Is(err, errDraining):
@@ -141,10 +170,16 @@ func (c *core) refuse(e *event.Event, err error) {
 	e.Subject = strings.ToValidUTF8(e.Subject[:min(len(e.Subject), subject.MaxBytes)], "?")
 	c.mesh.Refuse(e, why, err.Error())
 	c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
-	c.fail(e.Reply, err)
+	if from.canBeTold() {
+		c.fail(from, err)
+	} else {
+		from.refusals.note(e.Subject, source, err)
+	}
 }
 
 // noResponders does what the server would, were the tap not always a subscriber.
-func (c *core) noResponders(subject, reply string) {
-	c.tell(leaf.Message{Subject: reply, Header: []byte("NATS/1.0 503\r\nNats-Subject: " + subject + "\r\n\r\n")})
+func (c *core) noResponders(subject string, to asker) {
+	if to.canBeTold() {
+		c.tell(to.room, leaf.Message{Subject: to.reply, Header: []byte("NATS/1.0 503\r\nNats-Subject: " + subject + "\r\n\r\n")})
+	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
-	"github.com/weir-mesh/weir/internal/subject"
 )
 
 // localPrefixes start the subjects that mean something only on their own node.
@@ -22,87 +22,120 @@ func staysLocal(subject string) bool {
 
 type interestKey struct{ subject, queue string }
 
-// localInterest is what the node's clients have subscribed to.
+// localInterest is what the clients in one room have subscribed to.
 type localInterest struct {
-	// plain holds each NATS subscription's id in the mesh, or 0 if it does not spread.
-	plain map[interestKey]uint64
-	index subject.Trie[interestKey]
-	// inboxes and private are the subscriptions made through the API, by id and by inbox.
-	inboxes map[uint64]string
+	plain map[interestKey]plainInterest
+	// spread counts those of plain that the mesh knows.
+	spread int
+	// private holds the ids of the subscriptions made through the API, by inbox.
 	private map[string]uint64
 }
 
+// plainInterest is a NATS subscription. Its id in the mesh is 0 if it does not spread.
+type plainInterest struct {
+	id      uint64
+	members int
+}
+
+// privateSub is a subscription made through the API.
+type privateSub struct {
+	inbox   asker
+	subject string
+}
+
 func newLocalInterest() localInterest {
-	return localInterest{plain: map[interestKey]uint64{}, inboxes: map[uint64]string{}, private: map[string]uint64{}}
+	return localInterest{plain: map[interestKey]plainInterest{}, private: map[string]uint64{}}
 }
 
-func (c *core) addInterest(key interestKey, members int) {
-	id, known := c.local.plain[key]
+func (c *core) addInterest(r *room, key interestKey, members int) {
+	old, known := r.local.plain[key]
 	if !known {
-		c.local.index.Add(key.subject, key)
+		c.seats.Add(key.subject, seat{r, key})
 	}
-	if !staysLocal(key.subject) {
-		var err error
-		if id, err = c.mesh.Subscribe(c.now, id, mesh.Subscription{Subject: key.subject, Queue: key.queue, Members: members}); err != nil {
-			c.warn("a subscription gets events from this node only", slog.Any("error", err))
-		}
+	var id uint64
+	var err error
+	switch {
+	case staysLocal(key.subject) || !r.maySubscribe(key.subject):
+	case old.id == 0 && r.local.spread >= c.limits.Subscriptions:
+		err = fmt.Errorf("%w: limits.subscriptions is %d; use wildcards, or raise the limit", errTooMany, c.limits.Subscriptions)
+	default:
+		id, err = c.mesh.Subscribe(c.now, old.id, mesh.Subscription{Subject: key.subject, Queue: key.queue, Members: members})
 	}
-	c.local.plain[key] = id
+	if err != nil {
+		c.warn("a subscription gets events from this node only", slog.Any("error", err))
+	}
+	if old.id != 0 {
+		r.local.spread--
+	}
+	if id != 0 {
+		r.local.spread++
+	}
+	r.local.plain[key] = plainInterest{id, members}
 }
 
-func (c *core) removeInterest(key interestKey) {
-	c.forgetInterest(key)
+func (c *core) removeInterest(r *room, key interestKey) {
+	c.forgetInterest(r, key)
 	if key.queue == "" {
-		c.endPrivate(key.subject)
+		c.endPrivate(r, key.subject)
 	}
 }
 
-func (c *core) forgetInterest(key interestKey) {
-	if id := c.local.plain[key]; id != 0 {
+func (c *core) forgetInterest(r *room, key interestKey) {
+	if id := r.local.plain[key].id; id != 0 {
 		c.mesh.Unsubscribe(c.now, id)
+		r.local.spread--
 	}
-	delete(c.local.plain, key)
-	c.local.index.Remove(key.subject, key)
+	delete(r.local.plain, key)
+	c.seats.Remove(key.subject, seat{r, key})
 }
 
-func (c *core) forgetPlainInterest() {
-	for key := range c.local.plain {
-		c.forgetInterest(key)
+func (c *core) forgetPlainInterest(r *room) {
+	for key := range r.local.plain {
+		c.forgetInterest(r, key)
 	}
 }
 
-func (c *core) listens(inbox string) bool {
-	_, ok := c.local.plain[interestKey{subject: inbox}]
+func (r *room) listens(inbox string) bool {
+	_, ok := r.local.plain[interestKey{subject: inbox}]
 	return ok
 }
 
-func (c *core) endPrivate(inbox string) {
-	if id, ok := c.local.private[inbox]; ok {
-		delete(c.local.private, inbox)
-		delete(c.local.inboxes, id)
+func (c *core) addPrivate(r *room, id uint64, request api.SubRequest) {
+	r.local.private[request.Deliver], c.private[id] = id, privateSub{asker{r, request.Deliver}, request.Subject}
+}
+
+func (c *core) endPrivate(r *room, inbox string) {
+	if id, ok := r.local.private[inbox]; ok {
+		delete(r.local.private, inbox)
+		delete(c.private, id)
 		c.mesh.Unsubscribe(c.now, id)
 	}
 }
 
 // endOrphans ends the subscriptions whose clients left while there was no tap.
-func (c *core) endOrphans() {
-	for inbox := range c.local.private {
-		if !c.listens(inbox) {
-			c.endPrivate(inbox)
+func (c *core) endOrphans(r *room) {
+	for inbox := range r.local.private {
+		if !r.listens(inbox) {
+			c.endPrivate(r, inbox)
 		}
 	}
 }
 
-// tell publishes a message of the node's own to its clients.
-func (c *core) tell(m leaf.Message) drop.Reason {
-	matches := c.local.index.Match(m.Subject, nil)
-	for _, key := range matches {
-		if key.queue != "" && !slices.Contains(m.Queues, key.queue) {
-			m.Queues = append(m.Queues, key.queue)
+// seatsIn lists the subscriptions of one room that match a subject.
+func (c *core) seatsIn(r *room, name string) []seat {
+	return slices.DeleteFunc(c.seats.Match(name, nil), func(s seat) bool { return s.room != r })
+}
+
+// tell publishes a message of the node's own to the clients in a room.
+func (c *core) tell(r *room, m leaf.Message) drop.Reason {
+	matches := c.seatsIn(r, m.Subject)
+	for _, s := range matches {
+		if s.queue != "" && !slices.Contains(m.Queues, s.queue) {
+			m.Queues = append(m.Queues, s.queue)
 		}
 	}
 	if len(matches) == 0 {
 		return drop.Unsubscribed
 	}
-	return c.write(m)
+	return c.write(r, m)
 }

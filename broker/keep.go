@@ -11,7 +11,6 @@ import (
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/recent"
-	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -23,30 +22,25 @@ var (
 	errKeptAnswer    = fmt.Errorf("%w: nothing is kept for an inbox, so an answer has no delivery guarantee; leave it out, or answer on a subject", qos.ErrUnsupported)
 )
 
-// keep takes an event with a delivery guarantee. Its reply subject is for the acknowledgement.
-func (c *core) keep(e *event.Event, offer *mesh.Offered, found attrs.Attrs) {
+// keep takes an event with a delivery guarantee.
+func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs.Attrs) {
 	// What is acknowledged must be deliverable, even if tidying its headers doubles them.
 	if len(e.Body)+2*len(e.Header)+addedBytes > api.MaxEventBytes {
-		c.refuse(e, errOversizedKept)
-		return
-	}
-	replyTo := string(found.ReplyTo)
-	if err := subject.CheckLiteral(replyTo); replyTo != "" && err != nil {
-		c.refuse(e, fmt.Errorf("its replyto is unusable: %w", err))
+		c.refuse(from, e, found.Source, errOversizedKept)
 		return
 	}
 	var key recent.Key
 	if len(found.ID) > 0 {
 		key = recent.KeyOf(e.Subject, found.Source, found.ID)
 	}
-	reply := e.Reply
-	e.Reply = replyTo
 	c.keeping++
 	c.mesh.Keep(e, offer, key, func(stored api.Stored, err error) {
 		if c.keeping--; err != nil {
 			c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
+		} else if !stored.Duplicate {
+			c.share(from.room, e)
 		}
-		answerer[api.Stored](c, reply)(stored, err)
+		answerer[api.Stored](c, from)(stored, err)
 	})
 }
 
@@ -59,37 +53,49 @@ func (c *core) whenKept(done func()) {
 	}
 }
 
-func (c *core) attach(s mesh.Subscription, r api.SubRequest, reply string) error {
+func (c *core) attach(s mesh.Subscription, r api.SubRequest, from asker) error {
 	if r.Window < 0 || r.Window > api.MaxWindow {
 		return fmt.Errorf("window is %d; give a number from 1 to %d", r.Window, api.MaxWindow)
 	}
-	id, made, err := c.mesh.Attach(c.now, s, cmp.Or(r.Window, api.DefaultWindow), r.Processed)
-	if err != nil {
+	if err := c.handedOver.check(from.room, r.Processed); err != nil {
 		return err
 	}
-	c.local.private[r.Deliver], c.local.inboxes[id] = id, r.Deliver
+	id, made, err := c.mesh.Attach(c.now, s, cmp.Or(r.Window, api.DefaultWindow), r.Processed)
+	if err != nil {
+		return c.hideClash(from.room, s.Name, err)
+	}
+	if made {
+		c.durablesAtMost++
+	}
+	c.addPrivate(from.room, id, r)
 	backlog := c.mesh.Backlog(id)
 	c.mesh.WhenStored(func(err error) {
 		// One that was there before is served even so, since only deliveries free a full disk.
 		if err == nil || !made {
-			err = c.mesh.WhenKnown(c.now, func() { answer(c, reply, api.SubReply{OK: true, Node: c.name, Durable: true, Backlog: backlog}) })
+			err = c.mesh.WhenKnown(c.now, func() { answer(c, from, api.SubReply{OK: true, Node: c.name, Durable: true, Backlog: backlog}) })
 		}
 		if err != nil {
-			c.endPrivate(r.Deliver)
-			c.fail(reply, err)
+			c.endPrivate(from.room, r.Deliver)
+			c.fail(from, err)
 		}
 	})
 	return nil
 }
 
-func (c *core) serveAck(r api.AckRequest, reply string) error {
-	return c.mesh.Acknowledge(c.now, r.Receipts, r.Expired, func(err error) { answerer[api.OK](c, reply)(api.OK{OK: true}, err) })
+func (c *core) serveAck(r api.AckRequest, from asker) error {
+	if err := c.handedOver.check(from.room, r.Receipts, r.Expired); err != nil {
+		return err
+	}
+	return c.mesh.Acknowledge(c.now, r.Receipts, r.Expired, func(err error) { answerer[api.OK](c, from)(api.OK{OK: true}, err) })
 }
 
-func (c *core) serveRemove(r api.RemoveRequest, reply string) error {
+func (c *core) serveRemove(r api.RemoveRequest, from asker) error {
 	if err := identity.CheckName(r.Name); err != nil && r.Name != api.OrdinaryName {
 		return err
 	}
-	c.mesh.Remove(c.now, r, answerer[api.RemoveReply](c, reply))
+	if err := c.checkRemove(from.room, r); err != nil {
+		return err
+	}
+	c.mesh.Remove(c.now, r, answerer[api.RemoveReply](c, from))
 	return nil
 }

@@ -53,6 +53,7 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 	if err != nil {
 		return nil, err
 	}
+	config.Limits.fillForClients()
 	n := &Node{config: config}
 	if err := n.open(ctx, wall); err != nil {
 		return nil, errors.Join(err, n.undo())
@@ -114,7 +115,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		n.closers = append(n.closers, kept.disk.Close)
 	}
 
-	if n.server, err = startEmbedded(n.Name(), n.config.Listen, n.log); err != nil {
+	if n.server, err = startEmbedded(n.Name(), n.config, n.log); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.server.Close)
@@ -143,6 +144,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	if err := n.server.Open(); err != nil {
 		return err
 	}
+	n.config.warnOfPlainSecrets(n.log)
 	n.web.Serve()
 	n.links.Serve(n.config.Peers)
 	return nil
@@ -152,7 +154,12 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 func (n *Node) Name() string { return n.identity.Name }
 
 // URL is where NATS clients connect.
-func (n *Node) URL() string { return "nats://" + dialable(n.server.Addr()) }
+func (n *Node) URL() string {
+	if n.server.tls != nil {
+		return "tls://" + dialable(n.server.Addr())
+	}
+	return "nats://" + dialable(n.server.Addr())
+}
 
 // LinkAddr is the address for other nodes to dial, or empty if there is none.
 func (n *Node) LinkAddr() string {
@@ -167,7 +174,7 @@ func (n *Node) HTTPURL() string {
 	if n.web.listener == nil {
 		return ""
 	}
-	return "http://" + dialable(n.web.listener.Addr())
+	return n.web.scheme + "://" + dialable(n.web.listener.Addr())
 }
 
 // Close stops taking events, gives the links up to seven seconds to send what

@@ -11,7 +11,6 @@ import (
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
-	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 )
 
@@ -56,7 +55,7 @@ func (c *core) publishNotice(notice mesh.Notice) {
 	// Nobody asked for these, so they count as events only if someone listens.
 	listens, elsewhere := c.mesh.Wanted(e.Subject)
 	if listens {
-		c.tell(leaf.Message{Subject: e.Subject, Header: e.Header, Body: e.Body})
+		c.fanOut(e, c.seatsFor(e.Subject))
 	}
 	if listens || elsewhere {
 		c.mesh.Take(c.now, e, false)

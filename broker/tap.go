@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -22,19 +23,32 @@ const (
 	tapSlack = 64 << 10
 )
 
-// tap is our leaf connection to the embedded server. Through it we see every
-// message and subscription of the node's clients, and deliver to them.
+// tap is our leaf connection to one account of the embedded server. Through it we
+// see every message and subscription of that account's clients, and deliver to them.
 type tap struct {
 	conn net.Conn // nil while there is none
 	out  []byte
 	// pings await their PONG, in order.
 	pings []func(error)
+	// spare belongs to flushTaps.
+	spare []byte
 }
 
 var errNoTap = errors.New("the node has lost its embedded NATS server")
 
-func (c *core) attachTap() (net.Conn, error) {
-	conn, err := c.server.dialTap()
+func (c *core) startTaps() error {
+	for _, r := range c.rooms {
+		conn, err := c.attachTap(r)
+		if err != nil {
+			return err
+		}
+		c.running.Go(func() { c.runTap(r, conn) })
+	}
+	return c.syncTaps()
+}
+
+func (c *core) attachTap(r *room) (net.Conn, error) {
+	conn, err := c.server.dialTap(r.account)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoTap, err)
 	}
@@ -45,27 +59,27 @@ func (c *core) attachTap() (net.Conn, error) {
 		return nil, errors.Join(errNoTap, conn.Close())
 	default:
 	}
-	c.tap.conn = conn
+	r.tap.conn = conn
 	// The server lists its subscriptions before it answers.
-	c.pingTap(func(err error) {
+	c.pingTap(r, func(err error) {
 		if err == nil {
-			c.endOrphans()
+			c.endOrphans(r)
 		}
 	})
 	return conn, nil
 }
 
-func (c *core) runTap(conn net.Conn) {
+func (c *core) runTap(r *room, conn net.Conn) {
 	for {
-		err := c.readAll(leaf.NewReader(conn, api.MaxEventBytes+tapSlack), c.handleTap)
+		err := c.readAll(leaf.NewReader(conn, api.MaxEventBytes+tapSlack), func(op *leaf.Op) (int, error) { return c.handleTap(r, op) })
 		c.enter()
-		for _, answered := range c.tap.pings {
+		for _, answered := range r.tap.pings {
 			answered(errNoTap)
 		}
-		c.tap = tap{}
-		c.forgetPlainInterest()
+		r.tap.conn, r.tap.out, r.tap.pings = nil, nil, nil
+		c.forgetPlainInterest(r)
 		c.leave()
-		for _ = conn.Close(); err != nil; conn, err = c.attachTap() {
+		for _ = conn.Close(); err != nil; conn, err = c.attachTap(r) {
 			select {
 			case <-c.stop:
 				return
@@ -76,21 +90,21 @@ func (c *core) runTap(conn net.Conn) {
 	}
 }
 
-func (c *core) handleTap(op *leaf.Op) (events int, err error) {
+func (c *core) handleTap(r *room, op *leaf.Op) (events int, err error) {
 	switch op.Kind {
 	case leaf.Msg:
-		c.take(op)
+		c.take(r, op)
 		return 1, nil
 	case leaf.Sub:
-		c.addInterest(interestKey{string(op.Subject), string(op.Queue)}, op.Members)
+		c.addInterest(r, interestKey{string(op.Subject), string(op.Queue)}, op.Members)
 	case leaf.Unsub:
-		c.removeInterest(interestKey{string(op.Subject), string(op.Queue)})
+		c.removeInterest(r, interestKey{string(op.Subject), string(op.Queue)})
 	case leaf.Ping:
-		c.tap.out = append(c.tap.out, leaf.PongLine...)
+		r.tap.out = append(c.outOf(r), leaf.PongLine...)
 	case leaf.Pong:
-		if len(c.tap.pings) > 0 {
-			answered := c.tap.pings[0]
-			c.tap.pings = c.tap.pings[1:]
+		if len(r.tap.pings) > 0 {
+			answered := r.tap.pings[0]
+			r.tap.pings = r.tap.pings[1:]
 			answered(nil)
 		}
 	case leaf.Err:
@@ -99,31 +113,48 @@ func (c *core) handleTap(op *leaf.Op) (events int, err error) {
 	return 0, nil
 }
 
+// outOf returns a tap's buffer for appending, and sees to it that it is written.
+func (c *core) outOf(r *room) []byte {
+	if len(r.tap.out) == 0 {
+		c.unwritten = append(c.unwritten, &r.tap)
+	}
+	return r.tap.out
+}
+
 // pingTap calls answered in a later turn, when each side has read all that the other had written.
-func (c *core) pingTap(answered func(error)) {
-	if c.tap.conn == nil {
+func (c *core) pingTap(r *room, answered func(error)) {
+	if r.tap.conn == nil {
 		answered(errNoTap)
 		return
 	}
-	c.tap.pings = append(c.tap.pings, answered)
-	c.tap.out = append(c.tap.out, leaf.PingLine...)
+	r.tap.pings = append(r.tap.pings, answered)
+	r.tap.out = append(c.outOf(r), leaf.PingLine...)
 }
 
-func (c *core) syncTap() error {
-	answer := make(chan error, 1)
+func (c *core) syncTaps() (err error) {
+	answers := make(chan error, len(c.rooms))
 	c.enter()
-	c.pingTap(func(err error) { answer <- err })
-	c.leave()
-	select {
-	case err := <-answer:
-		return err
-	case <-time.After(tapTimeout):
-		return errNoTap
+	for _, r := range c.rooms {
+		c.pingTap(r, func(err error) { answers <- err })
 	}
+	c.leave()
+	timeout := time.After(tapTimeout)
+	for range c.rooms {
+		select {
+		case answer := <-answers:
+			err = cmp.Or(err, answer)
+		case <-timeout:
+			return errNoTap
+		}
+	}
+	return err
 }
 
 // write hands a message to the server at the end of this turn.
-func (c *core) write(m leaf.Message) drop.Reason {
+func (c *core) write(r *room, m leaf.Message) drop.Reason {
+	if r.user != nil {
+		m.Header = withoutServerTrace(m.Header)
+	}
 	line := len(m.Subject) + len(m.Reply)
 	for _, queue := range m.Queues {
 		line += len(queue) + 1
@@ -131,30 +162,43 @@ func (c *core) write(m leaf.Message) drop.Reason {
 	switch {
 	case len(m.Header)+len(m.Body) > api.MaxEventBytes || line > leaf.MaxLineBytes:
 		return drop.Oversized // the server would hang up
-	case c.tap.conn == nil:
+	case r.tap.conn == nil:
 		return drop.Shutdown
-	case len(c.tap.out) > maxTapBytes:
+	case len(r.tap.out) > maxTapBytes:
 		return drop.Shed
 	}
-	c.tap.out = leaf.AppendMsg(c.tap.out, m)
+	r.tap.out = leaf.AppendMsg(c.outOf(r), m)
 	return drop.None
 }
 
-// flushTap blocks while the server is busy. That holds up the reader of a
+// flushTaps blocks while the server is busy. That holds up the reader of a
 // link, whose acknowledgements then slow the sender.
-func (c *core) flushTap() {
+func (c *core) flushTaps() {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	var few [4]tapWrite
+	writes := few[:0]
 	c.mu.Lock()
-	conn, out := c.tap.conn, c.tap.out
-	c.tap.out, c.spare = c.spare[:0], nil
-	c.mu.Unlock()
-	if conn != nil && len(out) > 0 {
-		if _, err := conn.Write(out); err != nil {
-			_ = conn.Close() // its reader reports the loss
+	for _, t := range c.unwritten {
+		if len(t.out) > 0 {
+			writes = append(writes, tapWrite{t, t.conn, t.out})
+			t.out, t.spare = t.spare[:0], nil
 		}
 	}
-	if cap(out) <= keepTapBytes {
-		c.spare = out
+	c.unwritten = c.unwritten[:0]
+	c.mu.Unlock()
+	for _, w := range writes {
+		if _, err := w.conn.Write(w.out); err != nil {
+			_ = w.conn.Close() // its reader reports the loss
+		}
+		if cap(w.out) <= keepTapBytes {
+			w.tap.spare = w.out
+		}
 	}
+}
+
+type tapWrite struct {
+	tap  *tap
+	conn net.Conn
+	out  []byte
 }

@@ -21,7 +21,9 @@ const maxKnownSubjects = 1 << 16
 type intake struct {
 	topics subject.Trie[*topic]
 	// listed is what publishers are told of them.
-	listed  api.TopicsReply
+	listed []api.Topic
+	// caps is set if any has a max-priority.
+	caps    bool
 	known   map[string]knownSubject
 	sampler telemetry.Sampler
 	rand    *rand.Rand
@@ -37,7 +39,8 @@ type knownSubject struct {
 // topic is a Topic that is ready for use.
 type topic struct {
 	Topic
-	offer qos.Offer
+	offer        qos.Offer
+	mostPriority int
 	// quality is nil unless it is computed from the data.
 	quality *filter.Program
 }
@@ -46,12 +49,15 @@ var noTopic = newTopic(Topic{})
 
 // newTopic takes a Topic that has been checked.
 func newTopic(t Topic) *topic {
-	out := &topic{Topic: t, offer: qos.Offer{
+	out := &topic{Topic: t, mostPriority: qos.MaxPriority, offer: qos.Offer{
 		Priority: qos.DefaultPriority, MaxLatency: t.MaxLatency, Validity: t.Validity, Supersede: t.Supersede,
 		Delivery: t.Delivery, Confidentiality: t.Confidentiality, Paths: t.Paths, Period: t.Period, Bandwidth: t.Bandwidth,
 	}}
 	if t.Priority != nil {
 		out.offer.Priority = *t.Priority
+	}
+	if t.MaxPriority != nil {
+		out.mostPriority, out.offer.Priority = *t.MaxPriority, min(out.offer.Priority, *t.MaxPriority)
 	}
 	if t.Quality != "" && out.offer.Set("quality", t.Quality) != nil {
 		out.quality, _ = filter.CompileNumber(t.Quality) // the check compiled it too
@@ -63,10 +69,11 @@ func newIntake(topics []Topic, sampler telemetry.Sampler, random *rand.Rand) int
 	in := intake{known: map[string]knownSubject{}, sampler: sampler, rand: random}
 	for _, t := range topics {
 		in.topics.Add(t.Subject, newTopic(t))
-		in.listed.Topics = append(in.listed.Topics, api.Topic{Subject: t.Subject, Delivery: t.Delivery.String()})
+		in.listed = append(in.listed, api.Topic{Subject: t.Subject, Delivery: t.Delivery.String(), Confidentiality: t.Confidentiality})
+		in.caps = in.caps || t.MaxPriority != nil
 	}
-	if !slices.ContainsFunc(topics, func(t Topic) bool { return t.Delivery > qos.AtMostOnce }) {
-		in.listed.Topics = []api.Topic{}
+	if !slices.ContainsFunc(topics, func(t Topic) bool { return t.Delivery > qos.AtMostOnce || t.Confidentiality != "" }) {
+		in.listed = []api.Topic{}
 	}
 	return in
 }

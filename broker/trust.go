@@ -176,7 +176,7 @@ func (c *credentials) storeList() error {
 	return err
 }
 
-func (c *core) serveRevoke(r api.RevokeRequest, reply string) error {
+func (c *core) serveRevoke(r api.RevokeRequest, reply asker) error {
 	number, err := c.mesh.Revoke(c.now, r.List)
 	if err == nil {
 		answer(c, reply, api.RevokeReply{OK: true, Node: c.name, Number: number})

@@ -1,17 +1,22 @@
 package broker
 
 import (
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/weir-mesh/weir/internal/login"
 )
 
 // web serves health and metrics.
 type web struct {
 	listener net.Listener // nil if HTTP is off
+	scheme   string
 	server   http.Server
 	serving  sync.WaitGroup
 }
@@ -24,6 +29,13 @@ func listenForHTTP(address string, c *core, metrics http.Handler, log *slog.Logg
 	if err != nil {
 		return nil, cannotListen("http", address, err)
 	}
+	scheme := "http"
+	if isOpen(address) && c.server.logins != nil {
+		metrics = requireLogin(c.server.logins, metrics)
+	}
+	if isOpen(address) && c.server.tls != nil {
+		listener, scheme = tls.NewListener(listener, c.server.tls), "https"
+	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", metrics)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -33,10 +45,28 @@ func listenForHTTP(address string, c *core, metrics http.Handler, log *slog.Logg
 		}
 		_, _ = io.WriteString(w, "ok\n") // a client that has left needs no answer
 	})
-	return &web{listener: listener, server: http.Server{
+	return &web{listener: listener, scheme: scheme, server: http.Server{
 		Handler: routes, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}}, nil
+}
+
+// requireLogin takes a password as Basic, a token as Bearer, or a client certificate.
+func requireLogin(logins *login.Directory, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		attempt := login.Attempt{TLS: r.TLS}
+		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+			attempt.Token = strings.TrimSpace(token)
+		} else {
+			attempt.Name, attempt.Password, _ = r.BasicAuth()
+		}
+		if _, ok := logins.Identify(r.Context(), attempt); !ok {
+			w.Header().Set("WWW-Authenticate", `Basic realm="weir", charset="UTF-8"`)
+			http.Error(w, "log in as one of the node's users, with its password (Basic), its token (Bearer) or its certificate", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (w *web) Serve() {

@@ -12,6 +12,9 @@ const (
 	SubjectWhy    = Prefix + "WHY"    // WhyRequest → WhyReply
 	SubjectFlush  = Prefix + "FLUSH"  // FlushRequest or no body → FlushReply
 
+	// SubjectQuery and all under it are for those who may manage queries.
+	SubjectQuery = Prefix + "QUERY"
+
 	// EventPrefix is followed by what happened, such as LINK.LOST.
 	EventPrefix = "$WEIR.EVENT."
 )

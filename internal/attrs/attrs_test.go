@@ -81,7 +81,7 @@ var readCases = map[string]struct {
 		body: `{"specversion":"1.0","id":"7","validity":2}`, want: reading{id: "7"}, err: qos.ErrMalformed,
 	},
 	"the longest name is read": {
-		header: block("CE-Confidentiality: operators"), err: qos.ErrUnsupported,
+		header: block("CE-Confidentiality: no such group"), err: qos.ErrMalformed,
 	},
 }
 

@@ -58,6 +58,7 @@ func (c *collection) addNode(s api.Status) {
 func (c *collection) addEvents(e api.Events) {
 	c.count(metric{"weir.events.taken", "{event}", "Events taken from the node's own publishers."}, e.Taken)
 	c.count(metric{"weir.events.unwanted", "{event}", "Events taken that nobody had subscribed to."}, e.Unwanted)
+	c.count(metric{"weir.events.capped", "{event}", "Events lowered to their topic's max-priority."}, e.Capped)
 	c.count(metric{"weir.events.relayed", "{event}", "Events passed from one link to another."}, e.Relayed)
 	c.count(metric{"weir.events.delivered", "{event}", "Events handed to the node's own subscribers."}, e.Delivered)
 	c.count(metric{"weir.events.late", "{event}", "Events delivered after their maxlatency."}, e.Late)
