@@ -37,6 +37,8 @@ type space struct {
 	eventBytes, evictableBytes, unsavedBytes int64
 	disk                                     Space
 	lookedAt                                 time.Duration
+	// refusedBytes is the size of the latest event, if there was no room for it.
+	refusedBytes int64
 }
 
 func (s *Store) usedBytes() int64 { return s.space.eventBytes + int64(s.ids.Len())*recent.EntryBytes }
@@ -90,7 +92,11 @@ func (s *Store) Room(e *event.Event, claims []Claim) error {
 		for !s.fitsIn(limit, bytes, percent) && s.evictFor(e.Priority) {
 		}
 	}
-	return s.full(bytes, percent)
+	err := s.full(bytes, percent)
+	if s.space.refusedBytes = 0; err != nil {
+		s.space.refusedBytes = bytes
+	}
+	return err
 }
 
 func (s *Store) fits(bytes, percent int64) bool {

@@ -182,7 +182,7 @@ func (s *Store) Usage() Usage {
 	for _, q := range s.queues {
 		u.Backlog += q.Len()
 	}
-	for _, err := range []error{cmp.Or(s.failure.err, s.full(0, share(0, false))), s.cache.unreadable()} {
+	for _, err := range []error{cmp.Or(s.failure.err, s.full(s.space.refusedBytes, share(0, false))), s.cache.unreadable()} {
 		if err != nil {
 			u.Problems = append(u.Problems, err.Error())
 		}
