@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -121,4 +122,13 @@ func expectNoMore(t *testing.T, from *testproc.Node, sub *client.Subscription, s
 func awaitBacklog(t *testing.T, n *testproc.Node, want int) {
 	t.Helper()
 	testmesh.Eventually(t, fmt.Sprintf("a backlog of %d at node %s", want, n.Name), func() bool { return n.Status().Store.Backlog == uint64(want) })
+}
+
+func expectNoDamage(t *testing.T, n *testproc.Node) {
+	t.Helper()
+	for line := range strings.Lines(n.Log()) {
+		if strings.Contains(line, "damaged") {
+			t.Errorf("node %s reports damage, though its files were not touched: %s", n.Name, line)
+		}
+	}
 }

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -98,9 +97,7 @@ func surviveFaults(t *testing.T, stays bool) {
 	}
 	for _, n := range f.nodes {
 		awaitBacklog(t, n, 0)
-		if strings.Contains(n.Log(), "damaged") {
-			t.Errorf("node %s reports damage, though it was only killed", n.Name)
-		}
+		expectNoDamage(t, n)
 	}
 	t.Logf("%d faults, %d events, %d of them stored by an attempt that got no answer; %d events were still at their origin after the last fault", count, events, retries, waiting)
 }
