@@ -72,7 +72,7 @@ func TestDamageIsReportedAndNeverDelivered(t *testing.T) {
 			}
 			s.store(t, a, 0, count)
 			if !c.atOrigin {
-				awaitBacklog(t, a, 0)
+				awaitNoBacklog(t, a)
 			}
 			c.end(holder)
 			harm(t, holder.Store, s.data(victim), c.change)

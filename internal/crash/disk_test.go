@@ -95,7 +95,7 @@ func TestAnOriginDeliversFromADiskThatAnotherFileFills(t *testing.T) {
 			s.expect(t, sub, end, end+1)
 			a.Kill()
 			a.Start()
-			expectNoMore(t, a, sub, "x")
+			expectNoMore(t, a, sub)
 			expectNoDamage(t, a)
 		})
 	}
@@ -108,7 +108,7 @@ func TestEventsWaitAtTheirOriginWhileTheSubscribersDiskIsFull(t *testing.T) {
 	register(t, b, "log", "x")
 	s := series{subject: "x", source: "meter", size: 4 << 10}
 	s.store(t, a, 0, 100)
-	awaitBacklog(t, a, 0)
+	awaitNoBacklog(t, a)
 
 	disk.fill()
 	s.store(t, a, 100, 300)
@@ -119,6 +119,6 @@ func TestEventsWaitAtTheirOriginWhileTheSubscribersDiskIsFull(t *testing.T) {
 
 	disk.free()
 	s.expect(t, sub, 100, 300)
-	expectNoMore(t, a, sub, "x")
+	expectNoMore(t, a, sub)
 	expectNoDamage(t, b)
 }

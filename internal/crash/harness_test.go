@@ -111,17 +111,17 @@ func next(t *testing.T, sub *client.Subscription, what string) *client.Message {
 	return m
 }
 
-// expectNoMore shows by a last event that nothing else is on its way to a subscription in order.
-func expectNoMore(t *testing.T, from *testproc.Node, sub *client.Subscription, subject string) {
+// expectNoMore shows by a last event that nothing else is on its way to a subscription to x.
+func expectNoMore(t *testing.T, from *testproc.Node, sub *client.Subscription) {
 	t.Helper()
-	last := series{subject: subject, source: "last", size: 1}
+	last := series{subject: "x", source: "last", size: 1}
 	last.store(t, from, 0, 1)
 	last.expect(t, sub, 0, 1)
 }
 
-func awaitBacklog(t *testing.T, n *testproc.Node, want int) {
+func awaitNoBacklog(t *testing.T, n *testproc.Node) {
 	t.Helper()
-	testmesh.Eventually(t, fmt.Sprintf("a backlog of %d at node %s", want, n.Name), func() bool { return n.Status().Store.Backlog == uint64(want) })
+	testmesh.Eventually(t, "an empty store at node "+n.Name, func() bool { return n.Status().Store.Backlog == 0 })
 }
 
 func expectNoDamage(t *testing.T, n *testproc.Node) {

@@ -77,7 +77,7 @@ func TestAPlainSubscriberGetsGuaranteedEventsAcrossAnOutage(t *testing.T) {
 	publish(200, count)
 	link.Resume()
 	receiveUpTo(count)
-	awaitBacklog(t, a, 0)
+	awaitNoBacklog(t, a)
 	publish(count, count+1)
 	receiveUpTo(count + 1)
 }

@@ -96,7 +96,7 @@ func surviveFaults(t *testing.T, stays bool) {
 		events, retries = events+p.acknowledged, retries+p.recognised
 	}
 	for _, n := range f.nodes {
-		awaitBacklog(t, n, 0)
+		awaitNoBacklog(t, n)
 		expectNoDamage(t, n)
 	}
 	t.Logf("%d faults, %d events, %d of them stored by an attempt that got no answer; %d events were still at their origin after the last fault", count, events, retries, waiting)

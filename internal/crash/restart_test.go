@@ -53,7 +53,7 @@ func TestAWipedOriginsEventsAreNewEvenWithOldIDs(t *testing.T) {
 	testmesh.Eventually(t, "node a to learn of the subscription", func() bool { return a.Durable("log").Node == "b" })
 	after.store(t, a, 0, 100)
 	after.expect(t, sub, 0, 100)
-	expectNoMore(t, a, sub, "x")
+	expectNoMore(t, a, sub)
 }
 
 func TestAWipedSubscriberGetsTheBacklogOnceItSubscribesAgain(t *testing.T) {
@@ -69,8 +69,8 @@ func TestAWipedSubscriberGetsTheBacklogOnceItSubscribesAgain(t *testing.T) {
 	s.store(t, a, 100, 200)
 	sub := attach(t, b, "log", "x")
 	s.expect(t, sub, 0, 200)
-	expectNoMore(t, a, sub, "x")
-	awaitBacklog(t, a, 0)
+	expectNoMore(t, a, sub)
+	awaitNoBacklog(t, a)
 }
 
 func TestValidityRunsOnWhileANodeIsOff(t *testing.T) {
@@ -89,7 +89,7 @@ func TestValidityRunsOnWhileANodeIsOff(t *testing.T) {
 			stale.store(t, a, 0, 3)
 			lasting.store(t, a, 0, 3)
 			if !atOrigin {
-				awaitBacklog(t, a, 0)
+				awaitNoBacklog(t, a)
 			}
 			a.Kill()
 			b.Kill()
