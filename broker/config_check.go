@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
@@ -191,12 +192,12 @@ func checkLinkCost(peer string, cost int64) error {
 	return nil
 }
 
-func checkGroup(group string, earlier []string) error {
-	switch err := identity.CheckName(group); {
+func checkGroup(name string, earlier []string) error {
+	switch err := group.Check(name); {
 	case err != nil:
 		return fmt.Errorf("group: %w", err)
-	case slices.Contains(earlier, group):
-		return fmt.Errorf("group %s is given twice; remove one", group)
+	case slices.Contains(earlier, name):
+		return fmt.Errorf("group %s is given twice; remove one", name)
 	case len(earlier) >= maxGroups:
 		return fmt.Errorf("the node has more than %d groups; give fewer", maxGroups)
 	}
