@@ -268,7 +268,8 @@ func answerer[Reply any](c *core, to asker) func(Reply, error) {
 // fail tells the sender of a request or an event why it was refused, if it gave a reply subject.
 func (c *core) fail(to asker, err error) {
 	if to.canBeTold() {
-		c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err)})})
+		permanent := errors.Is(err, errOversized) || errors.Is(err, errOversizedKept)
+		c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err), Permanent: permanent})})
 	}
 }
 

@@ -53,6 +53,8 @@ const (
 type Error struct {
 	Message string `json:"error"`
 	Code    Code   `json:"code"`
+	// Permanent marks a CodeLimit that the same event would meet again.
+	Permanent bool `json:"permanent,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
