@@ -68,12 +68,16 @@ func (c Config) checked() (Config, error) {
 	}
 	c.Limits.StoreBytes = cmp.Or(c.Limits.StoreBytes, defaultStoreBytes)
 	c.Limits.DurableExpiry = cmp.Or(c.Limits.DurableExpiry, defaultDurableExpiry)
+	c.Limits.fillForClients()
+	c.Users = cloneUsers(c.Users)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Peers, c.Groups, c.Labels, c.Topics = slices.Clone(c.Peers), slices.Clone(c.Groups), maps.Clone(c.Labels), slices.Clone(c.Topics)
 	c.LinkCosts = maps.Clone(c.LinkCosts)
 
 	err := cmp.Or(
 		checkNodeName(c.Name),
+		checkEach(c.Users, checkUser),
+		c.checkTLS(),
 		c.checkListeners(),
 		checkEach(c.Peers, checkPeer),
 		c.checkLinkCosts(),
@@ -84,6 +88,7 @@ func (c Config) checked() (Config, error) {
 		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),
 		checkStoreQuota(c.Limits.StoreBytes),
 		checkDurableExpiry(c.Limits.DurableExpiry),
+		c.Limits.checkForClients(),
 	)
 	if err != nil {
 		return Config{}, fmt.Errorf("%w: %w", ErrConfig, err)
@@ -114,13 +119,13 @@ func (c Config) checkListeners() error {
 		if l.address == "" || l.key == "http" && l.address == httpOff {
 			continue
 		}
-		host, port, err := splitAddress(l.key, l.address)
+		_, port, err := splitAddress(l.key, l.address)
 		switch {
 		case err != nil:
 			return err
-		case !c.Insecure && !isLoopbackHost(host):
-			return fmt.Errorf("%s %s is open beyond this machine, and nothing authenticates or encrypts it; use 127.0.0.1:%d, or add --insecure on a network that you trust",
-				l.key, l.address, port)
+		case !c.Insecure && isOpen(l.address) && c.protectionLacking(l.key) != "":
+			return fmt.Errorf("%s %s is open beyond this machine, and nothing authenticates it; %s, or use 127.0.0.1:%d, or add --insecure on a network that you trust",
+				l.key, l.address, c.protectionLacking(l.key), port)
 		case port != 0 && takenBy[l.address] != "":
 			return fmt.Errorf("%s and %s are both %s; give each its own port", takenBy[l.address], l.key, l.address)
 		case slices.Contains(c.Peers, l.address) && port != 0 && l.key == "link-listen":
@@ -129,11 +134,6 @@ func (c Config) checkListeners() error {
 		takenBy[l.address] = l.key
 	}
 	return nil
-}
-
-func isLoopbackHost(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func splitAddress(key, address string) (host string, port uint16, err error) {
@@ -195,7 +195,7 @@ func checkLinkCost(peer string, cost int64) error {
 func checkGroup(name string, earlier []string) error {
 	switch err := group.Check(name); {
 	case err != nil:
-		return fmt.Errorf("group: %w", err)
+		return err
 	case slices.Contains(earlier, name):
 		return fmt.Errorf("group %s is given twice; remove one", name)
 	case len(earlier) >= maxGroups:
@@ -237,6 +237,12 @@ func checkTopic(t Topic, earlier []Topic) error {
 	if t.Priority != nil {
 		err = offer.Set("priority", strconv.Itoa(*t.Priority))
 	}
+	if t.MaxPriority != nil {
+		err = cmp.Or(err, checkMaxPriority(*t.MaxPriority, t.Priority))
+	}
+	if t.Confidentiality != "" {
+		err = cmp.Or(err, group.Check(t.Confidentiality))
+	}
 	if t.MaxLatency != 0 {
 		err = cmp.Or(err, offer.Set("maxlatency", t.MaxLatency.String()))
 	}
@@ -261,6 +267,16 @@ func checkTopic(t Topic, earlier []Topic) error {
 	}
 	if err != nil {
 		return fmt.Errorf("the topic %q: %w", t.Subject, err)
+	}
+	return nil
+}
+
+func checkMaxPriority(most int, priority *int) error {
+	switch {
+	case most < qos.MinPriority || most > qos.MaxPriority:
+		return fmt.Errorf("max-priority is %d; give a whole number from 0 to 9", most)
+	case priority != nil && *priority > most:
+		return fmt.Errorf("its priority, %d, is above its max-priority, %d; change one of them", *priority, most)
 	}
 	return nil
 }

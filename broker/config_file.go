@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/yamldoc"
 	"github.com/weir-mesh/weir/qos"
@@ -20,12 +21,12 @@ import (
 
 // unsupportedKeys are reserved. Ignoring one could leave a node less protected
 // than its file says.
-var unsupportedKeys = []string{"mqtt", "creds", "horizon", "users", "restrictions"}
+var unsupportedKeys = []string{"mqtt", "horizon", "restrictions"}
 
 var configSchema = sync.OnceValues(func() (*yamldoc.Schema, error) { return yamldoc.Compile(schemas.ConfigSchema()) })
 
 // LoadConfig reads a YAML or JSON file, whose keys are the flags of `weir node`
-// and topics and limits. What the file leaves out stays zero. An error wraps
+// and users, tls, topics and limits. What the file leaves out stays zero. An error wraps
 // [ErrConfig], and gives the line.
 func LoadConfig(path string) (Config, error) {
 	var c Config
@@ -52,7 +53,7 @@ func readConfig(r io.Reader) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if err := cmp.Or(refuseUnsupported(doc), schema.Check(doc)); err != nil {
+	if err := cmp.Or(refuseUnsupported(doc), checkUsersForm(doc), schema.Check(doc)); err != nil {
 		return Config{}, err
 	}
 	var c Config
@@ -60,6 +61,9 @@ func readConfig(r io.Reader) (Config, error) {
 		if err := c.setKey(member); err != nil {
 			return Config{}, err
 		}
+	}
+	if err := c.checkTLS(); err != nil {
+		return Config{}, cmp.Or(doc.Member("tls"), doc.Member("users")).Blame(err)
 	}
 	return c, nil
 }
@@ -69,16 +73,6 @@ func refuseUnsupported(doc *yamldoc.Node) error {
 	for _, member := range doc.Children {
 		if slices.Contains(unsupportedKeys, member.Key) {
 			return member.Blame(fmt.Errorf("%s is not supported by this release; remove the key", member.Key))
-		}
-		if member.Key != "topics" {
-			continue
-		}
-		for _, topic := range member.Items() {
-			for _, key := range topic.Children {
-				if err := new(qos.Offer).Set(key.Key, key.Text); errors.Is(err, qos.ErrUnsupported) {
-					return key.Blame(err)
-				}
-			}
 		}
 	}
 	return nil
@@ -111,6 +105,12 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		if c.Store = n.Text; isSwitchedOff(n) {
 			c.Store = storeOff
 		}
+	case "creds":
+		c.Creds = n.Text
+	case "users":
+		return c.readUsers(n)
+	case "tls":
+		c.TLS.read(n)
 	case "insecure":
 		c.Insecure = isSwitchedOn(n)
 	case "compress":
@@ -219,6 +219,16 @@ func (t *Topic) setKey(n *yamldoc.Node) error {
 	case "priority":
 		err = offer.Set(n.Key, n.Text)
 		t.Priority = &offer.Priority
+	case "max-priority":
+		most, err := strconv.Atoi(strings.TrimSpace(n.Text))
+		if err != nil {
+			return fmt.Errorf("max-priority is %.64q; give a whole number from 0 to 9", n.Text)
+		}
+		t.MaxPriority = &most
+		return checkMaxPriority(most, nil)
+	case "confidentiality":
+		t.Confidentiality = strings.TrimSpace(n.Text)
+		return group.Check(t.Confidentiality)
 	case "maxlatency":
 		err = offer.Set(n.Key, n.Text)
 		t.MaxLatency = offer.MaxLatency
@@ -287,8 +297,50 @@ func (l *Limits) setKey(n *yamldoc.Node) (err error) {
 			return fmt.Errorf("durable-expiry is %.64q; give a duration with one unit, such as 14d or 36h, of 3650d at most", n.Text)
 		}
 		return checkDurableExpiry(l.DurableExpiry)
+	case "event-size":
+		return readLimit(&l.EventBytes, n, units.ParseSize)
+	case "attributes":
+		return readLimit(&l.Attributes, n, parseCount)
+	case "attribute-size":
+		return readLimit(&l.AttributeBytes, n, units.ParseSize)
+	case "subscriptions":
+		return readLimit(&l.Subscriptions, n, parseCount)
+	case "connections":
+		return readLimit(&l.Connections, n, parseCount)
+	case "rate":
+		return readRate(&l.EventsPerSecond, n, parseCount)
+	case "bandwidth":
+		return readRate(&l.BytesPerSecond, n, units.ParseSize)
 	}
 	return nil
+}
+
+func readLimit[T int | int64](field *T, n *yamldoc.Node, parse func(string) (int64, error)) error {
+	value, err := parse(n.Text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.Key, err)
+	}
+	*field = T(value)
+	return checkLimit(n.Key, value)
+}
+
+// readRate takes no zero, which could mean none or no bound.
+func readRate(field *int64, n *yamldoc.Node, parse func(string) (int64, error)) error {
+	if isSwitchedOff(n) {
+		return nil
+	}
+	if err := readLimit(field, n, parse); err != nil || *field > 0 {
+		return err
+	}
+	return fmt.Errorf("the limit %s is 0; give more, or off", n.Key)
+}
+
+func parseCount(text string) (int64, error) {
+	count, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not a whole number; give digits alone, such as 1000", text)
+	}
+	return count, nil
 }
 
 // parseDays reads a number of days, such as 1.5d, or else one of Go's durations.

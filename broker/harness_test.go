@@ -84,9 +84,16 @@ func (s *site) kill() {
 	}
 }
 
-func (s *site) connect() *nats.Conn {
+// connect logs in as admin, unless the options give another login.
+func (s *site) connect(options ...nats.Option) *nats.Conn {
 	s.t.Helper()
-	nc, err := nats.Connect(s.URL(), nats.NoReconnect(), nats.Timeout(patience))
+	if len(options) == 0 && len(s.config.Users) > 0 {
+		options = append(options, nats.Token("admin"))
+	}
+	if s.config.TLS.CA != "" {
+		options = append(options, nats.RootCAs(s.config.TLS.CA))
+	}
+	nc, err := nats.Connect(s.URL(), append(options, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), nats.NoReconnect(), nats.Timeout(patience))...)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -53,7 +53,6 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 	if err != nil {
 		return nil, err
 	}
-	config.Limits.fillForClients()
 	n := &Node{config: config}
 	if err := n.open(ctx, wall); err != nil {
 		return nil, errors.Join(err, n.undo())

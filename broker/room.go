@@ -20,6 +20,7 @@ type room struct {
 	user  *User
 
 	tap      tap
+	lag      lag
 	local    localInterest
 	replyTo  returns
 	refusals refusals

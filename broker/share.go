@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
@@ -88,32 +86,6 @@ func (c *core) fanOut(e *event.Event, seats []seat) drop.Reason {
 		}
 	}
 	return outcome
-}
-
-// catchUp finds the other users' subscriptions that the server has confirmed,
-// and their taps have yet to tell of. Taps keep no order among themselves, and a
-// client may count on an event that is published after its subscription was flushed.
-func (c *core) catchUp(from *room, name string) {
-	if from.user == nil {
-		return
-	}
-	var known []seat
-	for _, r := range c.readers.Match(name, nil) {
-		// The tap is one subscriber.
-		if r == from || r.nats.Interest(name) < 2 || !r.mayRead(name) {
-			continue
-		}
-		if known = c.seats.Match(name, known[:0]); slices.ContainsFunc(known, func(s seat) bool { return s.room == r }) {
-			continue
-		}
-		found, err := c.server.Subsz(&server.SubszOptions{Account: r.nats.Name, Test: name, Subscriptions: true})
-		if err != nil {
-			return // no subscription can match such a subject
-		}
-		for _, s := range found.Subs {
-			c.addInterest(r, interestKey{s.Subject, s.Queue}, min(len(s.Queue), 1))
-		}
-	}
 }
 
 // withoutServerTrace leaves out the headers on which the server would publish a

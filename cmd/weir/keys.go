@@ -29,7 +29,7 @@ link only to those of their own authority. Keep the directory off the nodes, and
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newKeysInitCommand(), newKeysIssueCommand(), newKeysRenewCommand(), newKeysRevokeCommand(),
-		newKeysPushCommand(), newKeysLsCommand(), newKeysShowCommand(), newKeysPublisherCommand())
+		newKeysPushCommand(), newKeysLsCommand(), newKeysShowCommand(), newKeysPublisherCommand(), newKeysPasswordCommand(), newKeysTokenCommand())
 	return cmd
 }
 

@@ -17,7 +17,7 @@ import (
 const defaultListen = "127.0.0.1:4222"
 
 // unsupportedNodeFlags are reserved, and refused with a reason.
-var unsupportedNodeFlags = []string{"mqtt", "creds", "horizon"}
+var unsupportedNodeFlags = []string{"mqtt", "horizon"}
 
 type nodeFlags struct {
 	file     string
@@ -40,6 +40,7 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
 	f.StringArrayVar(&n.labels, "label", nil, "describe the node with `KEY=VALUE` (repeatable)")
+	f.StringVar(&n.given.Creds, "creds", "", "secure the links with the `FILE` from 'weir keys issue', which gives the node its name and groups")
 	f.BoolVar(&n.given.Insecure, "insecure", false, "allow listeners beyond loopback, though nothing protects them")
 	f.StringVar(&n.compress, "compress", "on", "compress event data on links: `on|off`")
 	n.logLevel.register(f, slog.LevelInfo)
@@ -57,6 +58,9 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 			return c, fmt.Errorf("--%s is not supported by this release; leave it out", name)
 		}
 	}
+	if f.Changed("creds") && n.given.Creds == "" {
+		return c, errors.New("--creds is empty; give the file that `weir keys issue DIR NODE` wrote, or leave the flag out")
+	}
 	if f.Changed("config") {
 		if c, err = broker.LoadConfig(n.file); err != nil {
 			return c, err
@@ -69,6 +73,7 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	overlay(f, "http", &c.HTTP, n.given.HTTP)
 	overlay(f, "store", &c.Store, n.given.Store)
 	overlay(f, "group", &c.Groups, n.given.Groups)
+	overlay(f, "creds", &c.Creds, n.given.Creds)
 	overlay(f, "insecure", &c.Insecure, n.given.Insecure)
 	switch strings.ToLower(n.compress) {
 	case "on", "true":

@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/pki"
 )
 
 // A node that is stopping frees its port just before its store. Its successor
@@ -31,6 +32,13 @@ const (
 func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) {
 	if config.Store != "" {
 		return broker.Start(ctx, config)
+	}
+	if config.Creds != "" && config.Name == "" {
+		creds, err := pki.LoadCreds(config.Creds)
+		if err != nil {
+			return nil, fmt.Errorf("%w: creds: %w", broker.ErrConfig, err)
+		}
+		config.Name = creds.Name
 	}
 	base, whyNot := stateDir()
 	var stores []string

@@ -176,3 +176,20 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func FuzzOmittedHeadersStayOut(f *testing.F) {
+	f.Add("NATS/1.0\r\nWeir-Node: x\r\na: b\r\n\r\n")
+	f.Add("NATS/1.0\rWeir-Node: x\na:\rWeir-Node:y\n:\n")
+	f.Fuzz(func(t *testing.T, header string) {
+		omit := func(name []byte) bool { return string(name) == "Weir-Node" }
+		rewritten := AppendOpenHeader(nil, []byte(header), omit)
+		for name := range Headers(rewritten) {
+			if omit(name) {
+				t.Errorf("%q keeps the header", rewritten)
+			}
+		}
+		if found, _ := Read([]byte(header), nil, nil); found.Bytes != len(header) || 2*found.Count > len(header) || len(rewritten) > 2*len(header)+16 {
+			t.Errorf("%d bytes count as %d in %d headers, and are rewritten as %d", len(header), found.Bytes, found.Count, len(rewritten))
+		}
+	})
+}
