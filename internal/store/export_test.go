@@ -39,7 +39,7 @@ func (s *Store) Audit() error {
 		}
 		got.eventBytes, series, terms = got.eventBytes+bytes, series+len(q.latest), terms+q.terms.SizeVT()
 	}
-	got.disk, got.lookedAt = s.space.disk, s.space.lookedAt
+	got.disk, got.lookedAt, got.refusedBytes = s.space.disk, s.space.lookedAt, s.space.refusedBytes
 	if got != s.space || pages != s.pages || series != s.series || terms != s.termsBytes || cached != len(s.cache.held) || cached > maxCached {
 		return fmt.Errorf("it has %+v, %d pages, %d series, %d bytes of terms and %d cached, and counts %+v, %d, %d, %d and %d",
 			got, pages, series, terms, cached, s.space, s.pages, s.series, s.termsBytes, len(s.cache.held))

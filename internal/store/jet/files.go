@@ -49,6 +49,7 @@ type blockNames struct {
 	streamDir
 	// next is the path of the block that will follow those that are synced, or empty if that is not known.
 	next string
+	last int
 }
 
 func (b *blockNames) sync() error {
@@ -60,7 +61,8 @@ func (b *blockNames) sync() error {
 	blocks, err := b.blocks()
 	// A purge replaces the directory of the blocks.
 	if err = errors.Join(err, syncDir(b.blocksPath()), syncDir(b.path)); err == nil {
-		b.next = b.blockPath(slices.Max(append(blocks, 0)) + 1)
+		b.last = slices.Max(append(blocks, 0))
+		b.next = b.blockPath(b.last + 1)
 	}
 	return err
 }

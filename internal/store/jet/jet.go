@@ -48,8 +48,8 @@ type Disk struct {
 	dir    string
 	server *jetStream // nil until it is needed
 	mark   *os.File
-	// pages are those that the server has. complaints are of its last start.
-	pages      map[uint64]bool
+	// pages holds the block of each that the server has. complaints are of its last start.
+	pages      map[uint64]int
 	complaints []string
 }
 
@@ -62,12 +62,15 @@ func (d *Disk) start() error {
 	}
 	d.tendReserve()
 	d.complaints = nil
+	var blockOf map[string]int
 	for _, name := range allStreams {
-		complaints, err := mend(streamDirIn(d.dir, name))
+		m, err := mend(streamDirIn(d.dir, name))
 		if err != nil {
 			return err
 		}
-		d.complaints = append(d.complaints, complaints...)
+		if d.complaints = append(d.complaints, m.complaints...); name == pageStream {
+			blockOf = m.blockOf
+		}
 	}
 	server, err := startJetStream(d.dir)
 	if err != nil {
@@ -78,10 +81,10 @@ func (d *Disk) start() error {
 		server.close()
 		return err
 	}
-	d.server, d.pages = server, make(map[uint64]bool, len(subjects))
+	d.server, d.pages = server, make(map[uint64]int, len(subjects))
 	for _, subject := range subjects {
 		if id, err := strconv.ParseUint(strings.TrimPrefix(subject, pageStream+"."), 16, 64); err == nil {
-			d.pages[id] = true
+			d.pages[id] = blockOf[subject]
 		}
 	}
 	return nil
@@ -192,13 +195,14 @@ func (d *Disk) WritePage(id uint64, page []byte) error {
 	if err := d.start(); err != nil {
 		return err
 	}
-	d.pages[id] = true
 	_, err := d.server.publish(pageStream, id, page)
+	if err == nil {
+		d.pages[id] = d.server.streams[pageStream].names.last
+	}
 	return err
 }
 
-// ReadPage implements store.Disk. JetStream says the same of a damaged page as of a file
-// that it cannot open just now, so a page is missing only if a new start does not find it.
+// ReadPage implements store.Disk. A page is missing only if a new start, which mends the blocks, does not find it.
 func (d *Disk) ReadPage(id uint64) ([]byte, error) {
 	page, err := d.readPage(id)
 	if errors.Is(err, errNoMessage) {
@@ -212,10 +216,11 @@ func (d *Disk) readPage(id uint64) ([]byte, error) {
 	if err := d.start(); err != nil {
 		return nil, err
 	}
-	if !d.pages[id] {
+	block, ok := d.pages[id]
+	if !ok {
 		return nil, store.ErrMissing
 	}
-	return d.server.last(pageStream, subjectIn(pageStream, id))
+	return streamDirIn(d.dir, pageStream).read(block, subjectIn(pageStream, id))
 }
 
 // RemovePage implements store.Disk.

@@ -144,8 +144,7 @@ func TestDamageWhileRunningCostsOnePage(t *testing.T) {
 	d := newDisk(t, dir)
 	must(t, errors.Join(d.WritePage(1, []byte("first")), d.WritePage(2, []byte("other")), d.Reopen()))
 	flipText(t, blockOf(dir, "PAGES"), "first")
-	// JetStream may still have the block in memory.
-	if page, err := d.ReadPage(1); !errors.Is(err, store.ErrMissing) && string(page) != "first" {
+	if page, err := d.ReadPage(1); !errors.Is(err, store.ErrMissing) {
 		t.Errorf("the damaged page reads %q, %v", page, err)
 	}
 	if page, err := d.ReadPage(2); string(page) != "other" {

@@ -31,9 +31,12 @@ const (
 // mender checks a stream's files before JetStream sees them. Left to itself, JetStream
 // drops the rest of a block behind a bad record, and then passes over the whole stream.
 type mender struct {
-	stream     streamDir
-	complaints []string
-	buffer     bytes.Buffer
+	stream       streamDir
+	subjectBytes int
+	complaints   []string
+	buffer       bytes.Buffer
+	// blockOf holds the block of the last message on each subject.
+	blockOf map[string]int
 
 	// highest is the sequence of the last whole message, and orphans are the tombstones of later ones.
 	highest uint64
@@ -46,9 +49,9 @@ type orphan struct {
 	sequence      uint64
 }
 
-// mend writes only in place, so it works on a full disk. It says what it found wrong.
-func mend(stream streamDir) (complaints []string, err error) {
-	m := &mender{stream: stream}
+// mend writes only in place, so it works on a full disk.
+func mend(stream streamDir) (*mender, error) {
+	m := &mender{stream: stream, subjectBytes: len(subjectIn(stream.name, 0)), blockOf: map[string]int{}}
 	blocks, err := stream.blocks()
 	if err != nil {
 		return nil, err
@@ -70,8 +73,7 @@ func mend(stream streamDir) (complaints []string, err error) {
 			}
 		}
 	}
-	err = m.checkDescription()
-	return m.complaints, err
+	return m, m.checkDescription()
 }
 
 func (m *mender) complain(path, what string) {
@@ -86,8 +88,8 @@ func hasher(name string) hash.Hash64 {
 	return h
 }
 
-func (m *mender) hasher(block int) hash.Hash64 {
-	return hasher(fmt.Sprintf("%s-%d", m.stream.name, block))
+func (s streamDir) hasher(block int) hash.Hash64 {
+	return hasher(fmt.Sprintf("%s-%d", s.name, block))
 }
 
 func sum(h hash.Hash64, record []byte) []byte {
@@ -129,21 +131,21 @@ func (m *mender) header(record []byte) []byte {
 	binary.LittleEndian.PutUint32(header, uint32(len(record)))
 	subjectBytes := 0
 	if binary.LittleEndian.Uint64(record[lengthBytes:]) < tombstone {
-		subjectBytes = len(subjectIn(m.stream.name, 0))
+		subjectBytes = m.subjectBytes
 	}
 	binary.LittleEndian.PutUint16(header[timeEnd:], uint16(subjectBytes))
 	return header
 }
 
 func (m *mender) mendBlock(block int, last bool) error {
-	path, h := m.stream.blockPath(block), m.hasher(block)
+	path, h := m.stream.blockPath(block), m.stream.hasher(block)
 	data, err := m.read(path)
 	for offset := 0; err == nil && offset < len(data); {
 		rest := data[offset:]
 		length, ok := wholeLength(h, rest)
 		switch {
 		case ok:
-			m.note(block, offset, binary.LittleEndian.Uint64(rest[lengthBytes:sequenceEnd]))
+			m.note(block, offset, rest[:length])
 			if header := m.header(rest[:length]); !bytes.HasPrefix(rest, header) {
 				m.complain(path, "had a flipped bit, which is mended")
 				err = overwrite(path, offset, header)
@@ -173,9 +175,10 @@ func (m *mender) read(path string) ([]byte, error) {
 	return m.buffer.Bytes(), err
 }
 
-func (m *mender) note(block, offset int, sequence uint64) {
-	if sequence < tombstone {
+func (m *mender) note(block, offset int, record []byte) {
+	if sequence := binary.LittleEndian.Uint64(record[lengthBytes:sequenceEnd]); sequence < tombstone {
 		m.highest, m.orphans = sequence, nil
+		m.blockOf[string(record[headerBytes:min(headerBytes+m.subjectBytes, len(record))])] = block
 	} else if sequence &^= tombstone; sequence > m.highest {
 		m.orphans = append(m.orphans, orphan{block, offset, sequence})
 	}
@@ -186,7 +189,7 @@ func (m *mender) blank(block, offset int, record []byte) error {
 	clear(record)
 	binary.LittleEndian.PutUint32(record, uint32(len(record)))
 	binary.LittleEndian.PutUint64(record[lengthBytes:], tombstone)
-	copy(record[len(record)-hashBytes:], sum(m.hasher(block), record))
+	copy(record[len(record)-hashBytes:], sum(m.stream.hasher(block), record))
 	m.blanked = true
 	return overwrite(m.stream.blockPath(block), offset, record)
 }

@@ -29,7 +29,7 @@ const (
 	batchMessages, batchBytes = 4096, 4 << 20
 )
 
-var errNoMessage = errors.New("JetStream cannot read a message that it has")
+var errNoMessage = errors.New("a message that JetStream lists is not in its files")
 
 // unknownSpace leaves it to the quota, and to the disk's own errors.
 var unknownSpace = store.Space{Free: 1 << 60, Total: 1 << 60}
@@ -152,18 +152,6 @@ func (j *jetStream) purge(stream, subject string, before uint64) error {
 	defer cancel()
 	j.streams[stream].names.next = ""
 	return j.explain(j.streams[stream].Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(before)))
-}
-
-// last returns the latest message on a subject.
-func (j *jetStream) last(stream, subject string) ([]byte, error) {
-	reply, err := j.request(fmt.Sprintf(server.JSDirectGetLastBySubjectT, stream, subject), nil)
-	if err != nil {
-		return nil, err
-	}
-	if reply.Header.Get(server.JSSequence) == "" {
-		return nil, errNoMessage
-	}
-	return reply.Data, nil
 }
 
 // all returns the messages of a stream, and its last sequence. It asks for many at once, since a log may have 50,000.
