@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -61,7 +60,7 @@ func TestBadFramesAreRefusedWithTheirCause(t *testing.T) {
 		{want: `"a b"`, frame: changed(func(e *wire.DataEvent) { e.Routes[0].Path = []string{"a b"} })},
 		{want: "queue group", frame: changed(func(e *wire.DataEvent) { e.Routes[0].Queues = []string{"a b"} })},
 		{want: "claims 4 bytes, 5 of them", frame: changed(func(e *wire.DataEvent) { e.HeaderInBody = 5 })},
-		{want: "an event claims", frame: changed(func(e *wire.DataEvent) { e.PieceOf, e.Size = 1, api.MaxEventBytes+1 })},
+		{want: "an event claims", frame: changed(func(e *wire.DataEvent) { e.PieceOf, e.Size = 1, MaxPayloadBytes+1 })},
 		{want: "exceed its size", frame: changed(func(e *wire.DataEvent) { e.PieceOf, e.Size = 1, 3 })},
 	} {
 		if err := newDuplex(t, false).inject(c.frame, new(Inbox)); err == nil || !strings.Contains(err.Error(), c.want) {

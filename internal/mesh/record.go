@@ -151,6 +151,7 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 		n.clearInterest(m)
 		m.life, m.wave = r.Life, wave{}
 		n.doubtSightings(name)
+		n.doubtStatements(name)
 	}
 	n.setCredentials(m, creds, r)
 	n.setRecord(m, r, from)

@@ -184,5 +184,7 @@ func (n *Node) receiveReceipt(from string, r *wire.Receipt) {
 	})
 	a.queue.Done(lane, arrived)
 	a.queue.PutBack(lane, lost)
-	n.markDue(a)
+	if n.markDue(a); a.queue.Len() == 0 && a.creditor.stated.waiting > 0 {
+		n.state(a.creditor)
+	}
 }

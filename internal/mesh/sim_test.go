@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -46,13 +47,15 @@ type site struct {
 	offset  time.Duration
 	got     []delivery
 	notices []Notice
+	storage
 }
 
 type delivery struct {
 	*event.Event
 	// to is the private subscription, or 0.
-	to uint64
-	at time.Duration
+	to      uint64
+	at      time.Duration
+	receipt string
 }
 
 func (*site) Wake(*Conn)        {}
@@ -63,12 +66,16 @@ func (s *site) Notify(n Notice) { s.notices = append(s.notices, n) }
 func (s *site) Deliver(e *event.Event, _ []string) drop.Reason { return s.DeliverTo(e, 0) }
 
 func (s *site) DeliverTo(e *event.Event, id uint64) drop.Reason {
-	s.got = append(s.got, delivery{e, id, s.world.now})
+	s.got = append(s.got, delivery{Event: e, to: id, at: s.world.now})
 	return drop.None
 }
 
-func (s *site) HandOver(e *event.Event, id uint64, _ string) drop.Reason { return s.DeliverTo(e, id) }
-func (*site) Removed(uint64, error)                                      {}
+func (s *site) HandOver(e *event.Event, id uint64, receipt string) drop.Reason {
+	s.got = append(s.got, delivery{e, id, s.world.now, receipt})
+	return drop.None
+}
+
+func (*site) Removed(uint64, error) {}
 
 func (s *site) Wall() time.Time { return epoch.Add(s.world.now) }
 
@@ -81,6 +88,9 @@ type cable struct {
 	// bitsPerSecond is 0 for no limit.
 	bitsPerSecond float64
 	silent        bool
+	// capture holds all that has crossed while it was tapped.
+	tapped  bool
+	capture []byte
 }
 
 type cableEnd struct {
@@ -102,12 +112,16 @@ func newWorld(t failer, seed uint64) *world {
 	return &world{t: t, rand: rand.New(rand.NewPCG(seed, 0))}
 }
 
-func (w *world) add(name string) *site {
+func (w *world) add(name string, options ...func(*site, *Config)) *site {
 	s := &site{world: w, offset: time.Duration(w.rand.Int64N(int64(time.Hour)))}
-	s.Node = New(s.clock(), Config{
+	config := Config{
 		Name: name, Generation: w.rand.Uint64N(1000), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
-		QueueBytes: 16 << 20, Log: slog.New(slog.DiscardHandler),
-	}, s)
+		QueueBytes: 16 << 20, DurableExpiry: 24 * time.Hour, Log: slog.New(slog.DiscardHandler),
+	}
+	for _, option := range options {
+		option(s, &config)
+	}
+	s.Node = New(s.clock(), config, s)
 	w.sites = append(w.sites, s)
 	return s
 }
@@ -120,7 +134,15 @@ func (w *world) join(a, b *site, delay time.Duration) *cable {
 }
 
 func (w *world) plug(c *cable, a, b *site) {
-	c.ends = [2]*cableEnd{{site: a, conn: a.Connect(a.clock(), b.name(), nil)}, {site: b, conn: b.Connect(b.clock(), a.name(), nil)}}
+	binding := strconv.AppendInt(nil, int64(w.now), 10)
+	end := func(s, other *site) *cableEnd {
+		var secured *Secured
+		if other.config.Creds != nil {
+			secured = &Secured{Peer: other.config.Creds.Creds().Peer, Binding: binding}
+		}
+		return &cableEnd{site: s, conn: s.Connect(s.clock(), other.name(), secured)}
+	}
+	c.ends = [2]*cableEnd{end(a, b), end(b, a)}
 }
 
 // reset loses what is on the way, and connects afresh.
@@ -151,6 +173,7 @@ func (w *world) during(d, period time.Duration, do func()) {
 			if s.Due() <= s.clock() {
 				s.Tick(s.clock())
 			}
+			s.work()
 		}
 		for _, c := range w.cables {
 			w.carry(c, c.ends[0], c.ends[1])
@@ -169,7 +192,9 @@ func (w *world) carry(c *cable, from, to *cableEnd) {
 		if c.bitsPerSecond > 0 {
 			from.freeAt += time.Duration(float64(8*len(message)) / c.bitsPerSecond * float64(time.Second))
 		}
-		from.bytes += len(message)
+		if from.bytes += len(message); c.tapped {
+			c.capture = append(c.capture, message...)
+		}
 		from.out = append(from.out, packet{message, from.freeAt + c.delay + time.Duration(w.rand.Int64N(int64(c.jitter)+1))})
 	}
 	for ; !c.silent && len(from.out) > 0 && from.out[0].at <= w.now; from.out = from.out[1:] {
@@ -203,6 +228,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 func (s *site) offer(e event.Event, o Offered) {
 	o.Wall = epoch.Add(s.world.now)
 	e.UnixNano, e.Publisher = cmp.Or(e.UnixNano, o.Wall.UnixNano()), event.PublisherOf(o.Source)
+	o.Confidentiality = e.Group
 	s.Take(s.clock(), &e, true)
 	s.Publish(&e, &o)
 }

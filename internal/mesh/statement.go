@@ -138,6 +138,15 @@ func (n *Node) receiveStatement(from string, s *wire.Statement) {
 	n.adviseLosses(r)
 }
 
+// doubtStatements follows a node's restart. It will say again what waits, but not that nothing does.
+func (n *Node) doubtStatements(node string) {
+	for _, r := range n.own.receivers {
+		if u := r.upstream[node]; u != nil {
+			u.Waiting, u.Held = 0, ""
+		}
+	}
+}
+
 // adviseLosses tells a subscriber of the gaps that it has not heard of.
 func (n *Node) adviseLosses(r *receiver) {
 	if r.advise == nil {
