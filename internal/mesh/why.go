@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -56,7 +57,7 @@ func (n *Node) verdict(s *sighting) qos.Verdict {
 		return missedPeriod(max(wire.Duration(s.report.GetPeriodUs()), s.receiver.need.Period))
 	case s.ruling.State == qos.Standby:
 		return s.ruling
-	case n.now-s.troubledAt < troubleFor:
+	case n.now-s.troubledAt < troubleFor, s.deliveredAt < s.troubledAt && isSignatureCause(s.lastTrouble.Cause):
 		v := s.lastTrouble
 		if delivers := v.Cause == "warn-latency" || v.Cause == "thinned"; !delivers && s.deliveredAt < s.troubledAt-patience {
 			v.State = qos.Rejected
@@ -68,6 +69,13 @@ func (n *Node) verdict(s *sighting) qos.Verdict {
 		return s.ruling
 	}
 	return qos.Verdict{Rule: qos.PS, Reason: "its offer meets the requirement"}
+}
+
+// isSignatureCause is true of the troubles that stand until an event is delivered.
+func isSignatureCause(cause string) bool {
+	return slices.Contains([]signing.Cause{
+		signing.Unsigned, signing.Signer, signing.Altered, signing.Moved, signing.Expired, signing.Future, signing.Replayed,
+	}, signing.Cause(cause))
 }
 
 func (n *Node) explain(s *sighting, v qos.Verdict) api.Verdict {
