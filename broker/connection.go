@@ -54,12 +54,15 @@ type connection struct {
 }
 
 // connect closes the socket if it fails.
-func (c *core) connect(ctx context.Context, socket net.Conn, address string, dialled bool) (*connection, error) {
-	socket, secured, err := c.secure(ctx, socket, dialled)
-	if err != nil {
+func (c *core) connect(ctx context.Context, socket *net.TCPConn, address string, dialled bool) (*connection, error) {
+	k := &connection{core: c, address: address, dialled: dialled, wake: make(chan struct{}, 1)}
+	var (
+		secured *mesh.Secured
+		err     error
+	)
+	if k.socket, secured, err = c.secure(ctx, &watched{TCPConn: socket, k: k}, dialled); err != nil {
 		return nil, err
 	}
-	k := &connection{core: c, socket: socket, address: address, dialled: dialled, wake: make(chan struct{}, 1)}
 	greeting := leaf.Greeting{ID: c.id, Name: c.name, Weir: wire.Protocol}
 	if dialled {
 		k.lines = leaf.AppendGreeting(nil, leaf.Connect, greeting)
@@ -150,23 +153,30 @@ func (k *connection) write() error {
 }
 
 func (k *connection) read() error {
-	err := k.core.readAll(leaf.NewReader(k, link.MaxMessageBytes), k.handle)
+	err := k.core.readAll(leaf.NewReader(k.socket, link.MaxMessageBytes), k.handle)
 	if !k.greeted && errors.Is(err, io.EOF) {
 		return errNothingSaid
 	}
 	return describe(err)
 }
 
-// Read is the socket's, and tells the mesh when a message comes slowly. It is never called within a turn.
-func (k *connection) Read(p []byte) (int, error) {
+// watched is a connection's socket beneath TLS, which would hide that part of a record has come.
+type watched struct {
+	*net.TCPConn
+	k *connection
+}
+
+// Read tells the mesh when a message comes slowly. It is never called within a turn.
+func (w *watched) Read(p []byte) (int, error) {
+	k := w.k
 	// A second read with no message handled since the first is for the rest of one.
-	if k.partial && time.Since(k.progressAt) > trickleEvery {
+	if k.conn != nil && k.partial && time.Since(k.progressAt) > trickleEvery {
 		k.progressAt = time.Now()
 		k.core.enter()
 		k.core.mesh.Trickling(k.core.now, k.conn)
 		k.core.leave()
 	}
-	n, err := k.socket.Read(p)
+	n, err := w.TCPConn.Read(p)
 	if !k.begun && n > 0 {
 		if k.begun = true; k.core.creds == nil {
 			err = cmp.Or(pki.CheckPlain(p[:n]), err)

@@ -16,6 +16,8 @@ import (
 const (
 	// maxConnections bounds the connections that others have opened, linked or not.
 	maxConnections = 1024
+	// maxGreeting keeps one host without credentials from taking them all.
+	maxGreeting = 32
 	// dialTimeout leaves a radio link time for a lost SYN or two.
 	dialTimeout = 15 * time.Second
 	// The wait before dialling again doubles from minRedial to maxRedial. A
@@ -32,10 +34,13 @@ type links struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	greeting map[string]int
 }
 
 func listenForLinks(c *core, address string) (*links, error) {
-	l := &links{core: c}
+	l := &links{core: c, greeting: map[string]int{}}
 	if address != "" {
 		// The links' own probes stand in for TCP's keep-alive.
 		config := net.ListenConfig{KeepAlive: -1}
@@ -91,10 +96,29 @@ func (l *links) accept() {
 	}
 }
 
+// greet counts a host's connections that have yet to show credentials, and reports whether they are within the limit.
+func (l *links) greet(host string, change int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.greeting[host] += change; l.greeting[host] == 0 {
+		delete(l.greeting, host)
+	}
+	return l.greeting[host] <= maxGreeting
+}
+
 func (l *links) serve(socket net.Conn) {
 	address := socket.RemoteAddr().String()
-	k, err := l.core.connect(l.ctx, socket, address, false)
-	if err == nil {
+	host, _, _ := net.SplitHostPort(address)
+	var (
+		k   *connection
+		err error
+	)
+	if l.greet(host, 1) || l.core.creds == nil {
+		k, err = l.core.connect(l.ctx, socket.(*net.TCPConn), address, false)
+	} else {
+		err = errors.Join(fmt.Errorf("its host has %d connections in their TLS handshake already", maxGreeting), socket.Close())
+	}
+	if l.greet(host, -1); err == nil {
 		if err = k.run(); k.linked {
 			return
 		}
@@ -124,7 +148,7 @@ func (l *links) dial(address string) {
 		socket, err := dialer.DialContext(l.ctx, "tcp", address)
 		var k *connection
 		if err == nil {
-			k, err = l.core.connect(l.ctx, socket, address, true)
+			k, err = l.core.connect(l.ctx, socket.(*net.TCPConn), address, true)
 		} else {
 			err = fmt.Errorf("%w; is a node running there with --link-listen?", err)
 		}

@@ -79,7 +79,7 @@ func revocationsIn(dir string) (*pki.List, error) {
 }
 
 // secure runs mutual TLS, if the node has credentials. It closes the socket if that fails.
-func (c *core) secure(ctx context.Context, socket net.Conn, dialled bool) (net.Conn, *mesh.Secured, error) {
+func (c *core) secure(ctx context.Context, socket *watched, dialled bool) (net.Conn, *mesh.Secured, error) {
 	if c.creds == nil {
 		return socket, nil, nil
 	}
@@ -91,7 +91,7 @@ func (c *core) secure(ctx context.Context, socket net.Conn, dialled bool) (net.C
 	}
 	conn, peer, err := handshake(socket, c.wall())
 	if err != nil {
-		hangUp(socket)
+		hangUp(socket.TCPConn)
 		if _, refused := errors.AsType[*pki.Refusal](err); !refused {
 			err = fmt.Errorf("the TLS handshake failed: %w", describe(err))
 		}
@@ -107,9 +107,9 @@ func (c *core) secure(ctx context.Context, socket net.Conn, dialled bool) (net.C
 }
 
 // hangUp lets the other end read why. To close with its bytes unread would reset the connection.
-func hangUp(socket net.Conn) {
-	if tcp, ok := socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetDeadline(time.Now().Add(lingerFor)) == nil {
-		_, _ = io.CopyN(io.Discard, tcp, 64<<10)
+func hangUp(socket *net.TCPConn) {
+	if socket.CloseWrite() == nil && socket.SetDeadline(time.Now().Add(lingerFor)) == nil {
+		_, _ = io.CopyN(io.Discard, socket, 64<<10)
 	}
 	_ = socket.Close() // there is nothing left to lose
 }

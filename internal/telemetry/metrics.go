@@ -20,6 +20,8 @@ const (
 	labelPriority  = attribute.Key("priority")
 	labelReason    = attribute.Key("reason")
 	labelDirection = attribute.Key("direction")
+	labelName      = attribute.Key("subscription")
+	labelNode      = attribute.Key("subscriber_node")
 	labelScope     = attribute.Key("scope")
 )
 
@@ -35,6 +37,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c := collection{started: p.started, now: time.Now()}
 	c.addNode(status)
 	c.addEvents(status.Events)
+	c.addStore(status)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
 	c.countByReason(metric{"weir.events.withheld", "{event}", "Events that no subscriber got, as each had asked."}, status.Withheld)
 	for _, link := range status.Links {
@@ -48,11 +51,39 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 func (c *collection) addNode(s api.Status) {
 	c.gauge(metric{"weir.uptime", "s", "Time since the node started."}, s.UptimeSeconds)
 	c.gauge(metric{"weir.routes", "{node}", "Other nodes that there is a route to."}, float64(len(s.Routes)))
-	c.gauge(metric{"weir.problems", "{problem}", "Causes that keep links from coming up."}, float64(len(s.Problems)))
+	c.gauge(metric{"weir.problems", "{problem}", "What keeps links from coming up or the store from working, or soon will."}, float64(len(s.Problems)))
 	subscriptions := metric{"weir.subscriptions", "{subscription}", "Subscriptions that the node knows of."}
 	c.gauge(subscriptions, float64(s.Subscriptions.Local), labelScope.String("local"))
 	c.gauge(subscriptions, float64(s.Subscriptions.Remote), labelScope.String("remote"))
+	if s.Credentials != nil {
+		c.gauge(metric{"weir.creds.remaining", "s", "Time until the node's certificate expires."}, s.Credentials.NotAfter.Sub(c.now).Seconds())
+	}
 	c.count(metric{"weir.clients.slow", "{client}", "Clients that were disconnected for not reading."}, uint64(s.SlowClients))
+}
+
+func (c *collection) addStore(s api.Status) {
+	if s.Store == nil {
+		return
+	}
+	c.gauge(metric{"weir.store.used", "By", "What counts against the store's quota."}, float64(s.Store.UsedBytes))
+	c.gauge(metric{"weir.store.quota", "By", "The quota, or what the disk allows."}, float64(s.Store.QuotaBytes))
+	c.gauge(metric{"weir.store.backlog", "{event}", "Waiting events, each once for every subscription."}, float64(s.Store.Backlog))
+	c.count(metric{"weir.events.stored", "{event}", "Guaranteed events written to the store."}, s.Events.Stored)
+	c.count(metric{"weir.events.deferred", "{event}", "Guaranteed events left for their origin to send again."}, s.Events.Deferred)
+	// A name may be listed more than once for a node, and a series may not.
+	var order [][2]string
+	backlogs := map[[2]string]uint64{}
+	for _, d := range s.Durable {
+		key := [2]string{d.Name, d.Node}
+		if _, listed := backlogs[key]; !listed {
+			order = append(order, key)
+		}
+		backlogs[key] += d.Backlog
+	}
+	for _, key := range order {
+		c.gauge(metric{"weir.subscription.backlog", "{event}", "Events known to wait for a durable subscription."}, float64(backlogs[key]),
+			labelName.String(key[0]), labelNode.String(key[1]))
+	}
 }
 
 func (c *collection) addEvents(e api.Events) {
