@@ -10,6 +10,8 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
+var badGroups = []string{"", "/plant", "plant/", "plant//north", "plant.north", "two words", "a,b", strings.Repeat("g/", 128) + "g"}
+
 func TestSetReadsEachAttribute(t *testing.T) {
 	for _, c := range []struct {
 		name, value string
@@ -31,6 +33,7 @@ func TestSetReadsEachAttribute(t *testing.T) {
 		{name: "period", value: "100ms", want: qos.Offer{Period: 100 * time.Millisecond}},
 		{name: "bandwidth", value: "64KiB", want: qos.Offer{Bandwidth: 64 << 10}},
 		{name: "bandwidth", value: "10Mbit/s", want: qos.Offer{Bandwidth: 1_250_000}},
+		{name: "confidentiality", value: " plant/north ", want: qos.Offer{Confidentiality: "plant/north"}},
 		{name: "colour", value: "red"},
 	} {
 		var got qos.Offer
@@ -43,37 +46,31 @@ func TestSetReadsEachAttribute(t *testing.T) {
 
 func TestSetRefusesAndLeavesTheOfferAlone(t *testing.T) {
 	durations := []string{"", "5", "0s", "-1s", "soon", "87601h", "9999999999h"}
-	for want, refused := range map[error]map[string][]string{
-		qos.ErrMalformed: {
-			"priority":   {"", "-1", "10", "4.5", "high", strings.Repeat("9", 10000)},
-			"maxlatency": durations,
-			"validity":   durations,
-			"expirytime": {"", "2030-01-02", "2030-01-02T15:04:05", "1893596645"},
-			"supersede":  {"", "maybe"},
-			"delivery":   {"", "twice"},
-			"paths":      {"0", "3", "many"},
-			"quality":    {"", "1.5", "precison=0.9"},
-			"period":     durations,
-			"bandwidth":  {"", "0", "-1", "1bit", "10Mb", "fast"},
-		},
-		qos.ErrUnsupported: {
-			"confidentiality": {"operators"},
-		},
+	for name, values := range map[string][]string{
+		"priority":        {"", "-1", "10", "4.5", "high", strings.Repeat("9", 10000)},
+		"maxlatency":      durations,
+		"validity":        durations,
+		"expirytime":      {"", "2030-01-02", "2030-01-02T15:04:05", "1893596645"},
+		"supersede":       {"", "maybe"},
+		"delivery":        {"", "twice"},
+		"paths":           {"0", "3", "many"},
+		"quality":         {"", "1.5", "precison=0.9"},
+		"period":          durations,
+		"bandwidth":       {"", "0", "-1", "1bit", "10Mb", "fast"},
+		"confidentiality": badGroups,
 	} {
-		for name, values := range refused {
-			for _, value := range values {
-				before := qos.Offer{
-					Priority: 7, MaxLatency: time.Second, Validity: time.Minute, ExpiryTime: time.Unix(1, 0), Supersede: true,
-					Paths: 2, Quality: qos.OverallQuality(0.5), Period: time.Hour, Bandwidth: 9,
-				}
-				got := before
-				err := got.Set(name, value)
-				if !errors.Is(err, want) || !strings.Contains(err.Error(), name) || len(err.Error()) > 300 {
-					t.Errorf("%s=%.20q: got %.400v, want a short %q that names the attribute", name, value, err, want)
-				}
-				if !reflect.DeepEqual(got, before) {
-					t.Errorf("%s=%.20q changed the offer to %+v", name, value, got)
-				}
+		for _, value := range values {
+			before := qos.Offer{
+				Priority: 7, MaxLatency: time.Second, Validity: time.Minute, ExpiryTime: time.Unix(1, 0), Supersede: true,
+				Paths: 2, Quality: qos.OverallQuality(0.5), Period: time.Hour, Bandwidth: 9, Confidentiality: "plant",
+			}
+			got := before
+			err := got.Set(name, value)
+			if !errors.Is(err, qos.ErrMalformed) || !strings.Contains(err.Error(), name) || len(err.Error()) > 300 {
+				t.Errorf("%s=%.20q: got %.400v, want a short %q that names the attribute", name, value, err, qos.ErrMalformed)
+			}
+			if !reflect.DeepEqual(got, before) {
+				t.Errorf("%s=%.20q changed the offer to %+v", name, value, got)
 			}
 		}
 	}

@@ -11,13 +11,17 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/qos"
 )
+
+var publicKey = signing.PublicKey{1, 2, 3}.String()
 
 var flags = map[string]string{
 	"max-latency": "50ms", "warn-latency": "20ms", "min-bandwidth": "1Mbit/s", "delivery": "exactly-once", "priority": "0",
 	"where": " value > 1", "max-rate": "2.5/s", "max-bandwidth": "64KiB", "every": " 1s ", "deadband": "0.1", "field": "Flow Rate",
 	"order": "time", "slack": "2s", "max-age": "1m", "period": "100ms", "min-quality": "0.8", "sources": "2",
+	"confidential": "plant/north", "signed-by": publicKey,
 }
 
 func require(t rapid.TB, values map[string]string) (r qos.Requirement) {
@@ -35,6 +39,7 @@ func TestRequirementReadsEachFlag(t *testing.T) {
 		MaxLatency: 50 * ms, WarnLatency: 20 * ms, MinBandwidth: 125_000, Delivery: qos.ExactlyOnce, Priority: new(0),
 		Where: " value > 1", MaxRate: 2.5, MaxBandwidth: 64 << 10, Every: time.Second, Deadband: 0.1, Field: "Flow Rate",
 		Order: qos.ByTime, Slack: 2 * time.Second, MaxAge: time.Minute, Period: 100 * ms, MinQuality: qos.OverallQuality(0.8), Sources: 2,
+		Confidential: "plant/north", SignedBy: publicKey,
 	}
 	if got := require(t, flags); !reflect.DeepEqual(got, want) || got.Check() != nil {
 		t.Errorf("got %+v, %v\nwant %+v", got, got.Check(), want)
@@ -48,6 +53,8 @@ func TestRequirementRefusesAndStaysAsItWas(t *testing.T) {
 	for name := range flags {
 		refused := map[string][]string{
 			"where": {" "}, "field": {" ", strings.Repeat("f", 257)}, "priority": {"", "-1", "10"}, "min-quality": {"", "2"}, "sources": {"0", "101", "1.5"},
+			"confidential": badGroups,
+			"signed-by":    {"", "ops.pub", publicKey[:51], publicKey + ",", publicKey[:51] + "B", strings.Repeat(publicKey+",", 16) + publicKey},
 		}[name]
 		if refused == nil {
 			refused = []string{"", "0", "-1", "-1s", "NaN", "Inf", "some"}
@@ -74,6 +81,7 @@ func TestCheckRefuses(t *testing.T) {
 		`order is "size"`:         {Order: "size"},
 		`sources is "-1"`:         {Sources: -1},
 		`max-rate is "0.0000001"`: {MaxRate: 1e-7},
+		`confidential is "a b"`:   {Confidential: "a b"},
 		"add a deadband":          {Field: "level"},
 		"add an order":            {Slack: time.Second},
 		"an hour at most":         {Order: qos.BySource, Slack: 2 * time.Hour},
@@ -81,6 +89,19 @@ func TestCheckRefuses(t *testing.T) {
 		if err := r.Check(); !errors.Is(err, qos.ErrMalformed) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestSignedByTakesEveryKeyAndRepeatsNoSecret(t *testing.T) {
+	keys := rapid.SliceOfN(rapid.Map(rapid.SliceOfN(rapid.Byte(), 32, 32), func(b []byte) string { return signing.PublicKey(b).String() }), 1, 16)
+	rapid.Check(t, func(t *rapid.T) {
+		want := strings.Join(keys.Draw(t, "keys"), ",")
+		if got := require(t, map[string]string{"signed-by": want}).SignedBy; got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	})
+	if err := (qos.Requirement{SignedBy: "hunter2"}).Check(); !errors.Is(err, qos.ErrMalformed) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v, want a refusal without the value", err)
 	}
 }
 
@@ -104,6 +125,7 @@ func TestValuesRoundTrip(t *testing.T) {
 			Where: orZero(t, rapid.StringMatching(` ?[!-~][ -~]*`)), Field: orZero(t, rapid.StringMatching(`\pL[ .\pL]{0,20}\pL`)),
 			Order:      orZero(t, rapid.SampledFrom([]qos.Order{qos.BySource, qos.ByTime})),
 			MinQuality: orZero(t, qualities), Sources: orZero(t, rapid.IntRange(1, 100)),
+			Confidential: orZero(t, rapid.StringMatching(`[a-z]{1,9}(/[a-z]{1,9}){0,3}`)), SignedBy: orZero(t, rapid.Just(publicKey)),
 		}
 		if got := require(t, want.Values()); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v\nwant %+v", got, want)

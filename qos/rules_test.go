@@ -40,6 +40,18 @@ func TestRuleGD(t *testing.T) {
 	}
 }
 
+func TestRuleGDKeepsEventsWithinTheirGroup(t *testing.T) {
+	offer, outward := qos.Offer{Confidentiality: "plant"}, path
+	outward.LeavesGroup = true
+	want := verdict(qos.Rejected, qos.GD, "confidentiality", "its events are kept within group plant, and the subscriber's node is not in it")
+	if got := qos.RuleGD(offer, outward); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := qos.RuleGD(offer, path); got != (qos.Verdict{}) {
+		t.Errorf("within the group: got %+v", got)
+	}
+}
+
 func TestRulePS(t *testing.T) {
 	for name, c := range map[string]struct {
 		offer         qos.Offer
@@ -60,6 +72,21 @@ func TestRulePS(t *testing.T) {
 		"weak delivery": {
 			need:  qos.Requirement{Delivery: qos.ExactlyOnce},
 			cause: "delivery", reason: "it offers delivery at-most-once, but exactly-once is required",
+		},
+		"the same group":                    {offer: qos.Offer{Confidentiality: "plant"}, need: qos.Requirement{Confidential: "plant"}},
+		"a group inside":                    {offer: qos.Offer{Confidentiality: "plant/north"}, need: qos.Requirement{Confidential: "plant"}},
+		"confidential, though not required": {offer: qos.Offer{Confidentiality: "plant"}},
+		"open, which comes before the filter": {
+			need: qos.Requirement{Confidential: "plant"}, event: qos.Facts{FilteredOut: true},
+			cause: "confidential", reason: "its events are not confidential, but they are required to be kept within group plant",
+		},
+		"a wider group": {
+			offer: qos.Offer{Confidentiality: "plant"}, need: qos.Requirement{Confidential: "plant/north"},
+			cause: "confidential", reason: "its events are kept within group plant, but group plant/north is required",
+		},
+		"a group that only starts alike": {
+			offer: qos.Offer{Confidentiality: "plantation"}, need: qos.Requirement{Confidential: "plant"},
+			cause: "confidential", reason: "its events are kept within group plantation, but group plant is required",
 		},
 		"sporadic": {
 			need:  qos.Requirement{Period: time.Second},
