@@ -9,15 +9,21 @@
 // node, is at-least-once or exactly-once. The node stores it, and keeps it for
 // each durable subscription: one with [WithName] that requires such a delivery.
 // Its consumer acknowledges every event with [Message.Ack].
+//
+// An event whose confidentiality attribute, or else whose topic, names a group
+// can be read only on that group's nodes. [Client.SignWith] signs events, for
+// subscriptions that require it.
 package client
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -25,13 +31,15 @@ import (
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
+	"github.com/weir-mesh/weir/internal/signing"
 )
 
 // The errors that a caller may want to tell apart, with [errors.Is].
 var (
 	// ErrInvalidEvent means that an event or its subject was refused before it
 	// was sent. The error also wraps qos.ErrMalformed or qos.ErrUnsupported, if
-	// a QoS attribute was the cause.
+	// a QoS attribute could not be read or enforced. An event is also refused if
+	// the node is not in its group, or the user may not publish on its subject.
 	ErrInvalidEvent = natsevent.ErrInvalid
 	// ErrConnectionLost means that the connection to the node is down, or went
 	// down before the node had answered.
@@ -50,6 +58,7 @@ var (
 type Client struct {
 	conn     *nodeconn.Conn
 	failures failures
+	key      atomic.Pointer[signing.PrivateKey]
 
 	mu       sync.Mutex
 	durables map[*Subscription]struct{}
@@ -66,6 +75,20 @@ func Connect(url string, options ...nats.Option) (*Client, error) {
 	return &Client{conn: conn, durables: map[*Subscription]struct{}{}}, nil
 }
 
+// SignWith has the client sign every event from now on, also its requests and
+// replies, with the private key in a file that `weir keys publisher` wrote. A
+// subscription checks it with [github.com/weir-mesh/weir/qos.Requirement.SignedBy].
+//
+// A signature ends with the event's validity or expirytime. With neither, it ends
+// after 10 minutes, or 30 days if the event is guaranteed.
+func (c *Client) SignWith(keyFile string) error {
+	key, err := signing.LoadPrivateKey(keyFile)
+	if err == nil {
+		c.key.Store(key)
+	}
+	return err
+}
+
 // Publish sends e on subject, in binary mode, with the trace context of ctx
 // unless e has a traceparent of its own. It does not wait for the node's answer:
 // use [Client.Flush] to learn that the node has taken the event, or stored it if
@@ -78,10 +101,14 @@ func (c *Client) Publish(ctx context.Context, subject string, e event.Event) err
 	if err != nil {
 		return err
 	}
-	if session.Guarantees(msg) {
+	guaranteed := session.Guarantees(msg)
+	if err := nodeconn.Sign(c.key.Load(), msg, guaranteed); err != nil {
+		return err
+	}
+	if guaranteed {
 		return c.conn.Store(ctx, session, msg, c.failures.note)
 	}
-	return c.conn.Publish(msg)
+	return c.conn.Publish(session, msg)
 }
 
 func (c *Client) prepare(ctx context.Context, subject string, e event.Event) (*nats.Msg, *nodeconn.Session, error) {
@@ -93,12 +120,19 @@ func (c *Client) prepare(ctx context.Context, subject string, e event.Event) (*n
 		return nil, nil, err
 	}
 	session, err := c.conn.Session(ctx)
-	return msg, session, err
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := session.Admit(msg); err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", ErrInvalidEvent, err)
+	}
+	return msg, session, nil
 }
 
 // Flush returns nil once the node has taken every event published so far, and
 // stored the guaranteed ones. If it refused some of those, the error counts them
 // and wraps the first refusal, such as [ErrStoreFull]; later ones may be stored.
+// If it refused others, the error has the reason for one of them.
 //
 // If the connection was lost since one of them was published, it returns
 // [ErrConnectionLost]. Each failure is reported once: any event since the last
@@ -106,7 +140,7 @@ func (c *Client) prepare(ctx context.Context, subject string, e event.Event) (*n
 // later ones. To learn the fate of each event, use [Client.Store].
 func (c *Client) Flush(ctx context.Context) error {
 	_, err := c.conn.Flush(ctx, api.FlushRequest{})
-	if err != nil && !errors.Is(err, ErrConnectionLost) {
+	if err != nil && !errors.Is(err, ErrConnectionLost) && !errors.Is(err, nodeconn.ErrRefused) {
 		return err
 	}
 	if settleErr := c.conn.Settle(ctx); settleErr != nil {

@@ -159,21 +159,6 @@ func TestRequestIsAnsweredAcrossTheMesh(t *testing.T) {
 	}
 }
 
-func TestUnenforcedQoSIsRefusedBeforeSending(t *testing.T) {
-	node, ctx := testmesh.Start(t, "a"), testmesh.Context(t)
-	c := connect(t, node.URL())
-	e := newEvent("1")
-	e.SetExtension("confidentiality", "ops")
-	if err := c.Publish(ctx, "x", e); !errors.Is(err, client.ErrInvalidEvent) || !errors.Is(err, qos.ErrUnsupported) {
-		t.Errorf("got %v, want an invalid event with unsupported QoS", err)
-	}
-	must(t, c.Publish(ctx, "x", newEvent("2")))
-	must(t, c.Flush(ctx))
-	if taken := testmesh.Status(t, node).Events.Taken; taken != 1 {
-		t.Errorf("the node took %d events, want 1", taken)
-	}
-}
-
 func TestBadOptionsAreRefusedBeforeAsking(t *testing.T) {
 	c, ctx := connect(t, testmesh.PlainNATS(t, "", "")), testmesh.Context(t)
 	for _, need := range []qos.Requirement{{MaxLatency: -time.Second}, {Field: "level"}, {Order: "random"}, {Priority: new(10)}} {

@@ -27,8 +27,8 @@ func (c *Client) Request(ctx context.Context, subject string, e event.Event) (*M
 	var reply *nats.Msg
 	if session.Guarantees(msg) {
 		reply, err = c.requestStored(ctx, session, msg)
-	} else {
-		reply, err = c.conn.Request(ctx, msg)
+	} else if err = nodeconn.Sign(c.key.Load(), msg, false); err == nil {
+		reply, err = c.conn.Request(ctx, session, msg)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("request on %s: %w", subject, err)
@@ -44,7 +44,7 @@ func (c *Client) Request(ctx context.Context, subject string, e event.Event) (*M
 func (c *Client) requestStored(ctx context.Context, session *nodeconn.Session, msg *nats.Msg) (*nats.Msg, error) {
 	return c.conn.AwaitReply(ctx, func(ctx context.Context, inbox string) error {
 		natsevent.ReplaceAttribute(msg, "replyto", inbox)
-		stored, err := c.conn.StoreAndWait(ctx, session, msg)
+		stored, err := c.signAndStore(ctx, session, msg)
 		if stored.Duplicate {
 			return errors.New("the node has stored this source and id before, and any answer goes to that request; give a new request a new id")
 		}

@@ -7,9 +7,11 @@ import (
 	"sync"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/natsevent"
+	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
 // Stored is a node's word that a guaranteed event is on its disk.
@@ -34,11 +36,18 @@ func (c *Client) Store(ctx context.Context, subject string, e event.Event) (Stor
 	if !session.Guarantees(msg) {
 		return Stored{}, fmt.Errorf("%w: on %s it has no guarantee, so no node would store it; set its delivery attribute, or use Publish", natsevent.ErrInvalid, subject)
 	}
-	stored, err := c.conn.StoreAndWait(ctx, session, msg)
+	stored, err := c.signAndStore(ctx, session, msg)
 	if err != nil {
 		return Stored{}, fmt.Errorf("store an event on %s: %w", subject, err)
 	}
 	return Stored{Owed: stored.Owed, Duplicate: stored.Duplicate}, nil
+}
+
+func (c *Client) signAndStore(ctx context.Context, session *nodeconn.Session, msg *nats.Msg) (api.Stored, error) {
+	if err := nodeconn.Sign(c.key.Load(), msg, true); err != nil {
+		return api.Stored{}, err
+	}
+	return c.conn.StoreAndWait(ctx, session, msg)
 }
 
 // failures are what became of the guaranteed events of Publish that were not

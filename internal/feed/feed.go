@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
+	"github.com/weir-mesh/weir/internal/signing"
 )
 
 // ErrNoTime is the error for a replay of input that has no times.
@@ -38,6 +39,8 @@ type Feed struct {
 	Persist bool
 	// Sample gives every event a sampled trace context.
 	Sample bool
+	// Key, if not nil, signs each event just before it is first sent.
+	Key *signing.PrivateKey
 	// Tracer, if not nil, makes a span for each event.
 	Tracer trace.Tracer
 	// Warn is told of each line that is skipped, and of each long wait.
@@ -67,10 +70,14 @@ func (f *Feed) Skipped() int64 { return f.skipped.Load() }
 // It suits input that can be read again.
 func (f *Feed) Check(items Items) error {
 	for item, err := range items {
-		if err == nil {
-			_, err = natsevent.Encode(context.Background(), item.Subject, f.Template.event(item), f.Template.header)
+		if err != nil {
+			return err
 		}
-		return err
+		msg, err := natsevent.Encode(context.Background(), item.Subject, f.Template.event(item), f.Template.header)
+		if err != nil {
+			return err
+		}
+		return nodeconn.Sign(f.Key, msg, false)
 	}
 	return nil
 }
@@ -80,8 +87,13 @@ func (f *Feed) DryRun(ctx context.Context, items Items, emit func(natsevent.Rece
 	noTopics := new(nodeconn.Session)
 	return f.run(ctx, items, &pacer{}, outlet{
 		guarantees: func(subject string) bool { return noTopics.GuaranteesOn(subject, f.Template.delivery()) },
-		send:       func(msg *nats.Msg, _ bool) error { return emit(natsevent.Decode(msg, time.Now())) },
-		tick:       func() error { return nil },
+		send: func(msg *nats.Msg, guaranteed bool) error {
+			if err := nodeconn.Sign(f.Key, msg, guaranteed); err != nil {
+				return err
+			}
+			return emit(natsevent.Decode(msg, time.Now()))
+		},
+		tick: func() error { return nil },
 	})
 }
 
@@ -97,6 +109,7 @@ func (f *Feed) Publish(ctx context.Context, conn *nodeconn.Conn, items Items) er
 	if err != nil {
 		return err
 	}
+	s.session = session
 	k := newKeeper(f, conn, session)
 	err = f.run(ctx, items, &pacer{rate: f.Rate, speed: f.Speed}, outlet{
 		guarantees: func(subject string) bool { return k.guarantees(ctx, subject) },
@@ -167,6 +180,14 @@ func (f *Feed) run(ctx context.Context, items Items, pace *pacer, out outlet) er
 			return err
 		}
 	}
+}
+
+// release comes after every wait, so that no wait shortens a signature's life.
+func (f *Feed) release(session *nodeconn.Session, msg *nats.Msg, guaranteed bool) error {
+	if err := session.Admit(msg); err != nil {
+		return err
+	}
+	return nodeconn.Sign(f.Key, msg, guaranteed)
 }
 
 func (f *Feed) skip(why error) {

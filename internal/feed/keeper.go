@@ -68,6 +68,9 @@ func (k *keeper) send(ctx context.Context, msg *nats.Msg) error {
 	if err := k.keepUp(ctx); err != nil {
 		return err
 	}
+	if err := k.feed.release(k.session, msg, true); err != nil {
+		return err
+	}
 	e := &keptEvent{msg: msg, bytes: msg.Size(), firstSent: time.Now()}
 	k.kept = append(k.kept, e)
 	k.keptBytes += e.bytes
@@ -152,7 +155,7 @@ func (k *keeper) note(a answer) {
 // mayPass reports whether the same event may be stored if it is sent again soon.
 func mayPass(err error) bool {
 	refusal, ok := errors.AsType[*api.Error](err)
-	return isOutage(err) || ok && refusal.Code == api.CodeLimit
+	return isOutage(err) || ok && refusal.Code == api.CodeLimit && !refusal.Permanent
 }
 
 // retry sends again, in their order, the events that are not stored. No answer is awaited when it is called.
@@ -187,7 +190,9 @@ func (k *keeper) retry(ctx context.Context) error {
 		case !session.Guarantees(e.msg):
 			k.fault = fmt.Errorf("the node no longer guarantees %s; check its topics, or give --delivery", e.msg.Subject)
 		default:
-			k.launch(ctx, e)
+			if k.fault = session.Admit(e.msg); k.fault == nil {
+				k.launch(ctx, e)
+			}
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ func isOutage(err error) bool {
 }
 
 // resend publishes the unconfirmed events until the node has taken them. It
-// gives up only when ctx ends or the connection is closed for good.
+// gives up only when ctx ends, the connection is closed for good, or they are refused.
 func (s *sender) resend(ctx context.Context) error {
 	s.feed.Warn("the connection to the node was lost; waiting for it to return")
 	for {
@@ -36,7 +36,7 @@ func (s *sender) resend(ctx context.Context) error {
 			s.confirmed()
 			return nil
 		}
-		if s.conn.NATS.IsClosed() || !pause(ctx) {
+		if !isOutage(err) || s.conn.NATS.IsClosed() || !pause(ctx) {
 			return err
 		}
 	}
@@ -47,12 +47,19 @@ func (s *sender) resendOnce(ctx context.Context) error {
 		return err
 	}
 	s.audience.await(ctx, s.conn)
+	session, err := s.conn.Session(ctx)
+	if err != nil {
+		return err
+	}
 	for _, msg := range s.unconfirmed {
-		if err := s.conn.Publish(msg); err != nil {
+		if err := session.Admit(msg); err != nil {
+			return err
+		}
+		if err := s.conn.Publish(session, msg); err != nil {
 			return err
 		}
 	}
-	_, err := s.flush(ctx, api.FlushRequest{}, replyTimeout)
+	_, err = s.flush(ctx, api.FlushRequest{}, replyTimeout)
 	return err
 }
 

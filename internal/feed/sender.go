@@ -36,6 +36,8 @@ const (
 type sender struct {
 	feed *Feed
 	conn *nodeconn.Conn
+	// session is the last node's while there is no node to ask.
+	session *nodeconn.Session
 
 	unconfirmed      []*nats.Msg
 	unconfirmedBytes int
@@ -79,6 +81,12 @@ func (s *sender) send(ctx context.Context, msg *nats.Msg) error {
 			return err
 		}
 	}
+	if session, err := s.conn.Session(ctx); err == nil {
+		s.session = session
+	}
+	if err := s.feed.release(s.session, msg, false); err != nil {
+		return err
+	}
 	size := msg.Size()
 	s.unconfirmed = append(s.unconfirmed, msg)
 	s.unconfirmedBytes += size
@@ -86,7 +94,7 @@ func (s *sender) send(ctx context.Context, msg *nats.Msg) error {
 		s.undrained[msg.Subject] = struct{}{}
 		s.undrainedBytes += size
 	}
-	return s.handle(ctx, s.conn.Publish(msg))
+	return s.handle(ctx, s.conn.Publish(s.session, msg))
 }
 
 // confirm returns nil once the node has taken every event so far.
@@ -143,8 +151,10 @@ func (s *sender) handle(ctx context.Context, err error) error {
 		if err = s.resend(ctx); err == nil {
 			return nil
 		}
-		// It was cut short, so a later flush would not cover what is unconfirmed.
-		err = nodeconn.ErrLost
+		if isOutage(err) || errors.Is(err, context.Canceled) {
+			// It was cut short, so a later flush would not cover what is unconfirmed.
+			err = nodeconn.ErrLost
+		}
 	}
 	// A wait that was merely interrupted is left to finish.
 	if errors.Is(err, context.Canceled) {
@@ -153,7 +163,12 @@ func (s *sender) handle(ctx context.Context, err error) error {
 	if errors.Is(err, nodeconn.ErrLost) {
 		err = nodeconn.ErrLost
 	}
-	if n := len(s.unconfirmed); n > 0 {
+	switch n := len(s.unconfirmed); {
+	case errors.Is(err, nodeconn.ErrRefused):
+		if n > 1 {
+			err = fmt.Errorf("%w\nit was one of the last %d events, of which others may have been refused too", err, n)
+		}
+	case n > 0:
 		err = fmt.Errorf("%w: the last %d of the events may not have been taken; check the node, and publish again", err, n)
 	}
 	s.failed = err

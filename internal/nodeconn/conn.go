@@ -26,33 +26,44 @@ type Conn struct {
 	asking  chan struct{} // held while the node is asked for the next session
 	flights flights
 
+	// refusals is the node's latest count of this user's.
+	refusals atomic.Uint64
+
 	mu        sync.Mutex // orders each publish before or after the start of a Flush
-	unflushed backlog
+	unflushed *backlog   // nil if there is none
 }
 
-// backlog stands for the events that no Flush has accounted for.
-type backlog struct {
-	exists     bool
-	reconnects uint64 // the connection's count when the first was published
-}
-
-// Publish hands an event with no guarantee to the connection, which sends it without delay.
-func (c *Conn) Publish(msg *nats.Msg) error {
+// Publish hands an event with no guarantee to the connection of s and no later
+// one, which sends it without delay.
+func (c *Conn) Publish(s *Session, msg *nats.Msg) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	unflushed := c.unflushed
-	if !unflushed.exists {
-		unflushed = backlog{exists: true, reconnects: c.NATS.Stats().Reconnects}
+	if unflushed == nil {
+		unflushed = &backlog{epoch: s.epoch, refusals: c.refusals.Load(), lastError: c.NATS.LastError(), streams: map[stream]struct{}{}}
 	}
-	if err := c.NATS.PublishMsg(msg); err != nil {
-		return asLost(err)
+	if err := c.send(s, msg); err != nil {
+		return err
 	}
+	unflushed.add(streamOf(msg))
 	c.unflushed = unflushed
 	return nil
 }
 
+func (c *Conn) send(s *Session, msg *nats.Msg) error {
+	if c.Epoch() != s.epoch {
+		return ErrLost
+	}
+	err := c.NATS.PublishMsg(msg)
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return fmt.Errorf("%w: it is too large: this node takes %d bytes of data and headers; send it in parts, or raise the node's limit",
+			ErrRefused, c.NATS.MaxPayload())
+	}
+	return asLost(err)
+}
+
 // Flush succeeds only if the node has taken every event since the last Flush
-// that succeeded or returned ErrLost.
+// that succeeded, or returned ErrLost or ErrRefused.
 func (c *Conn) Flush(ctx context.Context, request api.FlushRequest) (api.FlushReply, error) {
 	select {
 	case c.flushing <- struct{}{}:
@@ -62,20 +73,35 @@ func (c *Conn) Flush(ctx context.Context, request api.FlushRequest) (api.FlushRe
 	}
 	c.mu.Lock()
 	covered := c.unflushed
-	c.unflushed = backlog{}
+	c.unflushed = nil
 	c.mu.Unlock()
 
 	reply, err := Call[api.FlushReply](ctx, c, api.SubjectFlush, request)
+	if err == nil {
+		if c.refusals.Store(reply.Refusals); covered != nil {
+			err = c.refusalOf(ctx, covered, reply.Refusals)
+		}
+	}
 	switch {
-	case !covered.exists:
-	case errors.Is(err, ErrLost), c.NATS.Stats().Reconnects != covered.reconnects:
+	case covered == nil:
+	case errors.Is(err, ErrLost), c.Epoch() != covered.epoch:
 		return api.FlushReply{}, fmt.Errorf("%w before it confirmed the latest events; publish them again", ErrLost)
-	case err != nil:
-		c.mu.Lock()
-		c.unflushed = covered
-		c.mu.Unlock()
+	case err != nil && !errors.Is(err, ErrRefused):
+		c.restore(covered)
 	}
 	return reply, err
+}
+
+// restore leaves to the next Flush what one could not account for.
+func (c *Conn) restore(earlier *backlog) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unflushed != nil {
+		for s := range c.unflushed.streams {
+			earlier.add(s)
+		}
+	}
+	c.unflushed = earlier
 }
 
 // Call is api.Call, but ends with ErrLost as soon as the connection is lost.
@@ -85,9 +111,12 @@ func Call[Reply any](ctx context.Context, c *Conn, subject string, request any) 
 	})
 }
 
-// Request sends msg and waits for its reply, or until the connection is lost.
-func (c *Conn) Request(ctx context.Context, msg *nats.Msg) (*nats.Msg, error) {
+// Request sends msg on the connection of s and waits for its reply, or until that connection is lost.
+func (c *Conn) Request(ctx context.Context, s *Session, msg *nats.Msg) (*nats.Msg, error) {
 	return whileConnected(ctx, c, func(ctx context.Context) (*nats.Msg, error) {
+		if c.Epoch() != s.epoch {
+			return nil, ErrLost
+		}
 		return c.NATS.RequestMsgWithContext(ctx, msg)
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/subject"
@@ -23,11 +24,16 @@ type Session struct {
 	epoch  Epoch
 	topics subject.Trie[*topic]
 	noNode error
+	groups []string
+	user   string
+	// publish is nil if the node has no users.
+	publish *access.Subjects
 }
 
 type topic struct {
 	pattern    string
 	guaranteed bool
+	within     string // the group, if it is confidential
 }
 
 // Session asks the node for its topics, once on each connection.
@@ -53,11 +59,13 @@ func (c *Conn) Session(ctx context.Context) (*Session, error) {
 		s.noNode = err
 	case refused && refusal.Code == api.CodeUnsupported: // a release with no guarantees
 	case err != nil:
-		return nil, fmt.Errorf("ask which topics are guaranteed: %w", err)
+		return nil, fmt.Errorf("ask the node for its topics: %w", err)
 	}
 	for _, t := range reply.Topics {
-		s.topics.Add(t.Subject, &topic{pattern: t.Subject, guaranteed: isGuarantee(t.Delivery)})
+		s.topics.Add(t.Subject, &topic{pattern: t.Subject, guaranteed: isGuarantee(t.Delivery), within: t.Confidentiality})
 	}
+	s.groups, s.user, s.publish = reply.Groups, reply.User, reply.Publish
+	c.refusals.Store(reply.Refusals)
 	c.session.Store(s)
 	return s, nil
 }
@@ -69,13 +77,19 @@ func (s *Session) Guarantees(msg *nats.Msg) bool {
 
 // GuaranteesOn is Guarantees for a subject and a delivery attribute, which is empty if there is none.
 func (s *Session) GuaranteesOn(subj, delivery string) bool {
-	guaranteed := false
 	if delivery != "" {
-		guaranteed = isGuarantee(delivery)
-	} else if matches := s.topics.Match(subj, nil); len(matches) > 0 {
-		guaranteed = slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.pattern, b.pattern) }).guaranteed
+		return isGuarantee(delivery) && natsevent.CanBeKept(subj)
 	}
-	return guaranteed && natsevent.CanBeKept(subj)
+	return s.topicOf(subj).guaranteed
+}
+
+// topicOf is the zero topic if none applies.
+func (s *Session) topicOf(subj string) topic {
+	matches := s.topics.Match(subj, nil)
+	if len(matches) == 0 || !natsevent.CanBeKept(subj) {
+		return topic{}
+	}
+	return *slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.pattern, b.pattern) })
 }
 
 // isGuarantee takes a value of a later release for one.

@@ -71,11 +71,11 @@ func (c *Conn) Store(ctx context.Context, s *Session, msg *nats.Msg, done func(a
 		}
 	}
 	msg.Reply = f.replyPrefix + strconv.FormatUint(f.next, 36)
-	if !c.IsUp(s.epoch) {
+	if !c.NATS.IsConnected() {
 		return ErrLost
 	}
-	if err := c.NATS.PublishMsg(msg); err != nil {
-		return asLost(err)
+	if err := c.send(s, msg); err != nil {
+		return err
 	}
 	f.byNumber[f.next] = flight{epoch: s.epoch, bytes: size, done: done}
 	f.bytes += size
