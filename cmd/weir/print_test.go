@@ -27,7 +27,8 @@ func TestProgressLine(t *testing.T) {
 func TestStatusTables(t *testing.T) {
 	var out strings.Builder
 	printStatus(&out, api.Status{
-		Node: "a", UptimeSeconds: 61.5, Labels: map[string]string{"site": "\x1bx"},
+		Credentials: &api.Credentials{Authority: "weir-0a1b2c3d", NotAfter: time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC), Revocations: 3},
+		Node:        "a", UptimeSeconds: 61.5, Labels: map[string]string{"site": "\x1bx"},
 		Problems: []string{"two nodes are named b"},
 		Dropped:  map[string]uint64{"expired": 0, "shed": 7},
 		Withheld: map[string]uint64{"filtered": 98, "rejected": 0, "thinned": 3},
@@ -48,6 +49,7 @@ func TestStatusTables(t *testing.T) {
 		Latency: []api.Latency{{Priority: 9, Count: 100, SumMS: 2100, Buckets: [15]uint64{4: 98, 5: 1, 14: 1}}},
 	})
 	want := `node           a, up for 1m1s
+credentials    of authority weir-0a1b2c3d, until 2030-01-02T15:04:05Z, with revocation list 3
 labels         site=\x1bx
 subscriptions  0 local, 0 remote
 events         0 taken, 0 unwanted, 0 relayed, 0 delivered, 0 late, 0 missing, 5 redundant

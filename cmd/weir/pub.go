@@ -14,6 +14,7 @@ import (
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 	"github.com/weir-mesh/weir/internal/sensorlog"
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/internal/subject"
 )
 
@@ -27,6 +28,7 @@ It exits 0 only when the node has taken every event, and stored the guaranteed o
 If the connection is lost it sends those again, with the same ids, for 30 s or with --follow for ever.`,
 		Example: `  weir pub plant.tank1.alarm '{"level":97}' --priority 9 --validity 5s
   weir pub plant.tank1.batch '{"litres":1200}' --delivery exactly-once --id batch-71
+  weir pub plant.tank1.valve close --sign keys/ops.key --confidentiality plant --validity 10s
   weir pub plant.tank1.temperature -- -12.5
   tail -f pump.log | weir pub plant.pump.log --priority 1
   weir pub plant.pump --csv pump.csv --split --follow`,
@@ -78,6 +80,12 @@ func runPub(cmd *cobra.Command, flags *pubFlags, args []string) error {
 		Persist:      flags.log.Follow,
 		Sample:       flags.trace,
 		Warn:         progress.warn,
+	}
+
+	if flags.sign != "" {
+		if f.Key, err = signing.LoadPrivateKey(flags.sign); err != nil {
+			return usageError(fmt.Errorf("--sign: %w", err))
+		}
 	}
 
 	var items feed.Items

@@ -12,7 +12,6 @@ import (
 	"github.com/weir-mesh/weir/internal/feed"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/sensorlog"
-	"github.com/weir-mesh/weir/qos"
 )
 
 // rowType is the type of the events from a sensor log.
@@ -30,7 +29,7 @@ var attributeFlags = []struct{ name, usage string }{
 	{"supersede", "let a newer event of the same subject and source replace it in any queue"},
 	{"delivery", "the `GUARANTEE`: at-most-once, or at-least-once or exactly-once to have the node store the events"},
 	{"paths", "`N` is 1, or 2 for a second copy by a disjoint path"},
-	{"confidentiality", "keep the events within `GROUP` (refused in this release)"},
+	{"confidentiality", "let only the nodes of `GROUP` read the events; the node must be one"},
 	{"quality", "the information `QUALITY`: 0 to 1, or a list such as precision=0.9,completeness=1"},
 	{"period", "promise an event in each `DURATION`; a miss is reported"},
 	{"bandwidth", "promise at most this `SIZE` a second; what exceeds it is shed first"},
@@ -69,7 +68,7 @@ func (p *pubFlags) register(cmd *cobra.Command) {
 			f.String(flag.name, "", flag.usage)
 		}
 	}
-	f.StringVar(&p.sign, "sign", "", "sign the events with `KEY` (refused in this release)")
+	f.StringVar(&p.sign, "sign", "", "sign each event with the private `KEY` file from 'weir keys publisher'")
 	f.StringVar(&p.csv, "csv", "", "send each row of a sensor log in `FILE`, or - for stdin")
 
 	c := pflag.NewFlagSet("csv", pflag.ContinueOnError)
@@ -114,8 +113,8 @@ func (p *pubFlags) check(f *pflag.FlagSet, hasData bool) error {
 		return fmt.Errorf("--rate is %v; give a positive number of events a second", p.rate)
 	case f.Changed("speed") && !isPositive(p.speed):
 		return fmt.Errorf("--speed is %v; give a positive factor, such as 1 for real time", p.speed)
-	case f.Changed("sign"):
-		return fmt.Errorf("%w: this release does not sign events; leave --sign out", qos.ErrUnsupported)
+	case f.Changed("sign") && p.sign == "":
+		return errors.New("--sign is empty; name the .key file from `weir keys publisher`")
 	}
 	return nil
 }

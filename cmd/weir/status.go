@@ -24,7 +24,7 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a node's links, routes, store and drop counts",
+		Short: "Show a node's credentials, links, routes, store and drop counts",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
@@ -69,6 +69,7 @@ func statusSummary(s api.Status) [][]string {
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		labels = append(labels, key+"="+s.Labels[key])
 	}
+	add("credentials", credentialsSummary(s.Credentials))
 	add("groups", s.Groups...)
 	add("labels", labels...)
 	if len(s.Links) == 0 {
@@ -91,6 +92,13 @@ func statusSummary(s api.Status) [][]string {
 		add("problem", problem)
 	}
 	return rows
+}
+
+func credentialsSummary(c *api.Credentials) string {
+	if c == nil {
+		return "none, so links are plain TCP"
+	}
+	return fmt.Sprintf("of authority %s, until %s, with revocation list %d", c.Authority, c.NotAfter.UTC().Format(time.RFC3339), c.Revocations)
 }
 
 func storeSummary(s *api.Store) string {

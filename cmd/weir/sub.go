@@ -50,6 +50,7 @@ once it is printed, so the next run goes on where this one stopped. For the subj
   weir sub plant.tank1.alarm --json --count 1 --timeout 30s
   weir sub 'plant.*.pressure' --where 'value > 3.5' --max-rate 10
   weir sub plant.tank1.level --name level --sources 1 --max-latency 50ms
+  weir sub plant.tank1.valve --signed-by keys/ops.pub --confidential plant
   weir sub 'plant.>' --name historian --delivery exactly-once --order source --json`,
 		Args: subjectArgument,
 		RunE: func(cmd *cobra.Command, args []string) error { return runSub(cmd, &flags, args[0]) },

@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/weir-mesh/weir/internal/filter"
+	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -28,30 +31,35 @@ var requirementFlags = []struct{ name, usage string }{
 	{"slack", "the longest `DURATION` that --order waits (default 3s for source, 1s for time)"},
 	{"priority", "`0-9`: ranks it among its node's subscriptions, within each priority of events (default 4)"},
 	{"delivery", "only events that offer at least this `GUARANTEE`: at-least-once or exactly-once"},
-}
-
-// unenforcedFlags are refused, since ignoring one would pass for protection.
-var unenforcedFlags = []struct{ name, usage string }{
-	{"confidential", "only events kept within `GROUP` (refused in this release)"},
-	{"signed-by", "only events that `KEY` signed (refused in this release)"},
+	{"confidential", "only events kept within `GROUP`; no node outside it sees --where"},
 }
 
 func registerRequirement(f *pflag.FlagSet) {
 	for _, flag := range requirementFlags {
 		f.String(flag.name, "", flag.usage)
 	}
-	for _, flag := range unenforcedFlags {
-		f.String(flag.name, "", flag.usage)
+	f.StringArray("signed-by", nil, "only events that `KEY` signed: a publisher's .pub or .key file, or the line in its .pub (repeatable)")
+}
+
+// readSigners sorts the keys, so that a durable subscription's may be given in any order.
+func readSigners(f *pflag.FlagSet) (string, error) {
+	given := f.Lookup("signed-by").Value.(pflag.SliceValue).GetSlice()
+	keys := make([]string, len(given))
+	for i, textOrPath := range given {
+		key, err := signing.LoadPublicKey(textOrPath)
+		if err != nil {
+			return "", fmt.Errorf("--signed-by: %w", err)
+		}
+		keys[i] = key.String()
 	}
+	slices.Sort(keys)
+	return strings.Join(slices.Compact(keys), ","), nil
 }
 
 // readRequirement refuses what a node would refuse.
-func readRequirement(f *pflag.FlagSet) (qos.Requirement, error) {
-	var need qos.Requirement
-	for _, flag := range unenforcedFlags {
-		if f.Changed(flag.name) {
-			return need, fmt.Errorf("%w: this release does not enforce --%s; leave it out", qos.ErrUnsupported, flag.name)
-		}
+func readRequirement(f *pflag.FlagSet) (need qos.Requirement, err error) {
+	if need.SignedBy, err = readSigners(f); err != nil {
+		return need, err
 	}
 	for _, requirement := range requirementFlags {
 		if flag := f.Lookup(requirement.name); flag.Changed {
