@@ -24,7 +24,7 @@ type Disk interface {
 	// Mark keeps a few bytes apart from the log. It need not sync them.
 	Mark(mark []byte) error
 	// WriteCheckpoint replaces copy 0 or 1. If it fails, that copy may be gone.
-	WriteCheckpoint(copy int, checkpoint []byte) error
+	WriteCheckpoint(which int, checkpoint []byte) error
 	// WritePage may be repeated after an error.
 	WritePage(id uint64, page []byte) error
 	ReadPage(id uint64) ([]byte, error)

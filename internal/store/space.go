@@ -89,7 +89,8 @@ func (s *Store) Room(e *event.Event, claims []Claim) error {
 	// The disk frees a page only some time after its eviction, which is no reason to evict more.
 	limit := s.quotaWith(s.deadBytes()) / 100 * percent
 	if s.space.evictableBytes > 0 && !s.fitsIn(limit, bytes, percent) && s.canEvict(s.usedBytes()+bytes-limit, e.Priority) {
-		for !s.fitsIn(limit, bytes, percent) && s.evictFor(e.Priority) {
+		for more := true; more; {
+			more = s.evictFor(e.Priority) && !s.fitsIn(limit, bytes, percent)
 		}
 	}
 	err := s.full(bytes, percent)

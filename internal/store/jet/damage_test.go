@@ -121,9 +121,12 @@ func TestDamageToAnyFileIsSurvivedAndReported(t *testing.T) {
 					}
 				})
 			}
-			// Only blocks hold events. The other files get every kind of damage only on request.
+			// Only blocks hold events. Of the other files a few are tried, or with more -flips all.
 			isBlock, thorough := strings.HasSuffix(rel, ".blk"), *flips > 2
 			if !isBlock && !thorough && name == "killed" && !strings.HasSuffix(rel, "mark") {
+				continue
+			}
+			if !isBlock && !thorough && strings.Contains(rel, "CHECKPOINT") {
 				continue
 			}
 			all, onePage, bits, lengths := 0, 0, 1, []int{}

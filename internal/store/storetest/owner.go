@@ -166,7 +166,8 @@ func (o *Owner) Offer(e *event.Event, queues ...*store.Queue) error {
 func (o *Owner) Take(q *store.Queue, lane int) *event.Event {
 	o.t.Helper()
 	w, reading := q.First(lane, 1, store.End)
-	for ; reading && o.Step(); w, reading = q.First(lane, 1, store.End) {
+	for reading && o.Step() {
+		w, reading = q.First(lane, 1, store.End)
 	}
 	if w.Item == nil {
 		return nil
