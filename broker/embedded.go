@@ -97,7 +97,8 @@ func (e *embedded) build(ctx context.Context, options *server.Options, users []U
 	e.logins = newDirectory(users)
 	door := &doorman{ctx: ctx, directory: e.logins, users: map[string]server.User{}}
 	options.CustomClientAuthentication, options.AlwaysEnableNonce = door, true
-	options.NoSublistCache = true // catchUp asks for counts, which would walk it; each client keeps a cache of its own
+	options.NoSublistCache = true        // catchUp asks for counts, which would walk it; each client keeps a cache of its own
+	options.DisableShortFirstPing = true // a client gives up if a PING comes while its password waits to be checked
 	for i := range users {
 		a := account{tapUser: "user-" + strconv.Itoa(i+1), tapPassword: rand.Text()}
 		e.accounts, options.Accounts = append(e.accounts, a), append(options.Accounts, server.NewAccount(a.tapUser))
