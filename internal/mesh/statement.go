@@ -66,7 +66,7 @@ type stated struct {
 // whyHeld includes what the creditor's node has said.
 func (c *creditor) whyHeld() string {
 	for _, f := range c.flows {
-		if f != nil && f.Refusal() != "" && c.open() {
+		if f != nil && f.Refusal() != "" && c.open() && c.queue.Len() > 0 {
 			return fmt.Sprintf("node %s takes no more for now: %s", c.node, f.Refusal())
 		}
 	}
