@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/group"
+	"github.com/weir-mesh/weir/internal/mesh"
 )
 
 // confine gives an event the group that it names. That must lie within the one
@@ -16,6 +17,27 @@ func (c *core) confine(e *event.Event, within, named string) error {
 		return fmt.Errorf("its confidentiality is %s, but it must stay within group %s, as its topic or its request says; leave the attribute out", named, within)
 	case named != "" && !group.Member(c.mesh.Groups(), named):
 		return fmt.Errorf("its confidentiality is %s, but node %s is not in that group; publish it on a node that is", named, c.name)
+	}
+	return nil
+}
+
+// checkAnswerIsConfined refuses a confidential request whose answer would not be sealed.
+func (c *core) checkAnswerIsConfined(request *event.Event) error {
+	if request.Group == "" || request.Reply == "" {
+		return nil
+	}
+	var within string
+	switch back, passedOn := mesh.ParseReturn(request.Reply); {
+	case passedOn:
+		within = back.Group
+	case isInbox(request.Reply):
+		return nil
+	default:
+		within = c.intake.lookUp([]byte(request.Reply)).topic.Confidentiality
+	}
+	if !group.Within(within, request.Group) {
+		return fmt.Errorf("it is kept within group %s, and an answer on %.200q would not be; ask for it on an inbox under %s>, or give that subject a confidential topic on both nodes",
+			request.Group, request.Reply, mesh.InboxPrefix)
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (
 	if e.Reply, err = c.meshReply(from.room, "reply subject", from.reply); err == nil && kept {
 		e.Reply, err = c.meshReply(from.room, "replyto", string(found.ReplyTo))
 	}
-	if err != nil {
+	if err = cmp.Or(err, c.checkAnswerIsConfined(e)); err != nil {
 		return err
 	}
 	return c.checkRate(from.room, e.Priority, bytes)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/qos"
@@ -31,7 +31,7 @@ func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs
 	}
 	var key recent.Key
 	if len(found.ID) > 0 {
-		key = recent.KeyOf(e.Subject, found.Source, found.ID)
+		key = recent.KeyOf(from.idScope(e.Subject, found.Signed), found.Source, found.ID)
 	}
 	c.keeping++
 	c.mesh.Keep(e, offer, key, func(stored api.Stored, err error) {
@@ -40,8 +40,24 @@ func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs
 		} else if !stored.Duplicate {
 			c.share(from.room, e)
 		}
-		answerer[api.Stored](c, from)(stored, err)
+		if err != nil {
+			c.fail(from, err)
+		} else if from.canBeTold() {
+			c.tell(from.room, leaf.Message{Subject: from.reply, Body: stored.AppendJSON(make([]byte, 0, 48))})
+		}
 	})
+}
+
+// idScope keeps a user from having another's event taken for a retry by sending
+// its id first, and an unsigned event from doing so to a signed one.
+func (r *room) idScope(subject string, signed bool) string {
+	if r.user != nil {
+		subject += " " + r.user.Name
+	}
+	if signed {
+		subject += "\n"
+	}
+	return subject
 }
 
 // whenKept calls done once each guaranteed event so far is on disk, or has been refused.
@@ -60,7 +76,7 @@ func (c *core) attach(s mesh.Subscription, r api.SubRequest, from asker) error {
 	if err := c.handedOver.check(from.room, r.Processed); err != nil {
 		return err
 	}
-	id, made, err := c.mesh.Attach(c.now, s, cmp.Or(r.Window, api.DefaultWindow), r.Processed)
+	id, made, err := c.mesh.Attach(c.now, s, r.Window, r.Processed)
 	if err != nil {
 		return c.hideClash(from.room, s.Name, err)
 	}

@@ -40,13 +40,21 @@ func (c *core) runStore() {
 	s := c.storage
 	idle := time.NewTicker(storeIdle)
 	defer idle.Stop()
-	var job *store.Job
+	var (
+		job   *store.Job
+		began time.Duration
+	)
 	for {
 		c.enter()
 		if job != nil {
 			c.mesh.Finish(c.now, job)
+			if rest := began + job.Spacing - c.now; rest > 0 {
+				c.leave()
+				time.Sleep(rest)
+				c.enter()
+			}
 		}
-		job = c.mesh.Work(c.now, c.wall())
+		job, began = c.mesh.Work(c.now, c.wall()), c.now
 		// An urgent store with no job has failed, and waits to try again.
 		s.idle = job == nil && !s.store.Urgent()
 		c.leave()

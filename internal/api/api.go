@@ -76,7 +76,8 @@ type SubRequest struct {
 	// delivery guarantee. It outlives its inbox, and its events must be acknowledged.
 
 	// Window is how many events of one priority or higher may await their
-	// acknowledgement. Zero is DefaultWindow.
+	// acknowledgement. Zero is DefaultWindow, or more for as long as the client
+	// acknowledges that many in a moment.
 	Window int `json:"window,omitempty"`
 	// Processed are receipts to acknowledge before anything is handed over, MaxWindow at most.
 	Processed []string `json:"processed,omitempty"`

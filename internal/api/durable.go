@@ -1,5 +1,7 @@
 package api
 
+import "strconv"
+
 import "github.com/weir-mesh/weir/internal/access"
 
 // The subjects of guaranteed delivery.
@@ -44,6 +46,15 @@ type Stored struct {
 	Owed int `json:"owed"`
 	// Duplicate says that the node had taken this source and id on this subject before.
 	Duplicate bool `json:"duplicate,omitempty"`
+}
+
+// AppendJSON does what encoding/json would, without its cost for each event.
+func (s Stored) AppendJSON(dst []byte) []byte {
+	dst = strconv.AppendInt(append(strconv.AppendBool(append(dst, `{"ok":`...), s.OK), `,"owed":`...), int64(s.Owed), 10)
+	if s.Duplicate {
+		dst = append(dst, `,"duplicate":true`...)
+	}
+	return append(dst, '}')
 }
 
 // TopicsReply tells a publisher which of its events the node will guarantee,

@@ -21,6 +21,8 @@ type Attrs struct {
 	Count, Bytes int
 	// ReplyToDiffers is set if it has several replyto attributes, which disagree.
 	ReplyToDiffers bool
+	// Signed is set if it claims to be.
+	Signed bool
 }
 
 // offered lists the attributes that qos.Offer.Set knows.
@@ -73,6 +75,8 @@ func (r *reader) set(name, value []byte) {
 		r.ID = value
 	case "time":
 		r.Time = value
+	case "dssematerial":
+		r.Signed = true
 	case "replyto":
 		r.ReplyToDiffers = r.ReplyToDiffers || r.ReplyTo != nil && !bytes.Equal(r.ReplyTo, value)
 		r.ReplyTo = value

@@ -28,7 +28,7 @@ const (
 // BenchmarkSealing sends 1 KiB events from a member through an outsider to a
 // member, over TLS, in rounds that alternate between open and sealed. The target
 // is a median cost of 25% at most. A link compresses only while it is the
-// bottleneck, as the thin ones are, and cannot compress what is sealed.
+// bottleneck, as the thin ones are. It does so by the batch, and sealing by the event.
 func BenchmarkSealing(b *testing.B) {
 	for _, data := range []struct {
 		name           string
@@ -97,7 +97,7 @@ func carriedLine(b *testing.B, bitsPerSecond int64) (field, carrier, control *br
 	carrier = start("carrier", "telco")
 	last := carrier.LinkAddr()
 	if bitsPerSecond > 0 {
-		last = testmesh.Proxy(b, last, netem.Shape{BitsPerSecond: bitsPerSecond}).Addr()
+		last = testmesh.Proxy(b, last, netem.Shape{BitsPerSecond: bitsPerSecond, Delay: 5 * time.Millisecond}).Addr()
 	}
 	field, control = start("field", "plant", carrier.LinkAddr()), start("control", "plant", last)
 	testmesh.AwaitRoutes(b, field, carrier, control)

@@ -28,8 +28,8 @@ const (
 	// The first marker follows after so much more than two round trips, and then at doubling intervals.
 	firstMarker = 500 * time.Millisecond
 	lastMarker  = 10 * time.Second
-	// retryRefused is how often one event is offered to a receiver that has no room.
-	retryRefused = 2 * time.Second
+	// One event is offered to a receiver that has no room at intervals that double from firstRetry to lastRetry.
+	firstRetry, lastRetry = 20 * time.Millisecond, 2 * time.Second
 )
 
 // Sent is an event on its way.
@@ -58,8 +58,8 @@ type Sender struct {
 	marker, firstBehind, followed uint64
 	markedAt, patience            time.Duration
 
-	refusal   string
-	refusedAt time.Duration
+	refusal             string
+	retryAt, retryAfter time.Duration
 }
 
 // Refusal is why the receiver takes nothing, if it does not.
@@ -68,7 +68,7 @@ func (s *Sender) Refusal() string { return s.refusal }
 // Open reports whether another event may go.
 func (s *Sender) Open(now time.Duration, backlog bool) bool {
 	if s.refusal != "" {
-		return len(s.out) == 0 && now >= s.refusedAt+retryRefused
+		return len(s.out) == 0 && now >= s.retryAt
 	}
 	open := *s.bytes(backlog) < max(s.window, minWindowBytes)
 	s.limited = s.limited || !open
@@ -128,7 +128,11 @@ func (s *Sender) Receive(now, pathRoundTrip time.Duration, r Receipt) (arrived, 
 		return true
 	})
 	if r.Refusal != "" {
-		s.refusal, s.refusedAt, s.window = r.Refusal, now, 0
+		if s.refusal == "" {
+			s.retryAfter = 0
+		}
+		s.retryAfter = min(max(2*s.retryAfter, firstRetry), lastRetry)
+		s.refusal, s.retryAt, s.window = r.Refusal, now+s.retryAfter, 0
 	} else if bytes > 0 {
 		s.refusal = ""
 	}
@@ -160,8 +164,8 @@ func (s *Sender) Due(now time.Duration) time.Duration {
 	switch {
 	case len(s.out) > 0:
 		return max(s.markedAt, s.out[0].at) + max(s.patience, firstMarker+2*min(s.roundTrip, lastMarker))
-	case s.refusal != "" && now < s.refusedAt+retryRefused:
-		return s.refusedAt + retryRefused
+	case s.refusal != "" && now < s.retryAt:
+		return s.retryAt
 	}
 	return event.Never
 }

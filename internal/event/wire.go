@@ -6,14 +6,15 @@ import (
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
-// Wire is the profile as links and stores hold it.
-func (p *Profile) Wire() *wire.Profile {
-	return &wire.Profile{
+// Wire writes the profile into out as links and stores hold it, and returns out.
+func (p *Profile) Wire(out *wire.Profile) *wire.Profile {
+	*out = wire.Profile{
 		Instance: p.Instance, Via: p.Via, Priority: uint32(p.Priority), Supersede: p.Supersede, Marker: p.Marker,
 		MaxLatencyUs: BudgetMicros(p.MaxLatency), ValidityUs: BudgetMicros(p.Validity),
 		Demotion: uint32(p.Demotion), Twice: p.Twice, Excess: p.Excess,
 		Kept: p.Kept, Backlog: p.Backlog, Evictable: p.Evictable, Group: p.Group,
 	}
+	return out
 }
 
 // BudgetMicros never rounds a budget down to none.

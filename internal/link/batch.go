@@ -39,12 +39,21 @@ func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame
 	}
 
 	frame.Batch = l.batch
-	if l.options.Compress {
-		rate, _ := l.window.BytesPerSecond()
-		if shrunk := l.compressor.shrink(l.batch, rate); shrunk != nil {
+	if rate, _ := l.window.BytesPerSecond(); l.options.Compress && !l.hasRoomToSpare(now, rate, record) {
+		if shrunk := l.compressor.Shrink(l.batch, rate); shrunk != nil {
 			frame.Batch, frame.Zstd = shrunk, true
 		}
 	}
+}
+
+// hasRoomToSpare is true of a local link that carries much and keeps up. There
+// compression would cost the processor more than it saves anybody.
+func (l *Link) hasRoomToSpare(now time.Duration, rate float64, record *sentFrame) bool {
+	spare := rate > localRate && l.window.LeastRoundTrip() < localRoundTrip && len(record.events) > 0 && now-record.events[0].Arrived < keepingUp
+	if spare {
+		l.compressor.gain = 0
+	}
+	return spare
 }
 
 // addNext adds the next event or piece to the batch, or drops it as too late.

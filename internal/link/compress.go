@@ -3,6 +3,7 @@ package link
 import (
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -13,6 +14,8 @@ const (
 	// maxCompressRate, in bytes a second, is where the processor becomes
 	// scarcer than the link.
 	maxCompressRate = 20 << 20
+	// A link has room to spare above localRate and within localRoundTrip, while events wait less than keepingUp.
+	localRate, localRoundTrip, keepingUp = 2 << 20, 2 * time.Millisecond, 20 * time.Millisecond
 	// maxRatio bounds how much more a frame may hold for being compressed.
 	maxRatio = 4
 	// maxRest bounds the batches that pass untried after one did not shrink.
@@ -33,8 +36,8 @@ var (
 	})
 )
 
-// compressor compresses batches for as long as that pays.
-type compressor struct {
+// Compressor compresses batches, or other bytes, for as long as that pays.
+type Compressor struct {
 	// gain is the recent bytes saved for each byte sent.
 	gain          float64
 	rest, backoff int
@@ -42,11 +45,11 @@ type compressor struct {
 }
 
 // ratio is the bytes that a batch may hold for each byte of its frame.
-func (c *compressor) ratio() float64 { return min(1+c.gain, maxRatio) }
+func (c *Compressor) ratio() float64 { return min(1+c.gain, maxRatio) }
 
-// shrink returns nil if the batch is better sent as it is. The result is
+// Shrink returns nil if the batch is better sent as it is. The result is
 // valid until the next call.
-func (c *compressor) shrink(batch []byte, linkRate float64) []byte {
+func (c *Compressor) Shrink(batch []byte, linkRate float64) []byte {
 	switch {
 	case len(batch) < minCompressBytes:
 		return nil
@@ -69,7 +72,8 @@ func (c *compressor) shrink(batch []byte, linkRate float64) []byte {
 	return c.out
 }
 
-func expand(compressed []byte) ([]byte, error) {
+// Expand undoes Shrink, for MaxMessageBytes at most.
+func Expand(compressed []byte) ([]byte, error) {
 	batch, err := zstdDecoder().DecodeAll(compressed, nil)
 	if err != nil {
 		return nil, fmt.Errorf("a batch does not decompress: %w", err)

@@ -96,7 +96,7 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 
 	if !s.profile.Equal(&c.Profile) {
 		s.profile = c.Profile
-		out.Profile = c.Wire()
+		out.Profile = c.Wire(new(wire.Profile))
 	}
 	if !event.SameRoutes(s.targets, c.Targets) {
 		for _, t := range c.Targets {

@@ -65,7 +65,7 @@ type Link struct {
 	cutting    []*cut
 	cuts       uint32
 	encoder    encoder
-	compressor compressor
+	compressor Compressor
 	batch      []byte
 	probeAt    time.Duration
 	probeAfter time.Duration

@@ -133,7 +133,7 @@ func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) (err e
 	}
 	batch := frame.Batch
 	if frame.Zstd {
-		if batch, err = expand(batch); err != nil {
+		if batch, err = Expand(batch); err != nil {
 			return err
 		}
 	}

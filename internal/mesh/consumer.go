@@ -19,6 +19,8 @@ func backlogLane(priority int) int { return 2*priority + 1 }
 // consumer is what a durable subscription has handed over, and in which order it goes on.
 type consumer struct {
 	window int
+	// pace is nil if the client has fixed its window.
+	pace *ackPace
 	// backlog holds, for each priority's live lane, the last number that was waiting when the client came.
 	backlog [qos.MaxPriority + 1]uint64
 	// out holds the sizes of the events that await their acknowledgement, and load their sums by priority.
@@ -56,10 +58,32 @@ func parseReceipts(receipts []string) ([]slot, error) {
 
 func newConsumer(q *store.Queue, window int) consumer {
 	c := consumer{window: window, out: map[slot]int{}}
+	if window == 0 {
+		c.window, c.pace = api.DefaultWindow, new(ackPace)
+	}
 	for priority := range c.backlog {
 		c.backlog[priority] = q.Last(liveLane(priority))
 	}
 	return c
+}
+
+// ackPace widens the window of a quick client to what it acknowledges in
+// paceSpan. So an alarm never waits much longer than that in the client's buffer.
+type ackPace struct {
+	since time.Duration
+	acks  int
+}
+
+const (
+	paceSpan       = 50 * time.Millisecond
+	maxPacedWindow = 4096
+)
+
+func (c *consumer) followPace(now time.Duration) {
+	if p := c.pace; p != nil && now-p.since >= paceSpan {
+		c.window = min(max(int(time.Duration(p.acks)*paceSpan/(now-p.since)), api.DefaultWindow), maxPacedWindow)
+		*p = ackPace{since: now}
+	}
 }
 
 // hasRoom leaves out the lower priorities, so that they never keep a higher one waiting at the node.
@@ -73,7 +97,9 @@ func (c *consumer) hasRoom(priority int) bool {
 
 func (c *consumer) forget(s slot) {
 	if size, ok := c.out[s]; ok {
-		delete(c.out, s)
+		if delete(c.out, s); c.pace != nil {
+			c.pace.acks++
+		}
 		c.load[s.lane/2].events--
 		c.load[s.lane/2].bytes -= size
 	}
@@ -85,6 +111,7 @@ func (n *Node) serveClient(d *durable) {
 		return
 	}
 	n.adviseLosses(d.receiver)
+	d.client.followPace(n.now)
 	for priority := qos.MaxPriority; priority >= 0; priority-- {
 		for d.client.hasRoom(priority) {
 			w, lane, reading := d.next(priority)

@@ -39,7 +39,7 @@ func (n *Node) durableOf(id uint64) *durable {
 }
 
 // Attach gives a durable subscription a client, and makes it if there is none of that name.
-// The processed receipts are acknowledged first. Events follow at the next Tick.
+// With no window it follows the client. The processed receipts are acknowledged first. Events follow at the next Tick.
 func (n *Node) Attach(now time.Duration, s Subscription, window int, processed []string) (id uint64, made bool, err error) {
 	n.now = now
 	slots, err := parseReceipts(processed)

@@ -57,13 +57,13 @@ const (
 // Lagging reports whether events pile up for a link that is so fast that only
 // the processor can be holding it back.
 func (n *Node) Lagging() bool {
-	return slices.ContainsFunc(n.neighbours, func(p *peer) bool {
-		if p.state != up || p.queue.Bytes() <= laggingBytes {
-			return false
-		}
-		w := p.conn.link.Window()
-		return w.LeastRoundTrip() < localRoundTrip && (w.Measured() == 0 || w.Measured() >= localRate)
-	})
+	return slices.ContainsFunc(n.neighbours, func(p *peer) bool { return p.state == up && p.queue.Bytes() > laggingBytes && p.isLocal() })
+}
+
+// isLocal needs a connection.
+func (p *peer) isLocal() bool {
+	w := p.conn.link.Window()
+	return w.LeastRoundTrip() < localRoundTrip && (w.Measured() == 0 || w.Measured() >= localRate)
 }
 
 // busy reports whether events wait for the link, or for their acknowledgement.

@@ -18,7 +18,12 @@ import (
 
 // What is sealed is the places, the reply subject and the header, each behind its
 // length, and then the body. The places are the event's numbers in its flows, so
-// that a relay cannot have it delivered again under others.
+// that a relay cannot have it delivered again under others. Before all that goes
+// a byte that says whether the rest is compressed, which no link can do afterwards.
+const (
+	sealedPlain = iota
+	sealedZstd
+)
 
 // sealScratch saves allocations on each event.
 type sealScratch struct {
@@ -27,6 +32,7 @@ type sealScratch struct {
 	// granted is like with the grant of flow.
 	like, granted *event.Route
 	flow          *seal.Flow
+	compressor    link.Compressor
 }
 
 func destinationOf(t event.Target) string { return t.Path[len(t.Path)-1] }
@@ -75,8 +81,16 @@ func (n *Node) seal(e *event.Event, targets []event.Target) (*event.Event, error
 	}
 	sealed := *e
 	sealed.Sealed, sealed.Reply, sealed.Header = true, "", nil
-	s.front = protowire.AppendVarint(protowire.AppendString(protowire.AppendBytes(s.front[:0], s.places), e.Reply), uint64(len(e.Header)))
-	if sealed.Body, err = flow.Seal(nil, s.envelope(e), s.front, e.Header, e.Body); err != nil {
+	s.front = protowire.AppendString(protowire.AppendBytes(append(s.front[:0], sealedPlain), s.places), e.Reply)
+	s.front = protowire.AppendBytes(s.front, e.Header)
+	rest := e.Body
+	if n.config.Compress && len(s.front)+len(rest) <= link.MaxMessageBytes && slices.ContainsFunc(targets, n.mayBeThin) {
+		s.front = append(s.front, rest...)
+		if rest = s.compressor.Shrink(s.front[1:], 0); rest != nil {
+			s.front = append(s.front[:0], sealedZstd)
+		}
+	}
+	if sealed.Body, err = flow.Seal(nil, s.envelope(e), s.front, rest); err != nil {
 		return nil, err
 	}
 	if len(sealed.Body) > link.MaxPayloadBytes {
@@ -91,6 +105,14 @@ func (n *Node) seal(e *event.Event, targets []event.Target) (*event.Event, error
 		targets[i].Route = s.granted
 	}
 	return &sealed, nil
+}
+
+// mayBeThin is false of a path so short that it is local, unless its first link is known to be slow.
+func (n *Node) mayBeThin(t event.Target) bool {
+	if p := n.peers[t.Path[0]]; p != nil && p.conn != nil && !p.isLocal() {
+		return true
+	}
+	return n.follow(n.self, t.Path).Delay >= localRoundTrip/2
 }
 
 // envelope is what relays read, but must not change. It is valid until the next call.
@@ -127,7 +149,15 @@ func (n *Node) unseal(e *event.Event, t event.Target) (*event.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	rest := opened.Plaintext
+	if len(opened.Plaintext) == 0 || opened.Plaintext[0] > sealedZstd {
+		return nil, seal.ErrMalformed
+	}
+	rest := opened.Plaintext[1:]
+	if opened.Plaintext[0] == sealedZstd {
+		if rest, err = link.Expand(rest); err != nil {
+			return nil, err
+		}
+	}
 	var parts [3][]byte
 	for i := range parts {
 		length := 0

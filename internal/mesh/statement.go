@@ -113,7 +113,11 @@ type upstream struct {
 func (u *upstream) holds() bool { return u != nil && u.Held != "" }
 
 func (u *upstream) verdict(node string) qos.Verdict {
-	return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "held", Reason: fmt.Sprintf("%d events wait at node %s: %.400s", u.Waiting, node, u.Held)}
+	waiting := "events will"
+	if u.Waiting > 0 {
+		waiting = fmt.Sprintf("%d events", u.Waiting)
+	}
+	return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "held", Reason: fmt.Sprintf("%s wait at node %s: %.400s", waiting, node, u.Held)}
 }
 
 func (n *Node) receiveStatement(from string, s *wire.Statement) {

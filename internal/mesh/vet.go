@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"encoding/binary"
 	"errors"
 	"maps"
 	"math"
@@ -61,11 +60,10 @@ func (n *Node) vet(r *receiver, e *event.Event) (signed signing.Verified, object
 		return signed, objection
 	}
 	signed, err := signing.Verify(e.Subject, e.Header, e.Body, r.signers, n.driver.Wall())
-	switch {
-	case err != nil:
-	case r.durable == nil:
-		err = n.signatures.Admit(signed, signing.Subscriber{ID: r.Id, Began: r.openedAt}, n.now)
-	default:
+	if err == nil {
+		err = n.signatures.Admit(signed, signing.Subscriber{ID: r.Id, Began: r.openedAt, Durable: r.durable != nil}, n.now)
+	}
+	if err == nil && r.durable != nil {
 		if _, known := n.config.Store.Recognises(r.durable.signatureKey(signed)); known {
 			err = signing.ErrReplayed
 		}
@@ -98,7 +96,7 @@ func (d *durable) signatureKey(signed signing.Verified) recent.Key {
 	if signed.Key == (signing.ReplayKey{}) {
 		return recent.Key{}
 	}
-	return recent.KeyOf("", binary.BigEndian.AppendUint64(nil, d.queue.ID()), signed.Key[:])
+	return recent.KeyOf("", []byte(d.receiver.Name), signed.Key[:])
 }
 
 // withinSignature holds an event that is about to wait to the validity that was

@@ -68,7 +68,7 @@ func setCore(c *event.EventContextV1, name, value string) (want string) {
 		c.Subject = &value
 	case "source":
 		ref := types.ParseURIRef(value)
-		if ref == nil || ref.String() == "" {
+		if ref == nil || ref.Path == "" && ref.String() == "" {
 			return "a URI reference such as /plant/tank1"
 		}
 		c.Source = *ref
@@ -116,7 +116,7 @@ func checkRequired(c *event.EventContextV1) error {
 	switch {
 	case c.ID == "":
 		return errors.New("it has no id")
-	case c.Source.String() == "":
+	case c.Source.Path == "" && c.Source.String() == "":
 		return errors.New("it has no source")
 	case c.Type == "":
 		return errors.New("it has no type")

@@ -38,8 +38,11 @@ func Decode(msg *nats.Msg, now time.Time) Received {
 		Subject: cmp.Or(lastValue(msg.Header, api.HeaderSubject), msg.Subject),
 		Node:    lastValue(msg.Header, api.HeaderNode),
 	}
-	c, binary, err := readHeaders(msg.Header)
-	contentType := headerValue(msg.Header, "Content-Type")
+	c, binary, others, err := readHeaders(msg.Header)
+	var contentType string
+	if others {
+		contentType = headerValue(msg.Header, "Content-Type")
+	}
 	declared := strings.HasPrefix(strings.ToLower(contentType), "application/cloudevents")
 
 	structured := false
@@ -65,7 +68,9 @@ func Decode(msg *nats.Msg, now time.Time) Received {
 		r.Event.Context = c
 		setBody(&r.Event, msg.Data)
 	}
-	adoptTrace(c, msg.Header)
+	if others {
+		adoptTrace(c, msg.Header)
+	}
 	r.complete(c, msg.Header, now)
 	if err != nil {
 		r.Malformed = fmt.Errorf("malformed CloudEvent: %w", err)
@@ -74,16 +79,18 @@ func Decode(msg *nats.Msg, now time.Time) Received {
 }
 
 // readHeaders returns every attribute that can be read, whether the headers
-// claim binary mode, and what is wrong with one that cannot be read.
-func readHeaders(h nats.Header) (c *event.EventContextV1, binary bool, err error) {
+// claim binary mode, whether any is neither an attribute nor the node's, and what is wrong with one that cannot be read.
+func readHeaders(h nats.Header) (c *event.EventContextV1, binary, others bool, err error) {
 	c = new(event.EventContextV1)
 	for key, values := range h {
 		if name, ok := AttributeName(key); ok && len(values) > 0 {
 			binary = binary || name == "specversion"
 			err = cmp.Or(err, SetAttribute(c, name, unescape(values[0])))
+		} else {
+			others = others || !strings.HasPrefix(key, "Weir-")
 		}
 	}
-	return c, binary, err
+	return c, binary, others, err
 }
 
 // guessContentType types a body that has no type. A CloudEvent's JSON needs none.

@@ -77,7 +77,9 @@ func escape(value string) string {
 // unescape reads a header's value, which may also be quoted. Many publishers
 // encode nothing, so a value that does not decode, such as "50%", stands as it is.
 func unescape(value string) string {
-	value = unquote(strings.TrimSpace(value))
+	if value = unquote(strings.TrimSpace(value)); !strings.Contains(value, "%") {
+		return value
+	}
 	if decoded, err := url.PathUnescape(value); err == nil && utf8.ValidString(decoded) {
 		return decoded
 	}

@@ -28,6 +28,8 @@ type remembered struct {
 type Subscriber struct {
 	ID    uint64
 	Began time.Duration
+	// Durable keeps its own record of what it has had, and may get events from before the memory began.
+	Durable bool
 }
 
 // NewMemory knows nothing from before since. It holds between capacity and twice as many signatures.
@@ -46,12 +48,14 @@ func (m *Memory) Admit(v Verified, to Subscriber, now time.Duration) error {
 		r = m.earlier[v.Key]
 	}
 	switch {
-	case r != nil && (r.seenAt < to.Began || slices.Contains(r.by, to.ID)):
+	case r != nil && (r.seenAt < to.Began || !to.Durable && slices.Contains(r.by, to.ID)):
 		return ErrReplayed
 	case r != nil:
-		r.by = append(r.by, to.ID)
+		if !to.Durable {
+			r.by = append(r.by, to.ID)
+		}
 		return nil
-	case !v.SignedAt.After(m.floor) || !v.SignedAt.After(m.floors[v.Signer]):
+	case !to.Durable && (!v.SignedAt.After(m.floor) || !v.SignedAt.After(m.floors[v.Signer])):
 		return &Failure{Replayed, fmt.Sprintf("it may be a replay: it was signed at %s, which is before this node's memory begins; sign it anew, and check the publisher's clock",
 			stamp(v.SignedAt))}
 	}

@@ -192,7 +192,7 @@ func (s *Store) savePage(p *page) {
 	}
 	s.saving.steps = append(s.saving.steps, s.job(func(d Disk) error {
 		for _, e := range events {
-			content.Events = append(content.Events, clock.encode(e))
+			content.Events = append(content.Events, clock.encode(new(encoded), e))
 		}
 		return d.WritePage(content.Id, pack(content))
 	}, func() {

@@ -39,9 +39,16 @@ func (c clock) words(t time.Duration) string {
 	return c.wall.Add(t - c.now).UTC().Format(time.RFC3339)
 }
 
-func (c clock) encode(e *event.Event) *wire.StoredEvent {
-	out := &wire.StoredEvent{
-		Profile: e.Wire(), Subject: e.Subject, Reply: e.Reply, Header: e.Header, Body: e.Body,
+// encoded is room for a stored event.
+type encoded struct {
+	event   wire.StoredEvent
+	profile wire.Profile
+}
+
+func (c clock) encode(room *encoded, e *event.Event) *wire.StoredEvent {
+	out := &room.event
+	*out = wire.StoredEvent{
+		Profile: e.Wire(&room.profile), Subject: e.Subject, Reply: e.Reply, Header: e.Header, Body: e.Body,
 		Publisher: e.Publisher, Serial: e.Serial, UnixNano: e.UnixNano, AgedUs: e.Aged.Microseconds(), TimesUs: e.TimesUS,
 		TakenUs: c.toDisk(e.Taken), TravelledUs: wire.Micros(e.Arrived - e.Taken),
 	}

@@ -17,7 +17,7 @@ var errChecksum = errors.New("its checksum is wrong")
 type Disk interface {
 	// Load reads all but the pages.
 	Load() (Contents, error)
-	// Append adds a record to the log, and returns a position that is never 0.
+	// Append adds a record to the log, and returns a position that is never 0. It keeps no part of record.
 	Append(record []byte) (position uint64, err error)
 	// Trim removes the log's records up to a position, or with 0 all of them.
 	Trim(position uint64) error

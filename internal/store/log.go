@@ -14,6 +14,11 @@ import (
 const (
 	// lazyCommit is how long changes wait that nobody is waiting for.
 	lazyCommit = time.Second
+	// After a commit of crowdedBytes the next waits until crowdedSpacing has passed. A
+	// sync costs the processor as much as ten events, and on a fast disk that adds up.
+	crowdedBytes   = 4 << 10
+	crowdedSpacing = 1500 * time.Microsecond
+	maxSpareBytes  = 1 << 20
 	// While events with a validity wait, the time of day is recorded every
 	// heartbeat, and when it has been set by more than maxStep.
 	heartbeat = time.Minute
@@ -36,6 +41,9 @@ type commitLog struct {
 	byLane    map[*lane]int
 	touched   []*Queue
 	isTouched map[*Queue]bool
+
+	// spare is the buffer of a commit that is on disk.
+	spare []byte
 
 	// These wait for a commit, in its order.
 	waiters     []fresh[func(error)]
@@ -116,7 +124,7 @@ func (l *commitLog) cut(c clock) []byte {
 	}
 	l.position.Commit, l.position.ClockUs, l.position.WallUs = l.pending(), c.toDisk(c.now), c.wall.UnixMicro()
 	record := appendField(l.changes, 1, l.position)
-	l.changes, l.removed, l.cutAt = make([]byte, 0, min(len(record), 64<<10)), nil, c.now
+	l.changes, l.spare, l.removed, l.cutAt = l.spare, nil, nil, c.now
 	clear(l.byLane)
 	return record
 }
@@ -154,7 +162,7 @@ func (s *Store) commit() *Job {
 	record := s.log.cut(s.clock)
 	number, mark := s.log.position.Commit, pack(s.log.position)
 	var end uint64
-	return s.job(func(d Disk) (err error) {
+	j := s.job(func(d Disk) (err error) {
 		if end, err = d.Append(appendChecksum(record)); err != nil {
 			return err
 		}
@@ -162,8 +170,15 @@ func (s *Store) commit() *Job {
 		return nil
 	}, func() {
 		s.log.bytes, s.log.end = s.log.bytes+int64(len(record)), end
+		if cap(record) <= maxSpareBytes {
+			s.log.spare = record[:0]
+		}
 		s.synced(number)
 	})
+	if len(record) >= crowdedBytes {
+		j.Spacing = crowdedSpacing
+	}
+	return j
 }
 
 // synced tells those who waited for the commits up to a number.

@@ -14,7 +14,8 @@ import (
 const ReservePriority = 7
 
 const (
-	// Others may fill these hundredths of it. A queue is long beyond 1/longShare of it.
+	// Others may fill these hundredths of it. A queue is long beyond 1/longShare of it,
+	// unless it is smaller than the room that is left for short ones.
 	// So a subscriber that is stuck holds up only the events that are for it.
 	longPercent, shortPercent = 80, 90
 	longShare                 = 64
@@ -81,9 +82,9 @@ func (s *Store) Room(e *event.Event, claims []Claim) error {
 	case len(s.log.changes) > maxPendingBytes || s.space.unsavedBytes > maxUnsavedBytes:
 		return ErrBusy
 	}
-	short := true
+	short, quota := true, s.quota()
 	for _, c := range claims {
-		short = short && c.Queue.bytes <= s.quota()/longShare
+		short = short && c.Queue.bytes <= max(quota/longShare, quota/100*shortPercent-s.usedBytes())
 	}
 	bytes, percent := int64(len(claims))*sizeOf(e), share(e.Priority, short)
 	// The disk frees a page only some time after its eviction, which is no reason to evict more.

@@ -57,6 +57,7 @@ type Store struct {
 	puts uint64
 	ids  idState
 
+	putRoom putRoom
 	log     commitLog
 	space   space
 	cache   cache
@@ -99,29 +100,44 @@ type Claim struct {
 	Flow, Seq, Skip uint64
 }
 
+// putRoom is reused by each Put, whose allocations would be a good part of an event's cost.
+type putRoom struct {
+	change wire.Change
+	kind   wire.Change_Put
+	put    wire.Put
+	event  encoded
+	claims []wire.Put_Claim
+	id     recent.Entry
+}
+
 // Put adds an event to queues, each named once, for which Room has found room. The id may be zero.
 // First finds the event once it is on disk.
 func (s *Store) Put(e *event.Event, claims []Claim, id recent.Entry) {
-	put := &wire.Put{}
-	if id != (recent.Entry{}) {
-		put.Id = id[:]
+	room := &s.putRoom
+	put := &room.put
+	*put = wire.Put{Claims: put.Claims[:0]}
+	if room.id = id; id != (recent.Entry{}) {
+		put.Id = room.id[:]
 		s.ids.add(id)
 		s.log.freshIDs = append(s.log.freshIDs, fresh[recent.Key]{s.log.pending(), recent.Key(id[:recent.KeyBytes])})
 	}
 	if len(claims) > 0 {
-		put.Event = s.clock.encode(e)
+		put.Event = s.clock.encode(&room.event, e)
 		s.log.position.Events++
 	}
 	commit := s.log.pending()
-	for _, c := range claims {
+	room.claims = slices.Grow(room.claims[:0], len(claims))[:len(claims)]
+	for i, c := range claims {
 		l := c.Queue.lane(c.Lane)
 		number := max(l.last, s.firstNumber) + 1
-		put.Claims = append(put.Claims, &wire.Put_Claim{
+		room.claims[i] = wire.Put_Claim{
 			Queue: c.Queue.id, Lane: uint32(c.Lane), Number: number, Flow: c.Flow, FlowNumber: c.Seq, FlowSkip: c.Skip,
-		})
+		}
+		put.Claims = append(put.Claims, &room.claims[i])
 		s.log.freshEvents = append(s.log.freshEvents, fresh[place]{commit, place{l, number, c.Flow == 0}})
 	}
-	s.log.add(&wire.Change{Kind: &wire.Change_Put{Put: put}})
+	room.kind.Put, room.change.Kind = put, &room.kind
+	s.log.add(&room.change)
 	s.applyPut(e, commit, put.Claims)
 }
 
