@@ -176,7 +176,7 @@ func (n *Node) reviewOrdinaryCreditor(c *creditor, m *member) {
 // sharesEventsWith reports whether what was kept for a plain subscription may be for another one too.
 func (m *member) sharesEventsWith(ended *wire.Subscription) bool {
 	for _, s := range m.subscriptions {
-		if !ended.Private && !s.Private && s.Queue == ended.Queue && subject.Overlap(s.Subject, ended.Subject) {
+		if !ended.Private && !s.Private && (s.Queue == ended.Queue || s.Queue == "") && subject.Overlap(s.Subject, ended.Subject) {
 			return true
 		}
 	}

@@ -97,8 +97,13 @@ func (n *Node) claim(j *judgement, p *keptPlan) (claims []store.Claim, owed int)
 		}
 	}
 	for _, members := range p.groups {
-		a := n.pickCreditor(members).account
-		claims = append(claims, store.Claim{Queue: a.queue, Lane: a.laneFor(j.Event)})
+		c := n.pickCreditor(members)
+		// NATS hands what is for a queue group to that node's plain subscribers too.
+		claims = slices.DeleteFunc(claims, func(other store.Claim) bool {
+			t := other.Queue.Terms()
+			return t.GetLife().GetName() == c.node && !t.Subscription.Private && t.Subscription.Queue == ""
+		})
+		claims = append(claims, store.Claim{Queue: c.queue, Lane: c.laneFor(j.Event)})
 	}
 	return claims, owed
 }
