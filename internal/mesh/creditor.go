@@ -192,7 +192,7 @@ func (n *Node) reviewPath(c *creditor) {
 		}
 		return
 	}
-	if c.open() && c.queue.Terms().Lapsed && c.subscription().ExpiryMs > 0 {
+	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().ExpiryMs > 0 {
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = false })
 	}
 	if c.open() {
