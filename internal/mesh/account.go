@@ -37,7 +37,7 @@ type keeping struct {
 	remits  []remittance
 	serving bool
 
-	inflows map[uint64]*inflow
+	inflows map[inflowKey]*inflow
 	// earlyBytes is what all inflows hold for their order.
 	earlyBytes int
 
@@ -64,7 +64,7 @@ func (a *account) inOrder() bool                    { return a.need.Order == qos
 // openAccounts takes up what the store holds.
 func (n *Node) openAccounts() {
 	n.keeping = keeping{
-		accounts: map[uint64]*account{}, creditors: map[string]map[uint64]*creditor{}, inflows: map[uint64]*inflow{},
+		accounts: map[uint64]*account{}, creditors: map[string]map[uint64]*creditor{}, inflows: map[inflowKey]*inflow{},
 		watchedAt: n.now, fullAt: longAgo,
 	}
 	if n.config.Store == nil {

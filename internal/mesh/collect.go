@@ -24,13 +24,18 @@ const (
 	restAfter = time.Minute
 )
 
-// inflow is one lane of another node's queue, arriving here.
-type inflow struct {
-	courier.Receiver
+// inflowKey has all that an event says of its flow, so that none can displace another's numbers.
+type inflowKey struct {
 	id     uint64
 	origin string
 	// durable is nil for an ordinary subscription. Its numbers are then in arrived, and else in the store.
 	durable *durable
+}
+
+// inflow is one lane of another node's queue, arriving here.
+type inflow struct {
+	courier.Receiver
+	inflowKey
 	arrived runs.Set
 
 	usedAt, owedSince, answeredAt time.Duration
@@ -89,22 +94,17 @@ func (n *Node) inflowOf(a courier.Arrival) *inflow {
 		}
 		d = r.durable
 	}
-	f := n.inflows[a.Flow]
-	if f == nil || f.durable != d {
-		if f != nil {
-			n.forgetInflow(f)
-		}
+	key := inflowKey{a.Flow, a.Origin(n.name()), d}
+	f := n.inflows[key]
+	if f == nil {
 		if len(n.inflows) >= maxInflows {
 			for _, old := range slices.SortedFunc(maps.Values(n.inflows), compareInflows)[:maxInflows/4] {
 				n.forgetInflow(old)
 			}
 		}
-		f = &inflow{id: a.Flow, origin: a.Origin(n.name()), durable: d, answeredAt: longAgo}
+		f = &inflow{inflowKey: key, answeredAt: longAgo}
 		f.answer.Fire = func() { n.sendReceipt(f) }
-		n.inflows[a.Flow] = f
-	}
-	if f.origin != a.Origin(n.name()) {
-		return nil
+		n.inflows[key] = f
 	}
 	f.usedAt = n.now
 	return f
@@ -212,7 +212,7 @@ func (n *Node) forgetInflow(f *inflow) {
 	n.earlyBytes -= f.EarlyBytes()
 	f.Receiver = courier.Receiver{}
 	n.timers.Stop(&f.answer)
-	delete(n.inflows, f.id)
+	delete(n.inflows, f.inflowKey)
 }
 
 // forgetInflows keeps an ordinary subscription's numbers for as long as their origin may keep its events.

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,13 +18,16 @@ import (
 )
 
 // What is sealed is the places, the reply subject and the header, each behind its
-// length, and then the body. The places are the event's numbers in its flows, so
-// that a relay cannot have it delivered again under others. Before all that goes
-// a byte that says whether the rest is compressed, which no link can do afterwards.
+// length, and then the body. The places are the event's numbers in its flows, and
+// its subscriptions, so that a relay cannot have it delivered again under others. Before
+// all that goes a byte that says whether the rest is compressed, which no link can do afterwards.
 const (
 	sealedPlain = iota
 	sealedZstd
 )
+
+// audienceBytes of a hash stand for the subscriptions.
+const audienceBytes = 8
 
 // sealScratch saves allocations on each event.
 type sealScratch struct {
@@ -131,7 +135,24 @@ func (s *sealScratch) envelope(e *event.Event) []byte {
 func appendPlace(dst []byte, node string, t event.Target) []byte {
 	var buf [96]byte
 	place := binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(buf[:0], t.Flow), t.Seq), t.Skip)
-	return protowire.AppendBytes(dst, append(place, node...))
+	audience := audienceOf(t)
+	return protowire.AppendBytes(dst, append(append(place, audience[:audienceBytes]...), node...))
+}
+
+// audienceOf is a hash of whom a target is for on its node.
+func audienceOf(t event.Target) [sha256.Size]byte {
+	var buf [128]byte
+	text := append(buf[:0], byte(protowire.EncodeBool(t.Plain)|protowire.EncodeBool(t.InOrder)<<1))
+	for _, numbers := range [...][]uint64{t.Subscriptions, t.Ordered, t.Ordinals} {
+		text = binary.AppendUvarint(text, uint64(len(numbers)))
+		for _, number := range numbers {
+			text = binary.AppendUvarint(text, number)
+		}
+	}
+	for _, queue := range t.Queues {
+		text = protowire.AppendString(text, queue)
+	}
+	return sha256.Sum256(text)
 }
 
 func (n *Node) checkGrant(sender, within string, message, proof []byte) error {
