@@ -119,7 +119,9 @@ func (s *Store) Put(e *event.Event, claims []Claim, id recent.Entry) {
 	if room.id = id; id != (recent.Entry{}) {
 		put.Id = room.id[:]
 		s.ids.add(id)
-		s.log.freshIDs = append(s.log.freshIDs, fresh[recent.Key]{s.log.pending(), recent.Key(id[:recent.KeyBytes])})
+		if len(claims) == 0 || claims[0].Flow == 0 { // an event from another node is never withdrawn, so neither is its id
+			s.log.freshIDs = append(s.log.freshIDs, fresh[recent.Key]{s.log.pending(), recent.Key(id[:recent.KeyBytes])})
+		}
 	}
 	if len(claims) > 0 {
 		put.Event = s.clock.encode(&room.event, e)

@@ -1,0 +1,47 @@
+package mesh
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/signing"
+	"github.com/weir-mesh/weir/internal/store/storetest"
+)
+
+// signedCommand returns an event on x, and the key that signed it.
+func signedCommand(t *testing.T, now time.Time, lifetime time.Duration) (event.Event, string) {
+	msg := &nats.Msg{Subject: "x", Data: []byte("close"), Header: nats.Header{
+		"ce-specversion": {"1.0"}, "ce-type": {"command"}, "ce-source": {"desk"}, "ce-id": {"1"},
+	}}
+	key, err := signing.NewKey()
+	if err == nil {
+		err = key.Sign(msg, now, lifetime)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := kept("x", "close", 4)
+	e.Header = signing.HeaderBlock(msg.Header)
+	return e, key.Public().String()
+}
+
+func TestASignatureIsRememberedThoughAWriteFailed(t *testing.T) {
+	w, a, b, _ := storedPair(t)
+	other := w.addStored("other")
+	w.join(other, b, ms)
+	w.run(time.Second)
+	command, key := signedCommand(t, a.Wall(), time.Hour)
+	r := b.durable("valve", "x", "signed-by", key)
+	w.run(2 * time.Second)
+	b.disk.FailOnce(storetest.When(false), storetest.Append)
+	a.store(command)
+	r.await(1)
+	w.run(5 * time.Second)
+	other.store(command)
+	if w.run(5 * time.Second); r.bodies() != "close" {
+		t.Errorf("got %q", r.bodies())
+	}
+}
