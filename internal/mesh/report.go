@@ -98,6 +98,11 @@ func (n *Node) tell(b *binding) {
 		return // its events say it all
 	}
 	news := told{state: v.State, cause: v.Cause, returns: s.owner.returns, quality: p.quality, noise: p.noise}
+	// The source of a confidential event is sealed, and its quality may come from its data.
+	source := p.source
+	if !s.owner.reads(p.group) {
+		source, news.quality, news.noise = "//"+n.name()+"/"+p.subject, 0, 0
+	}
 	if v.Cause == "filter-fault" {
 		news.fault = b.objection.Reason
 	}
@@ -123,9 +128,9 @@ func (n *Node) tell(b *binding) {
 	}
 	b.told, b.toldAt, b.owed = news, n.now, false
 	r := &wire.Report{
-		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
+		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: source,
 		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
-		Quality: float32(p.quality), Noise: float32(p.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil, Group: p.group,
+		Quality: float32(news.quality), Noise: float32(news.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil, Group: p.group,
 	}
 	if w := news.route; w != nil && w.Links > 0 {
 		r.Path, r.DelayUs, r.Cost = w.path[:w.Links-1], wire.Micros(w.Delay), uint64(w.Cost)
