@@ -40,6 +40,7 @@ func (n *Node) receiveOwnName(r *wire.Record) {
 	} else {
 		n.clash.rounds = 0
 	}
+	n.SpreadInterest(n.now) // the signature must cover all that is sent as a whole
 	n.clash.displaces = r.Life.Instance
 	n.self.life = &wire.Life{Name: self.Name, Generation: r.Life.Generation + 1, Instance: self.Instance}
 	n.publishRecord()
