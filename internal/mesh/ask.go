@@ -68,8 +68,10 @@ func (n *Node) passRouted(r *wire.Routed) {
 	if r.Hops++; route == nil || len(route.path) == 0 || r.Hops > event.MaxHops {
 		return
 	}
-	if c := n.peers[route.path[0]].conn; c != nil && c.link.Backlog() <= link.MaxQMEventBytes {
-		n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Routed{Routed: r}})
+	// Counting the hop may have made it too long, which the next node would blame on this one.
+	qm := &wire.QMEvent{Kind: &wire.QMEvent_Routed{Routed: r}}
+	if c := n.peers[route.path[0]].conn; c != nil && max(c.link.Backlog(), qm.SizeVT()) <= link.MaxQMEventBytes {
+		n.send(c, qm)
 	}
 }
 
