@@ -13,6 +13,8 @@ import (
 
 const (
 	maxMembers = 1 << 14
+	// maxLifeBytes leaves a later release some room. Every digest repeats every life.
+	maxLifeBytes = 120
 	// rememberMembers is how long a node that cannot be reached stays on the map.
 	rememberMembers = 10 * time.Minute
 	// delaysEvery limits how often a change of delay alone renews our record.
@@ -122,6 +124,9 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 	name := r.GetLife().GetName()
 	if err := identity.CheckName(name); err != nil {
 		return err
+	}
+	if r.Life.SizeVT() > maxLifeBytes {
+		return fmt.Errorf("the life of node %q takes more than %d bytes", name, maxLifeBytes)
 	}
 	for i := 1; i < len(r.Links); i++ {
 		if r.Links[i-1].Peer >= r.Links[i].Peer {
