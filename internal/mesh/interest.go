@@ -264,12 +264,12 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if err != nil {
 		return err
 	}
-	if old := m.subscriptions[s.Id]; old != nil && old.Private && proto.Equal(lasting(old.Subscription), lasting(s)) {
+	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.bytes == sizeOf(s) && proto.Equal(lasting(old.Subscription), lasting(s)) {
 		old.Subscription = s
 		return nil
 	}
 	n.removeSubscription(m, s.Id)
-	sub := &subscription{Subscription: s, owner: m, bytes: s.SizeVT(), askedAt: longAgo}
+	sub := &subscription{Subscription: s, owner: m, bytes: sizeOf(s), askedAt: longAgo}
 	if m.bytes+sub.bytes > maxInterestBytes {
 		return ErrTooManySubscriptions
 	}
@@ -291,6 +291,11 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	n.index.Add(s.Subject, sub)
 	n.forgetPlans()
 	return nil
+}
+
+// sizeOf leaves out the flags that come and go, so that every node counts a subscription alike.
+func sizeOf(s *wire.Subscription) int {
+	return s.SizeVT() - (&wire.Subscription{Away: s.Away, Starved: s.Starved}).SizeVT()
 }
 
 func (n *Node) removeSubscription(m *member, id uint64) {
