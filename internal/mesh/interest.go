@@ -227,7 +227,7 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 		return nil
 	}
 	if err := n.checkInterest(m, i); err != nil {
-		return err
+		return m.blame(from, err)
 	}
 	if i.Base == 0 {
 		// Those that stay keep their state.

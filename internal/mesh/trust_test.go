@@ -80,7 +80,7 @@ func (l securedLine) copyOfRecord(name string) *wire.Record {
 	return r
 }
 
-func TestANodeThatSpeaksForAnotherLosesItsLink(t *testing.T) {
+func TestANodeCannotSpeakForAnother(t *testing.T) {
 	for name, forge := range map[string]func(securedLine) *wire.QMEvent{
 		"a changed record": func(l securedLine) *wire.QMEvent {
 			r := l.copyOfRecord("a")
@@ -115,8 +115,10 @@ func TestANodeThatSpeaksForAnotherLosesItsLink(t *testing.T) {
 		l := newSecuredLine(t)
 		l.a.subscribe(Subscription{Subject: "x"})
 		record, interest := l.b.members["a"].record, l.b.members["a"].version
-		l.say(forge(l))
-		if a := l.b.members["a"]; l.xb.ends[1].conn.err == nil || a.record != record || a.version != interest || len(a.subscriptions) != 1 {
+		qm := forge(l)
+		l.say(qm)
+		mayBeHonest := qm.GetInterest() != nil || qm.GetWave() != nil
+		if a := l.b.members["a"]; (l.xb.ends[1].conn.err == nil) != mayBeHonest || a.wave.number > 1 || a.record != record || a.version != interest || len(a.subscriptions) != 1 {
 			t.Errorf("%s: the link's error is %v, and b now has %v", name, l.xb.ends[1].conn.err, a.record)
 		}
 	}

@@ -83,6 +83,15 @@ func (m *member) checkSignature(domain string, message, signature []byte) error 
 	return nil
 }
 
+// blame is nil if a bad signature came through a relay. That may have found it
+// good, since a node can show different keys and subscriptions to different nodes.
+func (m *member) blame(from *Conn, err error) error {
+	if from.Peer() != m.name() {
+		return nil
+	}
+	return err
+}
+
 func (m *member) hasKeys() bool { return len(m.record.GetSealKey()) == len(seal.PublicKey{}) }
 
 // reads reports whether a node may, and can, read what is kept within a group. All can read what names none.

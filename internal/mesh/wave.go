@@ -81,7 +81,8 @@ func (n *Node) receiveWave(from *Conn, w *wire.Wave) error {
 		}
 	case current && m != n.self && w.Number > m.wave.number:
 		if err := n.checkWave(m, w); err != nil {
-			return err
+			n.echo(from, w.Life, w.Number)
+			return m.blame(from, err)
 		}
 		n.passWave(m, w, from)
 	default:
