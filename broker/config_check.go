@@ -44,12 +44,15 @@ const (
 	maxLabels          = 64
 	maxLabelValueBytes = 256
 
+	// maxNameLength is for a label's key and a user's name. As a count in their expressions it would take megabytes.
+	maxNameLength = 128
+
 	maxConfiguredCost = 1_000_000
 )
 
 var (
 	hostNameSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*\.?$`)
-	labelKeySyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_./-]{0,127}$`)
+	labelKeySyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_./-]*$`)
 	// meantAsQuality matches a quality gone wrong, such as 1.5, 90%, NaN or precison=0.9.
 	meantAsQuality = regexp.MustCompile(`(?i)^\s*([-+]?[\d.,\s]*(e[-+]?\d+)?%?\s*$|[-+]?(nan|inf)\s*$|\w+\s*(:|=$|=[^=]))`)
 )
@@ -215,7 +218,7 @@ func checkLabels(labels map[string]string) error {
 
 func checkLabel(key, value string, earlier int) error {
 	switch {
-	case !labelKeySyntax.MatchString(key):
+	case !labelKeySyntax.MatchString(key) || utf8.RuneCountInString(key) > maxNameLength:
 		return fmt.Errorf("the label %.80q has a bad key; use 1 to 128 letters, digits and _ . / -, starting with a letter or digit", key)
 	case len(value) > maxLabelValueBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
 		return fmt.Errorf("the label %s is %.80q; give one line of UTF-8, of %d bytes at most", key, value, maxLabelValueBytes)

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/weir-mesh/weir/internal/subject"
 )
@@ -20,7 +21,7 @@ const (
 	maxPatterns = 1024
 )
 
-var userNameSyntax = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]{0,127}$`)
+var userNameSyntax = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`)
 
 // User is a login for clients, and what they may then do. It has exactly one of
 // PasswordHash, TokenHash, NKey and Certificate.
@@ -63,7 +64,7 @@ func cloneUsers(users []User) []User {
 }
 
 func checkUser(u User, earlier []User) error {
-	if !userNameSyntax.MatchString(u.Name) { // it may be NAME:PASSWORD
+	if !userNameSyntax.MatchString(u.Name) || utf8.RuneCountInString(u.Name) > maxNameLength { // it may be NAME:PASSWORD
 		return fmt.Errorf("user number %d has a bad name; give 1 to 128 letters, digits and _ . @ + -", len(earlier)+1)
 	}
 	if len(earlier) >= maxUsers {

@@ -21,6 +21,7 @@ const (
 // The limits on a Requirement.
 const (
 	maxSources    = 100
+	maxSigners    = 16
 	maxFieldBytes = 256
 	maxSlack      = time.Hour
 	leastRate     = 1e-6

@@ -62,12 +62,12 @@ func setGroup(field *string, name, value string) error {
 	return nil
 }
 
-var keysSyntax = regexp.MustCompile(`^weir-pub-[\w-]{42}[AEIMQUYcgkosw048](,weir-pub-[\w-]{42}[AEIMQUYcgkosw048]){0,15}$`)
+var keysSyntax = regexp.MustCompile(`^(weir-pub-[\w-]{42}[AEIMQUYcgkosw048],)+$`)
 
 // setKeys does not repeat the value, which may be a secret given by mistake.
 func setKeys(field *string, name, value string) error {
-	if !keysSyntax.MatchString(value) {
-		return fmt.Errorf("%w: %s is no public key; give the line of a publisher's .pub file, or up to 16 joined by commas", ErrMalformed, name)
+	if strings.Count(value, ",") >= maxSigners || !keysSyntax.MatchString(value+",") {
+		return fmt.Errorf("%w: %s is no public key; give the line of a publisher's .pub file, or up to %d joined by commas", ErrMalformed, name, maxSigners)
 	}
 	*field = value
 	return nil

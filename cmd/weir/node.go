@@ -33,6 +33,7 @@ func runNode(cmd *cobra.Command, flags *nodeFlags) error {
 	if err != nil {
 		return usageError(err)
 	}
+	paceCollector()
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
 	node, err := startNode(cmd.Context(), config)
 	if err != nil {

@@ -54,9 +54,14 @@ type Target struct {
 	Seq uint64
 	// Skip counts the numbers just before Seq that a kept event's origin has done with.
 	Skip uint64
+	// Proof shows a kept event's destination that no relay has changed or invented it. Zero is none.
+	Proof Proof
 	// Ordinals number it, for each of Ordered, among its publisher's events.
 	Ordinals []uint64
 }
+
+// Proof is a message authentication code.
+type Proof [12]byte
 
 // SameRoutes reports whether two events go to the same subscribers the same way.
 func SameRoutes(a, b []Target) bool {
@@ -78,7 +83,7 @@ const MaxRouteBytes = 512 << 10
 func (c Copy) RouteBytes() (n int) {
 	const numberBytes, nameBytes = 10, 3
 	for _, t := range c.Targets {
-		n += numberBytes*(5+len(t.Subscriptions)+2*len(t.Ordered)) + len(t.Grant)
+		n += numberBytes*(7+len(t.Subscriptions)+2*len(t.Ordered)) + len(t.Grant)
 		for _, names := range [...][]string{t.Path, t.Queues} {
 			for _, name := range names {
 				n += nameBytes + len(name)

@@ -164,12 +164,16 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 	if count == 0 {
 		count = len(s.targets)
 	}
-	if count == 0 || count != len(in.SeqSteps) || len(in.Skips) > 0 && count != len(in.Skips) {
+	if count == 0 || count != len(in.SeqSteps) || len(in.Skips) > 0 && count != len(in.Skips) ||
+		len(in.Proofs) > 0 && count*len(event.Proof{}) != len(in.Proofs) {
 		return errors.New("an event's numbers do not match its routes")
 	}
 	targets := make([]event.Target, count)
 	for i := range targets {
 		targets[i].Seq = s.seq(i) + uint64(in.SeqSteps[i])
+		if len(in.Proofs) > 0 {
+			targets[i].Proof = event.Proof(in.Proofs[i*len(event.Proof{}):])
+		}
 		if len(in.Skips) > 0 {
 			targets[i].Skip = decodeSkip(in.Skips[i], targets[i].Seq)
 		}

@@ -72,7 +72,7 @@ func (enc *encoder) blank() *wire.DataEvent {
 	o := &enc.out
 	*o = wire.DataEvent{
 		SubjectEdit: o.SubjectEdit[:0], ReplyEdit: o.ReplyEdit[:0], HeaderEdit: o.HeaderEdit[:0],
-		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0], Skips: o.Skips[:0],
+		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0], Skips: o.Skips[:0], Proofs: o.Proofs[:0],
 	}
 	return o
 }
@@ -113,6 +113,11 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 	if c.Kept && slices.ContainsFunc(c.Targets, func(t event.Target) bool { return t.Skip > 0 }) {
 		for _, t := range c.Targets {
 			out.Skips = append(out.Skips, encodeSkip(t))
+		}
+	}
+	if c.Kept && slices.ContainsFunc(c.Targets, func(t event.Target) bool { return t.Proof != event.Proof{} }) {
+		for i := range c.Targets {
+			out.Proofs = append(out.Proofs, c.Targets[i].Proof[:]...)
 		}
 	}
 	s.targets = c.Targets

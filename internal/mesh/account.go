@@ -158,6 +158,11 @@ func (n *Node) watchAccounts() {
 	}
 	n.refresh()
 	n.config.Store.Tick(n.now)
+	for _, m := range n.members {
+		if m.booked = m.booked && !m.reachable; !m.reachable && n.config.Store.InUse() {
+			n.bookAbsent(m)
+		}
+	}
 	for _, q := range n.config.Store.Queues() {
 		switch a := n.accounts[q.ID()]; {
 		case a == nil:

@@ -46,7 +46,7 @@ func (n *Node) Durables(now time.Duration) []api.Durable {
 		}
 	}
 	n.eachCreditor(func(c *creditor) {
-		if c.name() != api.OrdinaryName || c.queue.Len() > 0 && n.now-c.queue.Oldest() > settleIn || c.unreachable {
+		if c.name() != api.OrdinaryName || c.queue.Len() > 0 && n.now-c.queue.Oldest() > settleIn || c.unreachable && !c.queue.Terms().Lapsed {
 			list = append(list, n.describeCreditor(c))
 		}
 	})

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/store"
@@ -15,7 +17,7 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// A durable creditor that has expired is remembered for so many expiries more,
+// A private creditor that has expired is remembered for so many expiries more,
 // to tell it what it has missed should it come back.
 const rememberExpiries = 25
 
@@ -47,6 +49,23 @@ func (n *Node) openCreditor(s *subscription) error {
 		n.reviewPath(n.addCreditor(n.newAccount(q)))
 	}
 	return err
+}
+
+// bookAbsent opens accounts for the subscriptions of a node that is out of reach. Otherwise
+// the first guaranteed event opens one, and by then a restart or time may have taken it off the map.
+func (n *Node) bookAbsent(m *member) {
+	if m.booked || m == n.self || n.retiring || n.config.Store == nil {
+		return
+	}
+	m.booked = true
+	for _, id := range slices.Sorted(maps.Keys(m.subscriptions)) {
+		s := m.subscriptions[id]
+		if n.creditors[m.name()][id] == nil && n.canKeepFor(s) && !strings.HasPrefix(s.Subject, api.EventPrefix) &&
+			(n.config.Store.Crowded() || n.openCreditor(s) != nil) {
+			n.config.Log.Warn("a node that is out of reach has too many subscriptions to keep guaranteed events for all", "peer", m.name())
+			return
+		}
+	}
 }
 
 func (n *Node) addCreditor(a *account) *creditor {
@@ -164,13 +183,42 @@ func (n *Node) reviewOrdinaryCreditor(c *creditor, m *member) {
 	switch {
 	case !m.outdates(t) && (sameRun || !m.reachable):
 	case !sameRun || m.record.Leaving:
-		n.closeCreditor(c, drop.Unsubscribed)
+		n.bequeath(c)
 	case m.subscriptions[t.Subscription.Id] != nil:
 	case c.queue.Len() == 0 || !m.sharesEventsWith(t.Subscription):
-		n.closeCreditor(c, drop.Unsubscribed)
+		n.bequeath(c)
 	case !t.Lapsed:
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = true })
 	}
+}
+
+// bequeath ends a creditor whose subscription has. What waits for a member of a queue group goes to another.
+func (n *Node) bequeath(c *creditor) {
+	ended := c.subscription()
+	var heir *subscription
+	for _, m := range n.sortedMembers() {
+		if ended.Queue == "" || c.queue.Len() == 0 {
+			break
+		}
+		for _, s := range m.subscriptions {
+			if s.Queue == ended.Queue && s.Subject == ended.Subject && n.canKeepFor(s) && (heir == nil || m.reachable && !heir.owner.reachable) {
+				heir = s
+			}
+		}
+	}
+	if heir == nil {
+		n.closeCreditor(c, drop.Unsubscribed)
+		return
+	}
+	m := heir.owner
+	n.recall(c)
+	n.unfileCreditor(c)
+	c.node, c.held = m.name(), n.noRouteTo(m.name())
+	c.amend(func(t *wire.Terms) {
+		t.Subscription = &wire.Subscription{Id: c.queue.ID() | durableIDs, Subject: ended.Subject, Queue: ended.Queue}
+		t.Life, t.InterestVersion, t.Groups, t.Lapsed = m.life, m.version, m.groups, true
+	})
+	n.fileCreditor(c)
 }
 
 // sharesEventsWith reports whether what was kept for a plain subscription may be for another one too.
@@ -192,7 +240,7 @@ func (n *Node) reviewPath(c *creditor) {
 		}
 		return
 	}
-	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().ExpiryMs > 0 {
+	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().Private {
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = false })
 	}
 	if c.open() {
@@ -213,7 +261,7 @@ func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 		return n.noRouteTo(c.node), true
 	case s == nil && t.Subscription.ExpiryMs > 0 && m.record.Store != t.Store:
 		return fmt.Sprintf("node %s has lost its store, and the subscription with it; subscribe there again with the same name and flags", c.node), true
-	case s == nil && (t.Subscription.ExpiryMs > 0 || !t.Lapsed):
+	case s == nil && (t.Subscription.Private || !t.Lapsed):
 		return n.noRouteTo(c.node), true
 	}
 	w := n.wayTo(m, pathNeed(c.need, event.Need{}))
@@ -225,10 +273,10 @@ func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 
 func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
 	expiry, t := n.expiryOf(c.account), c.queue.Terms()
-	durable := t.Subscription.ExpiryMs > 0
+	canBeTold := t.Subscription.Private
 	c.age(elapsed, expiry, !c.unreachable)
 	switch {
-	case !durable && t.Lapsed && c.queue.Len() == 0, c.unused/rememberExpiries > expiry:
+	case !canBeTold && t.Lapsed && c.queue.Len() == 0, c.unused/rememberExpiries > expiry:
 		n.closeCreditor(c, drop.Abandoned)
 		return
 	case c.unused < expiry || t.Lapsed && c.queue.Len() == 0:
@@ -237,14 +285,14 @@ func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
 	}
 	n.notify(Notice{Kind: SubExpired, Peer: c.node, Name: t.Subscription.Name, Reason: fmt.Sprintf(
 		"%s has been out of reach for %v, so its %d events here are dropped, and none is kept until it returns", store.Describe(t), expiry, c.queue.Len())})
-	if !durable {
+	if !canBeTold {
 		n.closeCreditor(c, drop.Abandoned)
 		return
 	}
 	n.abandon(c)
 }
 
-// abandon stops keeping events for a durable subscription that cannot be reached.
+// abandon stops keeping events for a private subscription that cannot be reached.
 func (n *Node) abandon(c *creditor) (dropped uint64) {
 	dropped = c.queue.Len()
 	n.recall(c)

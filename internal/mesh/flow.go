@@ -26,6 +26,8 @@ const (
 type numbering struct {
 	last   [qos.MaxPriority + 1]uint64
 	usedAt time.Duration
+	// sealed keeps the numbers for good, as their receiver does.
+	sealed bool
 }
 
 func (n *Node) number(destination string, priority int) uint64 {
@@ -53,6 +55,10 @@ type flow struct {
 	latest, earlier map[uint64]uint64
 	usedAt          time.Duration
 	merge           merge
+	// sealedBy is the origin, if any event was confidential. Then the flow is never
+	// forgotten while that runs, so that a relay cannot repeat one. Numbers up to floor are past.
+	sealedBy string
+	floor    uint64
 }
 
 type page struct {
@@ -70,6 +76,9 @@ func (n *Node) flowOf(e *event.Event) *flow {
 		f = &flow{pages: map[uint64]*page{}, latest: map[uint64]uint64{}}
 		n.flows[key] = f
 	}
+	if e.Group != "" {
+		f.sealedBy = e.Via[0]
+	}
 	return f
 }
 
@@ -80,6 +89,9 @@ func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
 		f.lowest, f.highest = seq, seq
 	}
 	index, newest := seq/pageBits, f.highest/pageBits
+	if seq <= f.floor && f.floor > 0 {
+		return drop.Duplicate
+	}
 	if index+flowPages <= newest {
 		return drop.Overtaken
 	}
@@ -119,17 +131,28 @@ func (f *flow) missing() uint64 { return f.highest - f.lowest + 1 - f.count }
 func (n *Node) forgetFlows() {
 	n.forgetFlowsIdleFor(rememberFlows)
 	for name, s := range n.sent {
-		if n.now-s.usedAt > rememberNumbering {
+		if n.now-s.usedAt > rememberNumbering && (!s.sealed || len(n.sent) > maxMembers) {
 			delete(n.sent, name)
 		}
 	}
 }
 
 func (n *Node) forgetFlowsIdleFor(idle time.Duration) {
+	spared := 0
 	for key, f := range n.flows {
-		if n.now-f.usedAt >= idle {
-			n.tally.Missing += f.missing()
-			delete(n.flows, key)
+		if n.now-f.usedAt < idle {
+			continue
 		}
+		if m := n.members[f.sealedBy]; f.sealedBy != "" && (m == nil || m.life.Instance == key.instance) && spared < maxFlows/2 {
+			if spared++; f.floor < f.highest {
+				f.floor, f.pages, f.latest, f.earlier = f.highest, map[uint64]*page{}, map[uint64]uint64{}, nil
+			}
+			continue
+		}
+		if f.sealedBy != "" {
+			n.opener.Reset() // the grants of its origin's former run
+		}
+		n.tally.Missing += f.missing()
+		delete(n.flows, key)
 	}
 }

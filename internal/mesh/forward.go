@@ -61,6 +61,9 @@ func (n *Node) reach(e *event.Event, t event.Target) {
 			return
 		}
 		e = opened
+	} else if e.Kept && !n.proven(e, t) {
+		n.dropped(n.copyOf(e, nil), "", drop.Malformed, "")
+		return
 	}
 	switch {
 	case e.Kept:

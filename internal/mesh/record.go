@@ -41,6 +41,8 @@ type member struct {
 	returns int
 	// filterTime limits what its subscriptions' filters cost this node.
 	filterTime bucket
+	// booked is set once its subscriptions have been given accounts for its present absence.
+	booked bool
 	// seenAt is when it last had a route or a new record.
 	seenAt time.Duration
 }
@@ -215,6 +217,7 @@ func (n *Node) forgetMembers() {
 		if m.route != nil {
 			m.seenAt = n.now
 		} else if n.now-m.seenAt > rememberMembers {
+			n.bookAbsent(m)
 			n.forgetMember(m)
 		}
 	}

@@ -130,6 +130,9 @@ func (n *Node) keptTargets(c *creditor, f *outflow, w *way, e *event.Event, numb
 		}
 	}
 	t := event.Target{Route: f.route, Seq: number, Skip: number - 1 - c.queue.Before(f.lane, number)}
+	if n.config.Creds != nil && e.Group == "" && (w.Links > 1 || e.Twice) {
+		t.Proof = n.prove(e, w.to, t)
+	}
 	if e.Twice {
 		return n.appendBothPaths(nil, w, t)
 	}

@@ -62,6 +62,9 @@ func (n *Node) sealFor(e *event.Event, targets []event.Target) (*event.Event, []
 			n.dropped(n.copyOf(e, nil), "", drop.Confidential, fmt.Sprintf("node %s is not in group %s", destinationOf(t), e.Group))
 			continue
 		}
+		if numbering := n.sent[to.name()]; numbering != nil {
+			numbering.sealed = true
+		}
 		remote, s.places = append(remote, t), appendPlace(s.places, to.name(), t)
 		s.receivers = append(s.receivers, seal.Receiver{Name: to.name(), Key: seal.PublicKey(to.record.SealKey)})
 	}
@@ -124,7 +127,7 @@ func (s *sealScratch) envelope(e *event.Event) []byte {
 	s.aad = append(s.aad[:0], e.Subject...)
 	for _, number := range [...]uint64{
 		e.Instance, e.Publisher, e.Serial, uint64(e.UnixNano), uint64(e.Priority), event.BudgetMicros(e.Validity),
-		protowire.EncodeBool(e.Kept) | protowire.EncodeBool(e.Supersede)<<1 | protowire.EncodeBool(e.Evictable)<<2,
+		protowire.EncodeBool(e.Kept) | protowire.EncodeBool(e.Supersede)<<1 | protowire.EncodeBool(e.Evictable)<<2 | protowire.EncodeBool(e.Marker)<<3,
 	} {
 		s.aad = binary.BigEndian.AppendUint64(s.aad, number)
 	}

@@ -45,3 +45,19 @@ func TestASignatureIsRememberedThoughAWriteFailed(t *testing.T) {
 		t.Errorf("got %q", r.bodies())
 	}
 }
+
+func TestAClientThatWasAwayIsToldOfASignatureThatExpiredInAnOutage(t *testing.T) {
+	w, a, b, c := storedPair(t)
+	command, key := signedCommand(t, a.Wall(), 20*time.Second)
+	r := b.durable("valve", "x", "signed-by", key)
+	r.leave()
+	c.silent = true
+	out := a.store(command)
+	w.cut(c)
+	w.mendCable(c)
+	w.run(5 * time.Second)
+	r.attach(b)
+	if w.run(10 * time.Second); len(r.events) > 0 || !r.wasTold("rejected: 1 events were rejected") || !r.wasTold("expired") {
+		t.Errorf("the publisher got %+v; the subscriber was told %+v, and its node counts %v", out, r.advised, b.listed("valve").Lost)
+	}
+}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -29,6 +31,7 @@ const (
 	lostDamaged
 	lostAbandoned
 	lostDoubtful
+	lostRejected
 	kindsOfLoss
 )
 
@@ -39,11 +42,11 @@ type lossCounts struct {
 }
 
 var lossNames = [kindsOfLoss]string{
-	drop.Expired.String(), drop.Superseded.String(), drop.Evicted.String(), drop.Damaged.String(), drop.Abandoned.String(), "damaged_at_most",
+	drop.Expired.String(), drop.Superseded.String(), drop.Evicted.String(), drop.Damaged.String(), drop.Abandoned.String(), "damaged_at_most", drop.Rejected.String(),
 }
 
 func countsOf(l *wire.Losses) lossCounts {
-	return lossCounts{[...]uint64{l.GetExpired(), l.GetSuperseded(), l.GetEvicted(), l.GetDamaged(), l.GetAbandoned(), l.GetDoubtful()}, l.GetLapses()}
+	return lossCounts{[...]uint64{l.GetExpired(), l.GetSuperseded(), l.GetEvicted(), l.GetDamaged(), l.GetAbandoned(), l.GetDoubtful(), l.GetRejected()}, l.GetLapses()}
 }
 
 func (l lossCounts) addTo(byName map[string]uint64) {
@@ -92,15 +95,8 @@ func (n *Node) state(c *creditor) {
 	}
 	c.stated, c.everStated = news, true
 	n.post(&wire.Routed{To: c.node, Kind: &wire.Routed_Statement{Statement: &wire.Statement{
-		Subscription: c.subscription().Id, Queue: c.queue.ID(), Waiting: news.waiting, Held: news.held, Losses: cloneLosses(losses),
+		Subscription: c.subscription().Id, Queue: c.queue.ID(), Waiting: news.waiting, Held: news.held, Losses: proto.CloneOf(losses),
 	}}})
-}
-
-func cloneLosses(l *wire.Losses) *wire.Losses {
-	return &wire.Losses{
-		Expired: l.Expired, Superseded: l.Superseded, Evicted: l.Evicted, Damaged: l.Damaged, Abandoned: l.Abandoned,
-		Doubtful: l.Doubtful, Damage: l.Damage, Lapses: l.Lapses,
-	}
 }
 
 // upstream is what a publishers' node last said of a subscription of ours.
@@ -197,6 +193,10 @@ func lossVerdicts(node string, losses *wire.Losses, told lossCounts) (verdicts [
 	}
 	if count := since(lostDoubtful); count > 0 {
 		add(drop.Damaged, "up to %d events are lost to damage in the store of node %s; the latest: %.400s", count, node, losses.Damage)
+	}
+	if count := since(lostRejected); count > 0 {
+		verdicts = append(verdicts, qos.Verdict{Rule: qos.PS, Cause: drop.Rejected.String(),
+			Reason: fmt.Sprintf("%d events were rejected while the subscription had no client; the latest: %.400s", count, losses.Rejection)})
 	}
 	if all.lapses > told.lapses {
 		add(drop.Abandoned, "node %s gave the subscription up while it was out of reach: it dropped %d events, and kept no more until it returned", node, since(lostAbandoned))

@@ -88,6 +88,9 @@ func (n *Node) vetDurable(d *durable, e *event.Event) (signing.Verified, qos.Ver
 	if objection.Cause != "" {
 		n.trouble(n.sight(d.receiver, e), objection)
 	}
+	if isSignatureCause(objection.Cause) && !d.attached() {
+		d.queue.CountRejected(objection.Reason)
+	}
 	return signed, objection
 }
 

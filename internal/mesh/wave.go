@@ -138,7 +138,7 @@ func (n *Node) finishWave(m *member) {
 	}
 	m.wave.measuredBy = 0
 	if m != n.self {
-		if parent := m.wave.parent; parent.state == linked {
+		if parent := m.wave.parent; parent != nil && parent.state == linked {
 			n.echo(parent, m.life, m.wave.number)
 		}
 		m.wave.parent = nil

@@ -3,10 +3,12 @@ package seal
 import (
 	"crypto/ecdh"
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash"
 )
 
 // ErrRepeated is the error for a message that is no newer than one that a Box has opened.
@@ -16,8 +18,13 @@ var ErrRepeated = errors.New("the message has come before, or has been overtaken
 // grant that a flow would add to each. Its keys come from both nodes' own: the
 // scheme C(0e, 2s) of NIST SP 800-56A, with X25519, HKDF-SHA256 and AES-256-GCM.
 type Box struct {
-	out, in gcm
+	out, in direction
 	opened  uint64
+}
+
+type direction struct {
+	gcm
+	mac hash.Hash
 }
 
 // Box is for the node with the other key.
@@ -38,12 +45,33 @@ func (k KeyPair) Box(other PublicKey) (*Box, error) {
 	return b, err
 }
 
-func directionKey(shared []byte, from, to PublicKey) (gcm, error) {
-	key, err := hkdf.Key(sha256.New, shared, nil, "weir box "+string(from[:])+string(to[:]), keyBytes)
+func directionKey(shared []byte, from, to PublicKey) (d direction, err error) {
+	keys, err := hkdf.Key(sha256.New, shared, nil, "weir box "+string(from[:])+string(to[:]), 2*keyBytes)
 	if err != nil {
-		return gcm{}, err
+		return d, err
 	}
-	return newGCM(key)
+	d.mac = hmac.New(sha256.New, keys[keyBytes:])
+	d.gcm, err = newGCM(keys[:keyBytes])
+	return d, err
+}
+
+// Prove is the HMAC-SHA256 of a message that is not secret, given in parts.
+func (b *Box) Prove(parts ...[]byte) [sha256.Size]byte { return b.out.sum(parts) }
+
+// Proves reports whether proof is the start of what the other node's Prove gives.
+func (b *Box) Proves(proof []byte, parts ...[]byte) bool {
+	sum := b.in.sum(parts)
+	return len(proof) > 0 && hmac.Equal(proof, sum[:min(len(proof), len(sum))])
+}
+
+func (d *direction) sum(parts [][]byte) (sum [sha256.Size]byte) {
+	d.mac.Reset()
+	for _, part := range parts {
+		d.mac.Write(binary.BigEndian.AppendUint32(sum[:0], uint32(len(part))))
+		d.mac.Write(part)
+	}
+	d.mac.Sum(sum[:0])
+	return sum
 }
 
 // Seal needs a counter above 0 that rises with each message under this KeyPair,

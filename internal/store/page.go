@@ -147,6 +147,7 @@ func (p *page) remove(these bitmap) {
 		return
 	}
 	p.discard()
+	p.items = nil
 	if i := l.find(p.first); i == 0 {
 		l.pages[0], l.pages = nil, l.pages[1:]
 	} else {

@@ -137,6 +137,12 @@ func (q *Queue) applyClose() {
 
 func (q *Queue) closed() bool { return q.store.queues[q.id] != q }
 
+// CountRejected notes an event that was for the queue, and was refused.
+func (q *Queue) CountRejected(reason string) {
+	q.losses.Rejected, q.losses.Rejection = q.losses.Rejected+1, reason
+	q.store.log.touch(q)
+}
+
 // Abandon drops every waiting event, and counts a lapse.
 func (q *Queue) Abandon() {
 	q.eachPage(func(p *page) { p.lose(p.waiting, drop.Abandoned) })

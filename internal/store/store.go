@@ -74,6 +74,14 @@ type Store struct {
 // ID is that of wire.Record.Store.
 func (s *Store) ID() uint64 { return s.id }
 
+// InUse reports whether anything has ever been written to the store.
+func (s *Store) InUse() bool { return s.saving.serial > 0 }
+
+// Crowded reports whether it has so many queues that no more should be opened on spec.
+func (s *Store) Crowded() bool {
+	return len(s.queues) >= maxQueues/2 || s.termsBytes >= maxTermsBytes/2
+}
+
 // Observe must be called before anything else. It tells of the damage that Open found.
 func (s *Store) Observe(o Observer) {
 	s.observer = o

@@ -241,7 +241,10 @@ type DataEvent struct {
 	AgedUs int64 `protobuf:"zigzag64,19,opt,name=aged_us,json=agedUs,proto3" json:"aged_us,omitempty"`
 	// For each route of a kept event, which earlier numbers of the flow the origin
 	// has done with: 0 none, 1 all, or N for the N-1 just before. Absent: none.
-	Skips         []uint64 `protobuf:"varint,20,rep,packed,name=skips,proto3" json:"skips,omitempty"`
+	Skips []uint64 `protobuf:"varint,20,rep,packed,name=skips,proto3" json:"skips,omitempty"`
+	// With credentials, 12 bytes for each route of a kept event that is not sealed:
+	// its origin's HMAC for the destination. Absent if no route has a relay.
+	Proofs        []byte `protobuf:"bytes,21,opt,name=proofs,proto3" json:"proofs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +415,13 @@ func (x *DataEvent) GetAgedUs() int64 {
 func (x *DataEvent) GetSkips() []uint64 {
 	if x != nil {
 		return x.Skips
+	}
+	return nil
+}
+
+func (x *DataEvent) GetProofs() []byte {
+	if x != nil {
+		return x.Proofs
 	}
 	return nil
 }
@@ -755,7 +765,7 @@ const file_link_proto_rawDesc = "" +
 	"\treceiving\x18\n" +
 	" \x01(\bR\treceiving\"5\n" +
 	"\x05Batch\x12,\n" +
-	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\xfb\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\x93\x05\n" +
 	"\tDataEvent\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12!\n" +
 	"\fsubject_edit\x18\x02 \x01(\fR\vsubjectEdit\x12\x1d\n" +
@@ -780,7 +790,8 @@ const file_link_proto_rawDesc = "" +
 	"\tabandoned\x18\x11 \x01(\bR\tabandoned\x12\x1a\n" +
 	"\bordinals\x18\x12 \x03(\x04R\bordinals\x12\x17\n" +
 	"\aaged_us\x18\x13 \x01(\x12R\x06agedUs\x12\x14\n" +
-	"\x05skips\x18\x14 \x03(\x04R\x05skipsB\f\n" +
+	"\x05skips\x18\x14 \x03(\x04R\x05skips\x12\x16\n" +
+	"\x06proofs\x18\x15 \x01(\fR\x06proofsB\f\n" +
 	"\n" +
 	"_publisher\"\xfc\x02\n" +
 	"\aProfile\x12\x1a\n" +

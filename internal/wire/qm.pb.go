@@ -1678,9 +1678,12 @@ type Losses struct {
 	Damaged    uint64                 `protobuf:"varint,4,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	Abandoned  uint64                 `protobuf:"varint,5,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// So many were lost to damage, but it is not known whom they were for.
-	Doubtful      uint64 `protobuf:"varint,6,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
-	Damage        string `protobuf:"bytes,7,opt,name=damage,proto3" json:"damage,omitempty"`  // the latest, in words
-	Lapses        uint64 `protobuf:"varint,8,opt,name=lapses,proto3" json:"lapses,omitempty"` // the times that it was abandoned
+	Doubtful uint64 `protobuf:"varint,6,opt,name=doubtful,proto3" json:"doubtful,omitempty"`
+	Damage   string `protobuf:"bytes,7,opt,name=damage,proto3" json:"damage,omitempty"`  // the latest, in words
+	Lapses   uint64 `protobuf:"varint,8,opt,name=lapses,proto3" json:"lapses,omitempty"` // the times that it was abandoned
+	// Its own node refused so many while it had no client, the latest for this reason.
+	Rejected      uint64 `protobuf:"varint,9,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	Rejection     string `protobuf:"bytes,10,opt,name=rejection,proto3" json:"rejection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1769,6 +1772,20 @@ func (x *Losses) GetLapses() uint64 {
 		return x.Lapses
 	}
 	return 0
+}
+
+func (x *Losses) GetRejected() uint64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return 0
+}
+
+func (x *Losses) GetRejection() string {
+	if x != nil {
+		return x.Rejection
+	}
+	return ""
 }
 
 type RemoveQuery struct {
@@ -2778,7 +2795,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x05queue\x18\x02 \x01(\x06R\x05queue\x12\x18\n" +
 	"\awaiting\x18\x03 \x01(\x04R\awaiting\x12\x12\n" +
 	"\x04held\x18\x04 \x01(\tR\x04held\x12)\n" +
-	"\x06losses\x18\x05 \x01(\v2\x11.weir.link.LossesR\x06losses\"\xe0\x01\n" +
+	"\x06losses\x18\x05 \x01(\v2\x11.weir.link.LossesR\x06losses\"\x9a\x02\n" +
 	"\x06Losses\x12\x18\n" +
 	"\aexpired\x18\x01 \x01(\x04R\aexpired\x12\x1e\n" +
 	"\n" +
@@ -2789,7 +2806,10 @@ const file_qm_proto_rawDesc = "" +
 	"\tabandoned\x18\x05 \x01(\x04R\tabandoned\x12\x1a\n" +
 	"\bdoubtful\x18\x06 \x01(\x04R\bdoubtful\x12\x16\n" +
 	"\x06damage\x18\a \x01(\tR\x06damage\x12\x16\n" +
-	"\x06lapses\x18\b \x01(\x04R\x06lapses\"1\n" +
+	"\x06lapses\x18\b \x01(\x04R\x06lapses\x12\x1a\n" +
+	"\brejected\x18\t \x01(\x04R\brejected\x12\x1c\n" +
+	"\trejection\x18\n" +
+	" \x01(\tR\trejection\"1\n" +
 	"\vRemoveQuery\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\">\n" +
 	"\fRemoveAnswer\x12\x18\n" +

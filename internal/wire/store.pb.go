@@ -951,7 +951,8 @@ type Page struct {
 	Events  []*StoredEvent         `protobuf:"bytes,3,rep,name=events,proto3" json:"events,omitempty"`
 	// Instead of events, 16 bytes for each remembered id: the first 14 of the
 	// SHA-256 of subject, source and id, each behind its length as a varint, and
-	// the count of durable subscriptions, little-endian.
+	// the count of durable subscriptions, little-endian. The subject is followed by
+	// a space and the user's name if there is one, and a newline if the event is signed.
 	Ids           []byte `protobuf:"bytes,4,opt,name=ids,proto3" json:"ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
