@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -10,28 +11,49 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/testproc"
 )
 
 // BenchmarkGuaranteed has 256 publishes in flight. Through weir an event counts
 // once a durable subscriber on a second node has acknowledged it, and through
 // JetStream once one server has synced it. The ratio should be 10 at least.
+// Both get the same clients: the Go ones, or bare ones.
 func BenchmarkGuaranteed(b *testing.B) {
-	const count = 300_000
-	for _, window := range []struct {
-		name    string
-		options []client.SubscribeOption
-	}{{"default-window", nil}, {"window-4096", []client.SubscribeOption{client.WithWindow(4096)}}} {
-		b.Run(window.name, func(b *testing.B) {
+	const count = 400_000
+	for _, clients := range []struct {
+		name      string
+		weir      func(b *testing.B, from, to *testproc.Node) float64
+		jetStream func(b *testing.B, nc *nats.Conn) error
+	}{{
+		"go-clients",
+		func(b *testing.B, from, to *testproc.Node) float64 {
+			return endToEnd(b, from, attachDurable(b, to, "reading"), "reading", 0, count)
+		},
+		func(_ *testing.B, nc *nats.Conn) error {
+			_, err := testproc.Publish(nc, 0, jetStreamCount, inFlight, readings("reading"))
+			return err
+		},
+	}, {
+		"bare-clients",
+		func(b *testing.B, from, to *testproc.Node) float64 {
+			sub, pub, published := attachBare(b, to.URL(), "reading"), dialBare(b, from.URL(), "_INBOX.acks"), make(chan error, 1)
+			began := time.Now()
+			go func() { published <- pub.publish("reading", "_INBOX.acks", count) }()
+			check(b, errors.Join(sub.consume(count), <-published))
+			return perSecond(count, began)
+		},
+		func(b *testing.B, nc *nats.Conn) error {
+			return dialBare(b, nc.ConnectedUrl(), "_INBOX.acks").publish("reading", "_INBOX.acks", jetStreamCount)
+		},
+	}} {
+		b.Run(clients.name, func(b *testing.B) {
 			for b.Loop() {
 				from, to := testproc.NewNode(b, "a"), testproc.NewNode(b, "b")
 				to.Start()
 				testproc.JoinDirectly(from, to)
 				from.Start()
 				testproc.AwaitRoutes(from, to)
-				plain := jetStreamRate(b, count/20)
-				weir := endToEnd(b, from, attachDurable(b, to, "reading", window.options...), "reading", 0, count)
+				plain, weir := jetStreamRate(b, clients.jetStream), clients.weir(b, from, to)
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(weir, "weir-events/s")
 				b.ReportMetric(plain, "jetstream-msgs/s")
@@ -41,7 +63,9 @@ func BenchmarkGuaranteed(b *testing.B) {
 	}
 }
 
-func jetStreamRate(b *testing.B, count int) float64 {
+const jetStreamCount = 20_000
+
+func jetStreamRate(b *testing.B, publish func(*testing.B, *nats.Conn) error) float64 {
 	s, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, JetStream: true, StoreDir: b.TempDir(), SyncAlways: true,
 	})
@@ -60,7 +84,6 @@ func jetStreamRate(b *testing.B, count int) float64 {
 	check(b, err)
 
 	began := time.Now()
-	_, err = testproc.Publish(nc, 0, count, inFlight, readings("reading"))
-	check(b, err)
-	return perSecond(count, began)
+	check(b, publish(b, nc))
+	return perSecond(jetStreamCount, began)
 }
