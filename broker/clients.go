@@ -16,11 +16,11 @@ type clients struct {
 	// readers files each user's room under what it may subscribe to, and seats under what it has.
 	readers subject.Trie[*room]
 	seats   subject.Trie[seat]
+	matched []seat // scratch
 	// private holds the subscriptions made through the API, by id.
 	private map[uint64]privateSub
 	// durablesAtMost is never less than the number of this node's durable subscriptions.
 	durablesAtMost int
-	handedOver     handedOver
 	// unwritten holds the taps that have something to write.
 	unwritten []*tap
 	// stamper is nil if the node has no users and no max-priority.
@@ -35,7 +35,7 @@ type clients struct {
 
 func newClients(config Config, accounts []account, caps bool, log *slog.Logger) clients {
 	c := clients{
-		byAlias: map[string]*room{}, private: map[uint64]privateSub{}, handedOver: handedOver{},
+		byAlias: map[string]*room{}, private: map[uint64]privateSub{},
 		limits: config.Limits, overRate: config.Limits.rateError(),
 	}
 	if len(config.Users) > 0 || caps {

@@ -56,9 +56,6 @@ func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) d
 	if to.room == nil {
 		return drop.Unsubscribed
 	}
-	if to.user != nil {
-		c.handedOver.note(receipt, s.subject)
-	}
 	c.noteReplyTo(to.room, e)
 	h := attrs.AppendHeader(c.privateHeader(e), api.HeaderReceipt, receipt)
 	if e.Validity > 0 {

@@ -122,8 +122,10 @@ func (c *core) endOrphans(r *room) {
 }
 
 // seatsIn lists the subscriptions of one room that match a subject.
+// They are valid until the next call.
 func (c *core) seatsIn(r *room, name string) []seat {
-	return slices.DeleteFunc(c.seats.Match(name, nil), func(s seat) bool { return s.room != r })
+	c.matched = slices.DeleteFunc(c.seats.Match(name, c.matched[:0]), func(s seat) bool { return s.room != r })
+	return c.matched
 }
 
 // tell publishes a message of the node's own to the clients in a room.

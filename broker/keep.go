@@ -73,7 +73,7 @@ func (c *core) attach(s mesh.Subscription, r api.SubRequest, from asker) error {
 	if r.Window < 0 || r.Window > api.MaxWindow {
 		return fmt.Errorf("window is %d; give a number from 1 to %d", r.Window, api.MaxWindow)
 	}
-	if err := c.handedOver.check(from.room, r.Processed); err != nil {
+	if err := c.checkReceipts(from.room, r.Processed); err != nil {
 		return err
 	}
 	id, made, err := c.mesh.Attach(c.now, s, r.Window, r.Processed)
@@ -99,7 +99,7 @@ func (c *core) attach(s mesh.Subscription, r api.SubRequest, from asker) error {
 }
 
 func (c *core) serveAck(r api.AckRequest, from asker) error {
-	if err := c.handedOver.check(from.room, r.Receipts, r.Expired); err != nil {
+	if err := c.checkReceipts(from.room, r.Receipts, r.Expired); err != nil {
 		return err
 	}
 	return c.mesh.Acknowledge(c.now, r.Receipts, r.Expired, func(err error) { answerer[api.OK](c, from)(api.OK{OK: true}, err) })

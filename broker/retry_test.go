@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"encoding/json"
 	"testing"
 	"time"
 
@@ -11,13 +10,8 @@ import (
 // JetStream forgets an id after two minutes.
 func TestARetryIsRecognisedHoweverLongTheNodeWasOff(t *testing.T) {
 	config := Config{Name: "a", Store: t.TempDir()}
-	send := func(s *site, id string) (stored api.Stored) {
-		t.Helper()
-		answer, err := s.nc.RequestMsg(message("x", nil,
-			"ce-specversion", "1.0", "ce-type", "reading", "ce-source", "meter", "ce-id", id, "ce-delivery", "exactly-once"), patience)
-		must(t, err)
-		must(t, json.Unmarshal(answer.Data, &stored))
-		return stored
+	send := func(s *site, id string) api.Stored {
+		return s.store(message("x", nil, "ce-specversion", "1.0", "ce-type", "reading", "ce-source", "meter", "ce-id", id, "ce-delivery", "exactly-once"))
 	}
 	var ids []string
 	for _, ahead := range []time.Duration{0, 3 * time.Minute, 400 * 24 * time.Hour, -time.Hour} {
@@ -32,5 +26,16 @@ func TestARetryIsRecognisedHoweverLongTheNodeWasOff(t *testing.T) {
 			t.Errorf("with the clock %v ahead, a new event got %+v, want %+v", ahead, got, want)
 		}
 		s.kill()
+	}
+}
+
+func TestNobodyElseCanHaveAnEventTakenForARetry(t *testing.T) {
+	admin := guarded(t, Config{Store: t.TempDir(), Users: []User{user("other", everything, nil)}})
+	event := []string{"ce-specversion", "1.0", "ce-type", "command", "ce-source", "panel", "ce-id", "1", "ce-delivery", "exactly-once"}
+	signed := message("valve", nil, append(event, "ce-dssematerial", "AAAA")...)
+	for i, stored := range []api.Stored{admin.as("other").store(signed), admin.store(message("valve", nil, event...)), admin.store(signed), admin.store(signed)} {
+		if want := (api.Stored{OK: true, Duplicate: i == 3}); stored != want {
+			t.Errorf("event %d: got %+v, want %+v", i, stored, want)
+		}
 	}
 }

@@ -40,21 +40,13 @@ func (c *core) runStore() {
 	s := c.storage
 	idle := time.NewTicker(storeIdle)
 	defer idle.Stop()
-	var (
-		job   *store.Job
-		began time.Duration
-	)
+	var job *store.Job
 	for {
 		c.enter()
 		if job != nil {
 			c.mesh.Finish(c.now, job)
-			if rest := began + job.Spacing - c.now; rest > 0 {
-				c.leave()
-				time.Sleep(rest)
-				c.enter()
-			}
 		}
-		job, began = c.mesh.Work(c.now, c.wall()), c.now
+		job = c.mesh.Work(c.now, c.wall())
 		// An urgent store with no job has failed, and waits to try again.
 		s.idle = job == nil && !s.store.Urgent()
 		c.leave()

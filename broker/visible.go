@@ -3,20 +3,15 @@ package broker
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/mesh"
-	"github.com/weir-mesh/weir/internal/store"
 )
 
 // The API shows a user nothing of the subjects that it may not subscribe to.
 // A durable subscription is for those who may read every event of it.
-
-// maxHandedOver bounds the durable subscriptions whose subject is remembered.
-const maxHandedOver = 1 << 16
 
 func (r *room) checkSubscription(s mesh.Subscription) error {
 	var what string
@@ -112,32 +107,15 @@ func (c *core) checkRemove(r *room, request api.RemoveRequest) error {
 	return nil
 }
 
-// handedOver holds the subject of each durable subscription whose events have
-// been handed over, by the store's queue. The receipts of any other cannot be guessed.
-type handedOver map[uint64]string
-
-func (h handedOver) note(receipt, pattern string) {
-	if len(h) >= maxHandedOver {
-		clear(h)
-	}
-	h[queueOf(receipt)] = pattern
-}
-
-func (h handedOver) check(r *room, lists ...[]string) error {
+func (c *core) checkReceipts(r *room, lists ...[]string) error {
 	if r.user == nil {
 		return nil
 	}
 	for _, receipt := range slices.Concat(lists...) {
-		if pattern, ok := h[queueOf(receipt)]; ok && !r.mayReadAll(pattern) {
+		if pattern := c.mesh.SubjectOf(receipt); pattern != "" && !r.mayReadAll(pattern) {
 			return fmt.Errorf("%w: the receipt %.64q is for a subscription beyond the subjects of the user %q; acknowledge only what this user was handed",
 				access.ErrForbidden, receipt, r.user.Name)
 		}
 	}
 	return nil
-}
-
-func queueOf(receipt string) uint64 {
-	text, _, _ := strings.Cut(receipt, "-")
-	flow, _ := strconv.ParseUint(text, 36, 64) // the mesh refuses what is no receipt
-	return flow - flow%store.Lanes
 }

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -57,12 +59,14 @@ func (a *attachment) attach(ctx context.Context, request api.SubRequest) error {
 		return fmt.Errorf("%w: %w", ErrConnectionLost, err)
 	}
 	reply, err := nodeconn.Call[api.SubReply](ctx, a.conn, api.SubjectSub, request)
-	if err != nil {
+	// The first release refuses the members that it does not know, and without those takes it for an ordinary one.
+	refusal, refused := errors.AsType[*api.Error](err)
+	if err != nil && (!refused || !strings.Contains(refusal.Message, "unknown field")) {
 		return err
 	}
 	if !reply.Durable {
 		return &api.Error{Code: api.CodeUnsupported, Message: fmt.Sprintf(
-			"node %s runs a release with no durable subscriptions; upgrade it, or require only %v", reply.Node, qos.AtMostOnce)}
+			"the node runs a release with no durable subscriptions; upgrade it, or require only %v", qos.AtMostOnce)}
 	}
 	a.mu.Lock()
 	a.attached, a.epoch, a.backlog = true, epoch, reply.Backlog

@@ -35,9 +35,9 @@ func readings(subject string) func(int) *nats.Msg {
 }
 
 // attachDurable takes up the durable subscription that is named after its subject.
-func attachDurable(b *testing.B, n *testproc.Node, subject string, options ...client.SubscribeOption) *client.Subscription {
+func attachDurable(b *testing.B, n *testproc.Node, subject string) *client.Subscription {
 	sub, err := n.Client().Subscribe(b.Context(), subject,
-		append(options, client.WithName(subject), client.WithRequirement(qos.Requirement{Delivery: qos.ExactlyOnce}))...)
+		client.WithName(subject), client.WithRequirement(qos.Requirement{Delivery: qos.ExactlyOnce}))
 	check(b, err)
 	return sub
 }

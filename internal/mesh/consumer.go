@@ -39,19 +39,31 @@ func (s slot) receipt() string {
 	return string(strconv.AppendUint(text, s.number, 36))
 }
 
+func parseReceipt(receipt string) (s slot, ok bool) {
+	before, after, _ := strings.Cut(receipt, "-")
+	flow, flowErr := strconv.ParseUint(before, 36, 64)
+	number, err := strconv.ParseUint(after, 36, 64)
+	return slot{queue: flow - flow%store.Lanes, lane: int(flow % store.Lanes), number: number}, flowErr == nil && err == nil
+}
+
+// SubjectOf is that of the durable subscription that a receipt is for, or empty if there is none.
+func (n *Node) SubjectOf(receipt string) string {
+	if s, _ := parseReceipt(receipt); n.accounts[s.queue] != nil && n.accounts[s.queue].durable != nil {
+		return n.accounts[s.queue].subscription().Subject
+	}
+	return ""
+}
+
 func parseReceipts(receipts []string) ([]slot, error) {
 	if len(receipts) > api.MaxWindow {
 		return nil, fmt.Errorf("the request has %d receipts; send at most %d at a time", len(receipts), api.MaxWindow)
 	}
 	slots := make([]slot, len(receipts))
 	for i, receipt := range receipts {
-		before, after, _ := strings.Cut(receipt, "-")
-		flow, flowErr := strconv.ParseUint(before, 36, 64)
-		number, err := strconv.ParseUint(after, 36, 64)
-		if flowErr != nil || err != nil {
+		var ok bool
+		if slots[i], ok = parseReceipt(receipt); !ok {
 			return nil, fmt.Errorf("%.64q is no receipt; give the value of an event's %s header", receipt, api.HeaderReceipt)
 		}
-		slots[i] = slot{queue: flow - flow%store.Lanes, lane: int(flow % store.Lanes), number: number}
 	}
 	return slots, nil
 }

@@ -347,7 +347,8 @@ func TestAFullStoreRefusesButKeepsRoomForAlarmsAndOtherFlows(t *testing.T) {
 	a.durable("stuck", "x").leave()
 	healthy := a.durable("healthy", "y")
 	taken := 0
-	for ; a.store(kept("x", padded(taken, 4000), 4)).err == nil; taken++ {
+	for a.store(kept("x", padded(taken, 4000), 4)).err == nil {
+		taken++
 	}
 	if err := a.store(kept("x", padded(-1, 4000), 4)).err; !errors.Is(err, store.ErrFull) {
 		t.Errorf("got %v", err)
@@ -530,5 +531,24 @@ func TestADurableSubscriptionRefusesWhatWouldDropEvents(t *testing.T) {
 		if err := attach(func(s *Subscription) { s.Name, _ = "new", s.Need.Set(flag, value) }); err == nil || !strings.Contains(err.Error(), flag) {
 			t.Errorf("%s: got %v", flag, err)
 		}
+	}
+}
+
+func TestAWindowThatIsNotFixedFollowsItsClient(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.addStored("a")
+	r := a.durable("log", "x")
+	r.leave()
+	for i := range 40_000 {
+		a.keep(kept("x", strconv.Itoa(i), 4))
+	}
+	w.run(time.Second)
+	r.window = 0
+	r.attach(a)
+	r.await(20_000)
+	quick := a.durableOf(r.id).client.window
+	r.stuck = true
+	if w.run(3 * time.Second); quick <= api.DefaultWindow || a.durableOf(r.id).client.window != api.DefaultWindow {
+		t.Errorf("the window was %d for a quick client, and is %d for one that is stuck", quick, a.durableOf(r.id).client.window)
 	}
 }

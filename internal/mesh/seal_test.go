@@ -215,3 +215,16 @@ func TestAnOutsiderIsNotToldTheQualityOrTheSourceOfAConfidentialEvent(t *testing
 		}
 	}
 }
+
+func TestAConfidentialEventIsCompressedBeforeItIsSealed(t *testing.T) {
+	w := newWorld(t, 1)
+	compress := func(_ *site, c *Config) { c.Compress = true }
+	a, b := w.add("a", inGroups("ops"), compress), w.add("b", inGroups("ops"), compress)
+	c := w.join(a, b, 10*ms)
+	w.run(time.Second)
+	member, body, before := b.require("x"), strings.Repeat(`{"tag":"PT-100","value":3.5},`, 300), c.ends[0].bytes
+	a.publish(secret(body))
+	if w.run(100 * ms); member.bodies() != body || c.ends[0].bytes-before > len(body)/10 {
+		t.Errorf("%d bytes crossed, and %d of %d arrived", c.ends[0].bytes-before, len(member.bodies()), len(body))
+	}
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/signing"
 	"github.com/weir-mesh/weir/internal/store/storetest"
@@ -59,5 +60,30 @@ func TestAClientThatWasAwayIsToldOfASignatureThatExpiredInAnOutage(t *testing.T)
 	r.attach(b)
 	if w.run(10 * time.Second); len(r.events) > 0 || !r.wasTold("rejected: 1 events were rejected") || !r.wasTold("expired") {
 		t.Errorf("the publisher got %+v; the subscriber was told %+v, and its node counts %v", out, r.advised, b.listed("valve").Lost)
+	}
+}
+
+func TestAReplayIsRejectedByADurableSubscriptionThatIsMadeAgain(t *testing.T) {
+	w, a, b, _ := storedPair(t)
+	command, key := signedCommand(t, a.Wall(), time.Hour)
+	first := b.durable("valve", "x", "signed-by", key)
+	a.store(command)
+	first.await(1)
+	for _, name := range []string{"other", "valve"} {
+		if name == "valve" {
+			first.leave()
+			if _, err := remove(b, api.RemoveRequest{Name: name}); err != nil {
+				t.Fatal(err)
+			}
+			b = w.reboot(b, b.disk.Copy())
+		}
+		a = w.reboot(a, nil) // which has not seen its id
+		w.run(time.Second)
+		r := b.durable(name, "x", "signed-by", key)
+		a.store(command)
+		if w.run(time.Minute); len(r.events) > 0 || len(first.events) != 1 {
+			t.Errorf("%s got the replay", name)
+		}
+		r.explains(t, "rejected ps replayed")
 	}
 }

@@ -117,6 +117,7 @@ func kept(subject, body string, priority int) event.Event {
 type reader struct {
 	client
 	subscription Subscription
+	window       int
 	// stuck acknowledges nothing.
 	stuck    bool
 	seen     int
@@ -127,7 +128,7 @@ type reader struct {
 // durable makes a durable subscription, and attaches to it.
 func (s *site) durable(name, subject string, flags ...string) *reader {
 	s.world.t.Helper()
-	r := &reader{client: client{name: name}}
+	r := &reader{client: client{name: name}, window: api.DefaultWindow}
 	r.subscription = Subscription{
 		Subject: subject, Private: true, Name: name, Need: qos.Requirement{Delivery: qos.AtLeastOnce},
 		Advise: func(v api.Verdict) { r.advised = append(r.advised, v) },
@@ -149,7 +150,7 @@ func (s *site) durable(name, subject string, flags ...string) *reader {
 func (r *reader) attach(s *site) {
 	s.world.t.Helper()
 	var err error
-	if r.id, _, err = s.Attach(s.clock(), r.subscription, api.DefaultWindow, r.receipts[max(0, len(r.receipts)-api.MaxWindow):]); err != nil {
+	if r.id, _, err = s.Attach(s.clock(), r.subscription, r.window, r.receipts[max(0, len(r.receipts)-api.MaxWindow):]); err != nil {
 		s.world.t.Fatalf("%v", err)
 	}
 	r.site, r.seen, s.readers = s, len(s.got), append(s.readers, r)

@@ -16,9 +16,6 @@ const (
 // Job is one piece of I/O. The owner calls Run, during which the store may be
 // used, and then Finish.
 type Job struct {
-	// Spacing is how long after this job's start the owner had best ask for the next.
-	Spacing time.Duration
-
 	store    *Store
 	run      func(Disk) error
 	finished func()

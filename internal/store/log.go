@@ -14,11 +14,8 @@ import (
 const (
 	// lazyCommit is how long changes wait that nobody is waiting for.
 	lazyCommit = time.Second
-	// After a commit of crowdedBytes the next waits until crowdedSpacing has passed. A
-	// sync costs the processor as much as ten events, and on a fast disk that adds up.
-	crowdedBytes   = 4 << 10
-	crowdedSpacing = 1500 * time.Microsecond
-	maxSpareBytes  = 1 << 20
+	// maxSpareBytes bounds the buffer that is kept between commits.
+	maxSpareBytes = 1 << 20
 	// While events with a validity wait, the time of day is recorded every
 	// heartbeat, and when it has been set by more than maxStep.
 	heartbeat = time.Minute
@@ -162,7 +159,7 @@ func (s *Store) commit() *Job {
 	record := s.log.cut(s.clock)
 	number, mark := s.log.position.Commit, pack(s.log.position)
 	var end uint64
-	j := s.job(func(d Disk) (err error) {
+	return s.job(func(d Disk) (err error) {
 		if end, err = d.Append(appendChecksum(record)); err != nil {
 			return err
 		}
@@ -175,10 +172,6 @@ func (s *Store) commit() *Job {
 		}
 		s.synced(number)
 	})
-	if len(record) >= crowdedBytes {
-		j.Spacing = crowdedSpacing
-	}
-	return j
 }
 
 // synced tells those who waited for the commits up to a number.
