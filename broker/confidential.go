@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/group"
@@ -40,4 +41,14 @@ func (c *core) checkAnswerIsConfined(request *event.Event) error {
 			request.Group, request.Reply, mesh.InboxPrefix)
 	}
 	return nil
+}
+
+// warnOfForeignTopics does not refuse them, since a mesh's nodes may share one list of topics.
+func warnOfForeignTopics(config Config, log *slog.Logger) {
+	for _, t := range config.Topics {
+		if t.Confidentiality != "" && !group.Member(config.Groups, t.Confidentiality) {
+			log.Warn("this node is not in a topic's group, so it refuses what its clients publish there; check the spelling",
+				"topic", t.Subject, "confidentiality", t.Confidentiality, "groups", config.Groups)
+		}
+	}
 }

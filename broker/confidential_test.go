@@ -21,3 +21,16 @@ func TestAConfidentialRequestNeedsAReplySubjectThatIsSealed(t *testing.T) {
 		}
 	}
 }
+
+func TestANarrowerTopicKeepsAWiderOnesConfidentiality(t *testing.T) {
+	outsider := newSite(t, "outsider")
+	member := startSite(t, Config{Name: "member", Groups: []string{"ops"}, Peers: []string{outsider.LinkAddr()}, Topics: []Topic{
+		{Subject: "plant.>", Confidentiality: "ops"}, {Subject: "plant.*.alarm", Priority: new(9)}, {Subject: "typo", Confidentiality: "osp"},
+	}}, time.Now)
+	settle(outsider, member)
+	sub := outsider.subscribe("*.*.alarm")
+	member.publish("plant.tank.alarm", []byte("secret"))
+	member.publish("office.door.alarm", []byte("open"))
+	expect(t, sub, "open")
+	member.awaitLog("confidentiality=osp")
+}

@@ -83,6 +83,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	}
 	n.closers = append(n.closers, n.identity.Close)
 	n.log = n.config.Logger.With("node", n.Name())
+	warnOfForeignTopics(n.config, n.log)
 
 	// Metrics may be collected before there is a core, and after it has stopped.
 	started := make(chan struct{})

@@ -87,7 +87,14 @@ func (in *intake) lookUp(name []byte) knownSubject {
 		return s // inboxes seldom come twice, and no topic is meant for them
 	}
 	if matches := in.topics.Match(s.name, nil); len(matches) > 0 {
-		s.topic = slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.Subject, b.Subject) })
+		slices.SortFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.Subject, b.Subject) })
+		s.topic = matches[0]
+		// To give some of a confidential topic's subjects a priority must not lay them open.
+		if i := slices.IndexFunc(matches, func(t *topic) bool { return t.Confidentiality != "" }); i > 0 {
+			confined := *s.topic
+			confined.Confidentiality, confined.offer.Confidentiality = matches[i].Confidentiality, matches[i].Confidentiality
+			s.topic = &confined
+		}
 	}
 	if len(in.known) >= maxKnownSubjects {
 		clear(in.known)

@@ -88,8 +88,9 @@ func WithBuffer(bytes int) SubscribeOption {
 }
 
 // WithWindow sets how many events of a durable subscription may await their
-// acknowledgement, from 1 to 16,384. The default is 256. When so many do, only
-// events of a higher priority are handed over.
+// acknowledgement, from 1 to 16,384. By default it is 256, or up to 4,096 for a
+// client that acknowledges so many in 50 ms. When so many do, only events of a
+// higher priority are handed over.
 func WithWindow(events int) SubscribeOption {
 	return func(o *subscribeOptions) error {
 		if events < 1 || events > api.MaxWindow {

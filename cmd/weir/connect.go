@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weir-mesh/weir/internal/nodeconn"
+	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/telemetry"
 )
 
@@ -53,6 +54,9 @@ func (c *connectFlags) login() ([]nats.Option, error) {
 		options = append(options, nats.Token(cmp.Or(token, user)))
 	}
 	if creds := cmp.Or(c.creds, os.Getenv("NATS_CREDS")); creds != "" {
+		if _, err := pki.LoadCreds(creds); err == nil {
+			return nil, fmt.Errorf("%s is a node's credentials, for `weir node`; a client logs in as one of its node's users, or not at all", creds)
+		}
 		options = append(options, nats.UserCredentials(creds))
 	}
 	if seed := cmp.Or(c.nkey, os.Getenv("NATS_NKEY")); seed != "" {

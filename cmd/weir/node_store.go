@@ -18,6 +18,7 @@ import (
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/pki"
+	"github.com/weir-mesh/weir/internal/store/jet"
 )
 
 // A node that is stopping frees its port just before its store. Its successor
@@ -55,6 +56,9 @@ func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) 
 			whyNot = cmp.Or(whyNot, err)
 			continue
 		}
+		if err == nil {
+			warnOfOtherStores(config)
+		}
 		if err == nil && whyNot != nil {
 			config.Logger.Warn("the usual store cannot be had, so this node has another, and prefers it from now on", "store", config.Store, "error", whyNot)
 		}
@@ -66,6 +70,21 @@ func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) 
 		config.Logger.Warn("this node has no store, so it refuses guaranteed events and durable subscriptions; give --store a directory, or off", "error", whyNot)
 	}
 	return node, err
+}
+
+// warnOfOtherStores points out those that a change of --name or --listen may have
+// left behind, for as long as the node's own has never been used.
+func warnOfOtherStores(config broker.Config) {
+	if jet.InUse(config.Store) {
+		return
+	}
+	base := filepath.Dir(config.Store)
+	entries, _ := os.ReadDir(base) // it is only a hint
+	for _, entry := range entries {
+		if dir := filepath.Join(base, entry.Name()); jet.InUse(dir) && !identity.InUse(dir) {
+			config.Logger.Warn("another store here may hold guaranteed events; if it was this node's, start the node as before, or with that --store", "store", dir)
+		}
+	}
 }
 
 // startOnDefaultStore leaves no new directory behind if it fails, as a later start would prefer that.

@@ -37,7 +37,8 @@ func TestPlainNATSClientAsksForQoS(t *testing.T) {
 		`"require":{"max-latency":50}}`:      `max-latency.*"code":"bad-request"`,
 		`"require":{"field":"level"}}`:       `deadband.*"code":"bad-request"`,
 		`"require":{"sources":true}}`:        `"code":"bad-request"`,
-		`"require":{"signed-by":"key"}}`:     `signed-by.*"code":"unsupported"`,
+		`"require":{"signed-by":"key"}}`:     `signed-by.*"code":"bad-request"`,
+		`"require":{"colour":"red"}}`:        `colour.*"code":"unsupported"`,
 		`"name":"two words"}`:                `name.*"code":"bad-request"`,
 		`"advise":"_INBOX.*"}`:               `wildcard.*"code":"bad-request"`,
 	} {

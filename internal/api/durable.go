@@ -1,8 +1,10 @@
 package api
 
-import "strconv"
+import (
+	"strconv"
 
-import "github.com/weir-mesh/weir/internal/access"
+	"github.com/weir-mesh/weir/internal/access"
+)
 
 // The subjects of guaranteed delivery.
 const (
@@ -70,7 +72,8 @@ type TopicsReply struct {
 	Refusals uint64 `json:"refusals,omitempty"`
 }
 
-// Topic is one of a node's topics. Of those that match a subject, only the most specific counts.
+// Topic is one of a node's topics. Of those that match a subject, the most specific counts,
+// and for Confidentiality the most specific that has one.
 type Topic struct {
 	Subject         string `json:"subject"`
 	Delivery        string `json:"delivery"`

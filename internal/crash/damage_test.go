@@ -119,7 +119,7 @@ func printedInOrder(t *testing.T, sub *testproc.Process, s series, last int) (co
 	return count
 }
 
-var lossReport = regexp.MustCompile(`(up to )?(\d+) events? (?:is|are) lost to damage`)
+var lossReport = regexp.MustCompile(`(up to )?(\d+) events? lost to damage`)
 
 func reportedLosses(stderr string) (exact, atMost int) {
 	for _, match := range lossReport.FindAllStringSubmatch(stderr, -1) {

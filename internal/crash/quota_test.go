@@ -97,6 +97,6 @@ func TestDropOldestKeepsTheNewestAndCountsTheRest(t *testing.T) {
 	if first := `"id":"` + strconv.Itoa(count-kept) + `"`; !strings.Contains(strings.SplitN(sub.Stdout.String(), "\n", 2)[0], first) {
 		t.Errorf("the first of %d events is %.200s, want the one with %s", kept, &sub.Stdout, first)
 	}
-	sub.Await(`\b` + strconv.Itoa(count-kept) + " events were dropped from the full store of node a")
+	sub.Await("the full store of node a dropped " + strconv.Itoa(count-kept) + " events")
 	precious.expect(t, attach(t, b, "precious", "y"), 0, 20)
 }

@@ -16,7 +16,8 @@ import (
 //
 // Changing a mark makes a node store again the rows that it has stored.
 type marker struct {
-	path string // empty for a pipe
+	// path is empty for a pipe. It does not count for a row with a time, so a log may be moved or rotated.
+	path string
 	// earlier stands for the rows so far. Without times, it tells a file from an
 	// earlier one at its path, from the first row in which they differ.
 	earlier uint64
@@ -39,12 +40,11 @@ func newMarker(path string) *marker {
 // mark must see every row, in their order.
 func (m *marker) mark(row sensorlog.Row) string {
 	key := m.key[:0]
-	key = append(key, m.path...)
 	for _, cell := range row.Cells {
 		key = append(append(append(append(key, 0), cell.Name...), 0), cell.JSON...)
 	}
 	if row.Time.IsZero() {
-		key = binary.BigEndian.AppendUint64(key, m.earlier)
+		key = binary.BigEndian.AppendUint64(append(key, m.path...), m.earlier)
 	}
 	sum := sha256.Sum256(key)
 	m.key, m.earlier = key, binary.BigEndian.Uint64(sum[:])

@@ -98,3 +98,12 @@ func advance(path, name string) (record, error) {
 	}
 	return r, nil
 }
+
+// InUse reports whether a running node holds a store.
+func InUse(dir string) bool {
+	lock, err := lockStore(dir)
+	if err == nil {
+		_ = lock.Unlock() // it was only tried
+	}
+	return errors.Is(err, ErrInUse)
+}

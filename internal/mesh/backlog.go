@@ -97,7 +97,7 @@ func (n *Node) describeDurable(own *durable) api.Durable {
 	case !own.attached():
 		d.Held = "it has no client"
 	case own.queue.Len() > uint64(len(own.client.out)) && !own.client.hasRoom(0):
-		d.Held = fmt.Sprintf("its client has yet to acknowledge %d events", len(own.client.out))
+		d.Held = fmt.Sprintf("its client has yet to acknowledge %s", events(uint64(len(own.client.out))))
 	}
 	return d
 }
@@ -113,9 +113,9 @@ func (n *Node) addStoreStatus(s *api.Status) {
 	s.Durable = s.Durable[:min(len(s.Durable), maxListed)]
 }
 
-func away(r *receiver) qos.Verdict {
+func (n *Node) away(r *receiver) qos.Verdict {
 	return qos.Verdict{State: qos.Rejected, Rule: qos.GD, Cause: "away", Reason: fmt.Sprintf(
-		"the subscription has no client, and %d events wait for it at its node; run `weir sub` with its name and flags", r.durable.queue.Len())}
+		"the subscription has no client; its node keeps %s for it%s; run `weir sub` with its name and flags", events(r.durable.queue.Len()), n.andCutOff())}
 }
 
 // keptVerdicts adds to the verdicts on publishers what is known only by node: backlogs and losses.
@@ -131,7 +131,7 @@ func (n *Node) keptVerdicts(r *receiver) (verdicts []api.Verdict) {
 	}
 	if d := r.durable; d != nil {
 		if len(sighted) == 0 && !d.attached() {
-			verdicts = append(verdicts, n.nodeVerdict(r, n.name(), away(r)))
+			verdicts = append(verdicts, n.nodeVerdict(r, n.name(), n.away(r)))
 		}
 		addLosses(n.name(), d.queue.Losses())
 	}
@@ -150,6 +150,13 @@ func (n *Node) whyKept(c *creditor) api.WhyReply {
 	d := n.describeCreditor(c)
 	return api.WhyReply{Name: d.Name, Node: d.Node, Subject: d.Subject, Require: d.Require, Durable: &d, Verdicts: []api.Verdict{{
 		Subject: d.Subject, Node: n.name(), State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "route", Path: []string{}, Backlog: d.Backlog,
-		Reason: fmt.Sprintf("%d events wait at node %s: %s", d.Backlog, n.name(), d.Held),
+		Reason: fmt.Sprintf("node %s keeps %s for it: %s", n.name(), events(d.Backlog), d.Held),
 	}}}
+}
+
+func events(count uint64) string {
+	if count == 1 {
+		return "1 event"
+	}
+	return fmt.Sprintf("%d events", count)
 }

@@ -162,9 +162,8 @@ func (n *Node) handOverKept(d *durable, w store.Waiting, lane int) (ok bool) {
 		return true
 	}
 	s := n.sight(r, w.Event)
-	if reason := n.tooOld(s, w.Event); reason != "" {
-		n.withheld(w.Event, drop.Rejected, reason)
-		d.queue.Done(lane, runs.Of(w.Number))
+	if n.tooOld(s, w.Event) != "" {
+		d.queue.Lose(lane, w.Number, drop.Expired)
 		return true
 	}
 	if n.driver.HandOver(w.Event, r.Id, at.receipt()) != drop.None {

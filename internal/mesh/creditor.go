@@ -284,7 +284,7 @@ func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
 		return
 	}
 	n.notify(Notice{Kind: SubExpired, Peer: c.node, Name: t.Subscription.Name, Reason: fmt.Sprintf(
-		"%s has been out of reach for %v, so its %d events here are dropped, and none is kept until it returns", store.Describe(t), expiry, c.queue.Len())})
+		"%s has been out of reach for %v, so this node drops its %s, and keeps none until it returns", store.Describe(t), expiry, events(c.queue.Len()))})
 	if !canBeTold {
 		n.closeCreditor(c, drop.Abandoned)
 		return

@@ -135,7 +135,7 @@ func (n *Node) watchDurable(d *durable, elapsed time.Duration) {
 	expiry := n.expiryOf(d.account)
 	if d.age(elapsed, expiry, d.attached()); d.unused >= expiry {
 		name := d.receiver.Name
-		reason := fmt.Sprintf("the durable subscription %q has had no client for %v, so it is removed with its %d events", name, expiry, d.queue.Len())
+		reason := fmt.Sprintf("the durable subscription %q has had no client for %v, so it is removed with its %s", name, expiry, events(d.queue.Len()))
 		n.notify(Notice{Kind: SubExpired, Name: name, Reason: reason})
 		n.endDurable(d, drop.Abandoned)
 	} else if d.attached() {

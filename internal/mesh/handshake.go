@@ -125,9 +125,9 @@ func (n *Node) adopt(c *Conn) {
 	}
 	c.state, c.peer = linked, p
 	c.link.Attach(p.name, p.queue, &p.counts)
-	n.answerDigest(c, c.digest)
-	c.digest = nil
-	p.conn, p.address, p.delay = c, c.address, c.link.Window().LeastRoundTrip()/2
-	p.trial = trial{}
+	p.address, p.delay, p.trial = c.address, c.link.Window().LeastRoundTrip()/2, trial{}
+	// The record that the peer gets first must list this link, or it would find us, lose us and find us again.
 	n.setState(p, up, nil)
+	n.answerDigest(c, c.digest)
+	p.conn, c.digest = c, nil
 }

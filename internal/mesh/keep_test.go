@@ -256,7 +256,7 @@ func TestASubscriptionIsOnThePublishersDiskWhenItIsReady(t *testing.T) {
 	if a = w.reboot(a, a.disk.Crash()); a.store(kept("x", "1", 4)).Owed != 1 {
 		t.Error("the event is owed to nobody")
 	}
-	(&client{site: a, name: "log"}).explains(t, "a rejected gd route", "1 events wait at node a")
+	(&client{site: a, name: "log"}).explains(t, "a rejected gd route", "node a keeps 1 event")
 }
 
 func TestAStaleEventIsNeverDeliveredAndItsLossIsTold(t *testing.T) {
@@ -277,7 +277,7 @@ func TestAStaleEventIsNeverDeliveredAndItsLossIsTold(t *testing.T) {
 		w.mendCable(c)
 		r.attach(b)
 		w.run(3 * time.Second)
-		if r.bodies() != "1" || !r.wasTold("expired: 1 events expired while they waited at node "+waitsAt) || a.status().Store.Backlog != 0 {
+		if r.bodies() != "1" || !r.wasTold("expired: 1 event expired while waiting at node "+waitsAt) || a.status().Store.Backlog != 0 {
 			t.Errorf("waiting at %s: got %q, and was told %+v", waitsAt, r.bodies(), r.advised)
 		}
 	}
@@ -306,7 +306,7 @@ func TestEventsWaitForAPathThatKeepsTheLatency(t *testing.T) {
 		t.Fatalf("got %+v", out)
 	}
 	w.run(3 * time.Second)
-	r.explains(t, "rejected ps held", "1 events wait at node a", "max-latency is 8ms")
+	r.explains(t, "rejected ps held", "node a keeps 1 event", "max-latency is 8ms")
 	relay := w.add("r")
 	w.join(a, relay, ms)
 	w.join(relay, b, ms)
@@ -477,7 +477,7 @@ func TestDamageAtTheOriginIsToldToTheSubscriber(t *testing.T) {
 	w.until("nothing waits", func() bool { return a.status().Store.Backlog == 0 })
 	w.run(2 * time.Second)
 	lost := b.listed("log").Lost["damaged"]
-	if lost == 0 || len(r.events)+int(lost) != 6000 || !r.wasTold(fmt.Sprintf("damaged: %d events are lost", lost)) || len(a.status().Problems) != 1 {
+	if lost == 0 || len(r.events)+int(lost) != 6000 || !r.wasTold(fmt.Sprintf("damaged: %d events lost", lost)) || len(a.status().Problems) != 1 {
 		t.Errorf("got %d events, %d are counted lost, and it was told %+v", len(r.events), lost, r.advised)
 	}
 }
@@ -550,5 +550,31 @@ func TestAWindowThatIsNotFixedFollowsItsClient(t *testing.T) {
 	r.stuck = true
 	if w.run(3 * time.Second); quick <= api.DefaultWindow || a.durableOf(r.id).client.window != api.DefaultWindow {
 		t.Errorf("the window was %d for a quick client, and is %d for one that is stuck", quick, a.durableOf(r.id).client.window)
+	}
+}
+
+func TestWhyNamesWhatElseIsWrongWhileAClientIsAway(t *testing.T) {
+	w, a, b, c := storedPair(t)
+	r := b.durable("log", "x")
+	r.leave()
+	a.publish(kept("x", "not guaranteed", 4))
+	w.run(time.Second)
+	r.explains(t, "rejected ps delivery")
+	a.store(kept("x", "1", 4))
+	w.run(2 * time.Second)
+	r.explains(t, "rejected gd away", "keeps 1 event for it")
+	w.cut(c)
+	r.explains(t, "no route leads")
+}
+
+func TestAnEventThatOutwaitsMaxAgeCountsAsLost(t *testing.T) {
+	w, a, b, _ := storedPair(t)
+	r := b.durable("log", "x", "max-age", "2s")
+	r.leave()
+	a.store(kept("x", "1", 4))
+	w.run(3 * time.Second)
+	r.attach(b)
+	if w.run(2 * time.Second); len(r.events) > 0 || b.listed("log").Lost["expired"] != 1 || !r.wasTold("max-age is 2s") {
+		t.Errorf("got %q and %+v, and it was told %+v", r.bodies(), b.listed("log"), r.advised)
 	}
 }

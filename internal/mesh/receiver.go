@@ -83,8 +83,8 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 
 func (r *receiver) nameInUse() error {
 	if d := r.durable; d != nil && !d.attached() {
-		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %d events with `weir sub rm %s`",
-			r.Name, r.Subject, flagsOf(r.need.Values()), d.queue.Len(), r.Name)
+		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %s with `weir sub rm %s`",
+			r.Name, r.Subject, flagsOf(r.need.Values()), events(d.queue.Len()), r.Name)
 	}
 	return fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", r.Name)
 }

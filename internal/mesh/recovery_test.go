@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -256,4 +257,21 @@ func TestEverySubscriptionDeliversAgainOnceThingsAreCalm(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestANodeThatRestartsIsFoundOnce(t *testing.T) {
+	w, a, b, c := storedPair(t)
+	b.durable("log", "x")
+	a.notices, c.silent = nil, true
+	w.run(8 * time.Second)
+	c.silent = false
+	w.reboot(b, b.disk.Crash())
+	w.run(time.Second)
+	var kinds []NoticeKind
+	for _, notice := range a.notices {
+		kinds = append(kinds, notice.Kind)
+	}
+	if got := fmt.Sprint(kinds); got != "[LINK.LOST NODE.LOST LINK.UP NODE.UP]" {
+		t.Errorf("got %s", got)
+	}
 }

@@ -98,10 +98,8 @@ func (n *Node) tell(b *binding) {
 		return // its events say it all
 	}
 	news := told{state: v.State, cause: v.Cause, returns: s.owner.returns, quality: p.quality, noise: p.noise}
-	// The source of a confidential event is sealed, and its quality may come from its data.
-	source := p.source
-	if !s.owner.reads(p.group) {
-		source, news.quality, news.noise = "//"+n.name()+"/"+p.subject, 0, 0
+	if !s.owner.reads(p.group) { // a quality may come from the data
+		news.quality, news.noise = 0, 0
 	}
 	if v.Cause == "filter-fault" {
 		news.fault = b.objection.Reason
@@ -128,7 +126,7 @@ func (n *Node) tell(b *binding) {
 	}
 	b.told, b.toldAt, b.owed = news, n.now, false
 	r := &wire.Report{
-		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: source,
+		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
 		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
 		Quality: float32(news.quality), Noise: float32(news.noise), PeriodUs: wire.Micros(p.period), Muted: n.now < b.mutedUntil, Group: p.group,
 	}

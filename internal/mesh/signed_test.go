@@ -58,7 +58,7 @@ func TestAClientThatWasAwayIsToldOfASignatureThatExpiredInAnOutage(t *testing.T)
 	w.mendCable(c)
 	w.run(5 * time.Second)
 	r.attach(b)
-	if w.run(10 * time.Second); len(r.events) > 0 || !r.wasTold("rejected: 1 events were rejected") || !r.wasTold("expired") {
+	if w.run(10 * time.Second); len(r.events) > 0 || !r.wasTold("rejected: 1 event rejected") || !r.wasTold("expired") {
 		t.Errorf("the publisher got %+v; the subscriber was told %+v, and its node counts %v", out, r.advised, b.listed("valve").Lost)
 	}
 }

@@ -109,11 +109,11 @@ type upstream struct {
 func (u *upstream) holds() bool { return u != nil && u.Held != "" }
 
 func (u *upstream) verdict(node string) qos.Verdict {
-	waiting := "events will"
+	waiting := "its events"
 	if u.Waiting > 0 {
-		waiting = fmt.Sprintf("%d events", u.Waiting)
+		waiting = events(u.Waiting)
 	}
-	return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "held", Reason: fmt.Sprintf("%s wait at node %s: %.400s", waiting, node, u.Held)}
+	return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "held", Reason: fmt.Sprintf("node %s keeps %s waiting: %.400s", node, waiting, u.Held)}
 }
 
 func (n *Node) receiveStatement(from string, s *wire.Statement) {
@@ -183,23 +183,23 @@ func lossVerdicts(node string, losses *wire.Losses, told lossCounts) (verdicts [
 	all := countsOf(losses)
 	since := func(kind int) uint64 { return all.counts[kind] - min(told.counts[kind], all.counts[kind]) }
 	if count := since(lostExpired); count > 0 {
-		add(drop.Expired, "%d events expired while they waited at node %s", count, node)
+		add(drop.Expired, "%s expired while waiting at node %s", events(count), node)
 	}
 	if count := since(lostEvicted); count > 0 {
-		add(drop.Evicted, "%d events were dropped from the full store of node %s, as their topic allows", count, node)
+		add(drop.Evicted, "the full store of node %s dropped %s, as the topic allows", node, events(count))
 	}
 	if count := since(lostDamaged); count > 0 {
-		add(drop.Damaged, "%d events are lost to damage in the store of node %s; the latest: %.400s", count, node, losses.Damage)
+		add(drop.Damaged, "%s lost to damage in the store of node %s; the latest: %.400s", events(count), node, losses.Damage)
 	}
 	if count := since(lostDoubtful); count > 0 {
-		add(drop.Damaged, "up to %d events are lost to damage in the store of node %s; the latest: %.400s", count, node, losses.Damage)
+		add(drop.Damaged, "up to %s lost to damage in the store of node %s; the latest: %.400s", events(count), node, losses.Damage)
 	}
 	if count := since(lostRejected); count > 0 {
 		verdicts = append(verdicts, qos.Verdict{Rule: qos.PS, Cause: drop.Rejected.String(),
-			Reason: fmt.Sprintf("%d events were rejected while the subscription had no client; the latest: %.400s", count, losses.Rejection)})
+			Reason: fmt.Sprintf("%s rejected while the subscription had no client; the latest: %.400s", events(count), losses.Rejection)})
 	}
 	if all.lapses > told.lapses {
-		add(drop.Abandoned, "node %s gave the subscription up while it was out of reach: it dropped %d events, and kept no more until it returned", node, since(lostAbandoned))
+		add(drop.Abandoned, "node %s gave the subscription up while it was out of reach: it dropped %s, and kept no more until it returned", node, events(since(lostAbandoned)))
 	}
 	return verdicts
 }

@@ -42,8 +42,6 @@ type advice struct {
 func (n *Node) verdict(s *sighting) qos.Verdict {
 	reported := qos.Verdict{Rule: qos.Rule(s.report.GetRule()), Cause: s.report.GetCause(), Reason: s.report.GetReason()}
 	switch {
-	case s.receiver.Away:
-		return away(s.receiver)
 	case s.receiver.upstream[s.node].holds() && !s.cutOff:
 		return s.receiver.upstream[s.node].verdict(s.node)
 	case s.cutOff:
@@ -53,13 +51,16 @@ func (n *Node) verdict(s *sighting) qos.Verdict {
 	case s.report.GetState() != uint32(qos.Delivering):
 		reported.State = qos.Rejected
 		return reported
+	case s.receiver.Away:
+		return n.away(s.receiver)
 	case s.missed:
 		return missedPeriod(max(wire.Duration(s.report.GetPeriodUs()), s.receiver.need.Period))
 	case s.ruling.State == qos.Standby:
 		return s.ruling
 	case n.now-s.troubledAt < troubleFor, s.deliveredAt < s.troubledAt && isSignatureCause(s.lastTrouble.Cause):
 		v := s.lastTrouble
-		if delivers := v.Cause == "warn-latency" || v.Cause == "thinned"; !delivers && s.deliveredAt < s.troubledAt-patience {
+		if delivers := v.Cause == "warn-latency" || v.Cause == "thinned"; !delivers && s.deliveredAt < s.troubledAt-patience ||
+			isSignatureCause(v.Cause) && s.deliveredAt <= s.troubledAt {
 			v.State = qos.Rejected
 		}
 		return v
@@ -122,6 +123,12 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 		Subject: r.Subject, State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "no-publisher", Path: []string{},
 		Reason: fmt.Sprintf("no publisher has sent on %s %s", r.Subject, since),
 	}
+	v.Reason += n.andCutOff()
+	return v
+}
+
+// andCutOff ends a reason with the nodes that cannot be heard from, if there are any.
+func (n *Node) andCutOff() string {
 	var lost []string
 	for _, m := range n.sortedMembers() {
 		if !m.reachable && len(lost) < 10 {
@@ -130,11 +137,11 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 	}
 	switch {
 	case len(lost) > 0:
-		v.Reason += ", and no route leads to " + strings.Join(lost, ", ")
+		return ", and no route leads to " + strings.Join(lost, ", ")
 	case len(n.members) == 1:
-		v.Reason += ", and this node is linked to no other"
+		return ", and this node is linked to no other"
 	}
-	return v
+	return ""
 }
 
 // why answers a node that is in these groups. A reason may quote a filter, or an event's data.

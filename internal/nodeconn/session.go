@@ -1,6 +1,7 @@
 package nodeconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,12 @@ func (s *Session) topicOf(subj string) topic {
 	if len(matches) == 0 || !natsevent.CanBeKept(subj) {
 		return topic{}
 	}
-	return *slices.MinFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.pattern, b.pattern) })
+	slices.SortFunc(matches, func(a, b *topic) int { return subject.CompareSpecificity(a.pattern, b.pattern) })
+	found := *matches[0]
+	for _, wider := range matches {
+		found.within = cmp.Or(found.within, wider.within)
+	}
+	return found
 }
 
 // isGuarantee takes a value of a later release for one.

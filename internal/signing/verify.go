@@ -35,6 +35,8 @@ func Verify(subject string, header, body []byte, trusted []PublicKey, now time.T
 	switch {
 	case len(header)+len(body) > 2*api.MaxEventBytes: // a node adds headers to what it delivers
 		return Verified{}, altered("it is larger than a signed event can be")
+	case !hasSignature(header) && bytes.Contains(body, []byte(`"`+Attribute+`"`)):
+		return Verified{}, &Failure{Unsigned, "its signature is in a structured event, and only binary mode is verified; publish it with `weir pub --sign KEY`"}
 	case !hasSignature(header):
 		return Verified{}, &Failure{Unsigned, "it is not signed; publish it with `weir pub --sign KEY`"}
 	}

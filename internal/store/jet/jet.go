@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/store"
@@ -55,6 +56,12 @@ type Disk struct {
 
 // New opens nothing yet.
 func New(dir string) *Disk { return &Disk{dir: dir} }
+
+// InUse reports whether a store's directory has been written to.
+func InUse(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, streamsDir))
+	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+}
 
 func (d *Disk) start() error {
 	if d.server != nil {
@@ -118,7 +125,7 @@ func (d *Disk) SetAside() (string, error) {
 
 // Load implements store.Disk.
 func (d *Disk) Load() (c store.Contents, err error) {
-	if _, err := os.Stat(filepath.Join(d.dir, streamsDir)); errors.Is(err, fs.ErrNotExist) {
+	if !InUse(d.dir) {
 		return c, nil
 	}
 	if err := d.start(); err != nil {
