@@ -3,7 +3,7 @@
 //
 // WEIR_FAULTS and WEIR_SEED set the number of random faults and their seed. The soak is:
 //
-//	WEIR_FAULTS=1000 WEIR_SEED=7 go test ./internal/crash -run RandomFaults -timeout 1h -v
+//	WEIR_FAULTS=1000 WEIR_SEED=11 go test ./internal/crash -run RandomFaults -timeout 1h -v
 //
 // WEIR_OFF is how long a node stays off before a publisher retries:
 //
