@@ -6,9 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gofrs/flock"
+
+	"github.com/weir-mesh/weir/internal/safefile"
 )
 
 // The modes of the files in a Dir.
@@ -36,7 +37,7 @@ func Make(path string) error {
 	if err := os.Chmod(path, 0o700); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(filepath.Clean(path)))
+	return safefile.SyncDir(filepath.Dir(filepath.Clean(path)))
 }
 
 // IsShared reports whether others than its owner have access to a directory.
@@ -86,24 +87,8 @@ func (d *Dir) write(name string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
-		return err
+	if err := f.Chmod(mode); err != nil {
+		return errors.Join(err, f.Close(), os.Remove(f.Name()))
 	}
-	if err := os.Rename(f.Name(), d.Path(name)); err != nil {
-		return err
-	}
-	return syncDir(d.path)
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" { // cannot sync a directory
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return safefile.Replace(d.Path(name), f, data)
 }

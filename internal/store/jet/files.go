@@ -5,12 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weir-mesh/weir/internal/safefile"
 )
 
 const blockSuffix = ".blk"
@@ -60,7 +61,7 @@ func (b *blockNames) sync() error {
 	}
 	blocks, err := b.blocks()
 	// A purge replaces the directory of the blocks.
-	if err = errors.Join(err, syncDir(b.blocksPath()), syncDir(b.path)); err == nil {
+	if err = errors.Join(err, safefile.SyncDir(b.blocksPath()), safefile.SyncDir(b.path)); err == nil {
 		b.last = slices.Max(append(blocks, 0))
 		b.next = b.blockPath(b.last + 1)
 	}
@@ -71,20 +72,9 @@ func (b *blockNames) sync() error {
 func (s streamDir) syncParents(dir string) error {
 	for path := s.path; path != filepath.Clean(dir); {
 		path = filepath.Dir(path)
-		if err := syncDir(path); err != nil {
+		if err := safefile.SyncDir(path); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" { // which has no way to
-		return nil
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
