@@ -37,12 +37,13 @@ func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs
 	c.mesh.Keep(e, offer, key, func(stored api.Stored, err error) {
 		if c.keeping--; err != nil {
 			c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
-		} else if !stored.Duplicate {
+			c.fail(from, err)
+			return
+		}
+		if !stored.Duplicate {
 			c.share(from.room, e)
 		}
-		if err != nil {
-			c.fail(from, err)
-		} else if from.canBeTold() {
+		if from.canBeTold() {
 			c.tell(from.room, leaf.Message{Subject: from.reply, Body: stored.AppendJSON(make([]byte, 0, 48))})
 		}
 	})

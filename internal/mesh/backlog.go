@@ -16,7 +16,7 @@ import (
 const maxListed = 1000
 
 func (c *creditor) name() string {
-	if s := c.subscription(); s.ExpiryMs > 0 {
+	if s := c.subscription(); s.IsDurable() {
 		return s.Name
 	}
 	return api.OrdinaryName

@@ -127,7 +127,7 @@ func (n *Node) reviewCreditors(m *member) {
 	}
 	n.refresh()
 	for _, c := range n.creditorsOn(m.name()) {
-		if c.subscription().ExpiryMs > 0 {
+		if c.subscription().IsDurable() {
 			n.reviewDurableCreditor(c, m)
 		} else {
 			n.reviewOrdinaryCreditor(c, m)
@@ -257,9 +257,9 @@ func (n *Node) noRouteTo(node string) string {
 func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 	m, t := n.members[c.node], c.queue.Terms()
 	switch s := n.subscriptionOf(c.account); {
-	case m == nil || !m.reachable || t.Subscription.ExpiryMs == 0 && m.life.Instance != t.Life.Instance:
+	case m == nil || !m.reachable || !t.Subscription.IsDurable() && m.life.Instance != t.Life.Instance:
 		return n.noRouteTo(c.node), true
-	case s == nil && t.Subscription.ExpiryMs > 0 && m.record.Store != t.Store:
+	case s == nil && t.Subscription.IsDurable() && m.record.Store != t.Store:
 		return fmt.Sprintf("node %s has lost its store, and the subscription with it; subscribe there again with the same name and flags", c.node), true
 	case s == nil && (t.Subscription.Private || !t.Lapsed):
 		return n.noRouteTo(c.node), true

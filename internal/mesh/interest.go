@@ -66,8 +66,6 @@ func (s *subscription) demanding() bool {
 	return len(s.Require) > 1 || len(s.Require) == 1 && !ranked || s.fault != nil
 }
 
-func (s *subscription) isDurable() bool { return s.ExpiryMs > 0 }
-
 func (s *subscription) rank() int {
 	if s.need.Priority == nil {
 		return qos.DefaultPriority
@@ -276,7 +274,7 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if m.subscriptions == nil {
 		m.subscriptions, m.durable = map[uint64]*subscription{}, map[string]*subscription{}
 	}
-	if sub.isDurable() {
+	if sub.IsDurable() {
 		m.durable[s.Name] = sub
 	}
 	if len(s.Require) > 0 {

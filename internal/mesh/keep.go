@@ -92,7 +92,7 @@ func (n *Node) claim(j *judgement, p *keptPlan) (claims []store.Claim, owed int)
 		if !n.owes(j, a) {
 			continue
 		}
-		if claims = append(claims, store.Claim{Queue: a.queue, Lane: a.laneFor(j.Event)}); a.subscription().ExpiryMs > 0 {
+		if claims = append(claims, store.Claim{Queue: a.queue, Lane: a.laneFor(j.Event)}); a.subscription().IsDurable() {
 			owed++
 		}
 	}
@@ -217,7 +217,7 @@ func (n *Node) makeKeptPlan(subject, within string) *keptPlan {
 	var ordinary []*subscription
 	for _, s := range matches {
 		switch {
-		case s.owner == n.self && s.isDurable():
+		case s.owner == n.self && s.IsDurable():
 			p.debts = append(p.debts, n.durableOf(s.Id).account)
 		case !n.canKeepFor(s) || !s.owner.reads(within) || ordinaryGroups[s.Queue]:
 			ordinary = append(ordinary, s)
@@ -259,7 +259,7 @@ func (n *Node) canKeepFor(s *subscription) bool {
 	switch {
 	case m == n.self:
 		return false
-	case s.isDurable():
+	case s.IsDurable():
 		return true
 	case s.fault != nil || lossy(s.need) != "" || s.need.MaxLatency > 0 || s.need.MinBandwidth > 0:
 		return false

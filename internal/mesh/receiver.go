@@ -64,7 +64,7 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 		sightings: map[sightingKey]*sighting{}, rivals: map[string][]*sighting{},
 	}
 	switch {
-	case s.isDurable(): // its queue keeps the order
+	case s.IsDurable(): // its queue keeps the order
 	case s.need.Order == qos.BySource:
 		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, sourceSlack), true)
 	case s.need.Order == qos.ByTime:

@@ -44,11 +44,9 @@ func destinationOf(t event.Target) string { return t.Path[len(t.Path)-1] }
 // sealFor delivers a confidential event to the targets on this node, and returns what goes to the others.
 func (n *Node) sealFor(e *event.Event, targets []event.Target) (*event.Event, []event.Target) {
 	s := &n.scratch
-	if slices.ContainsFunc(targets, func(t event.Target) bool { return len(t.Path) == 0 }) {
-		for _, t := range targets {
-			if len(t.Path) == 0 {
-				n.reach(e, t)
-			}
+	for _, t := range targets {
+		if len(t.Path) == 0 {
+			n.reach(e, t)
 		}
 	}
 	s.receivers, s.places = s.receivers[:0], s.places[:0]

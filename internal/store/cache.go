@@ -191,7 +191,7 @@ func Describe(t *wire.Terms) string {
 	if t.GetLife() != nil {
 		where = "node " + t.Life.Name
 	}
-	if sub.GetExpiryMs() == 0 {
+	if !sub.IsDurable() {
 		return fmt.Sprintf("a subscription to %s on %s", sub.GetSubject(), where)
 	}
 	return fmt.Sprintf("the subscription %q to %s on %s", sub.Name, sub.Subject, where)
