@@ -4,21 +4,16 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/natsevent"
 )
 
-// localPrefixes start the subjects that mean something only on their own node.
-var localPrefixes = [...]string{mesh.InboxPrefix, api.Prefix, "$SYS.", "$JS.", "$MQTT.", "$LDS."}
-
-func staysLocal(subject string) bool {
-	return (subject[0] == '$' || subject[0] == '_') &&
-		slices.ContainsFunc(localPrefixes[:], func(prefix string) bool { return strings.HasPrefix(subject, prefix) })
-}
+// staysLocal is true of the subjects that mean something only on their own node.
+func staysLocal(subject string) bool { return !natsevent.CanBeKept(subject) }
 
 type interestKey struct{ subject, queue string }
 

@@ -49,7 +49,7 @@ func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame
 // hasRoomToSpare is true of a local link that carries much and keeps up. There
 // compression would cost the processor more than it saves anybody.
 func (l *Link) hasRoomToSpare(now time.Duration, rate float64, record *sentFrame) bool {
-	spare := rate > localRate && l.window.LeastRoundTrip() < localRoundTrip && len(record.events) > 0 && now-record.events[0].Arrived < keepingUp
+	spare := rate > LocalRate && l.window.LeastRoundTrip() < LocalRoundTrip && len(record.events) > 0 && now-record.events[0].Arrived < keepingUp
 	if spare {
 		l.compressor.gain = 0
 	}

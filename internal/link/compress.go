@@ -8,14 +8,20 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// A local link carries LocalRate bytes a second, with a round trip below LocalRoundTrip.
+const (
+	LocalRate      = 2 << 20
+	LocalRoundTrip = 2 * time.Millisecond
+)
+
 const (
 	// minCompressBytes is the batch below which zstd's own header eats the gain.
 	minCompressBytes = 192
 	// maxCompressRate, in bytes a second, is where the processor becomes
 	// scarcer than the link.
 	maxCompressRate = 20 << 20
-	// A link has room to spare above localRate and within localRoundTrip, while events wait less than keepingUp.
-	localRate, localRoundTrip, keepingUp = 2 << 20, 2 * time.Millisecond, 20 * time.Millisecond
+	// A local link has room to spare while events wait less than keepingUp.
+	keepingUp = 20 * time.Millisecond
 	// maxRatio bounds how much more a frame may hold for being compressed.
 	maxRatio = 4
 	// maxRest bounds the batches that pass untried after one did not shrink.

@@ -46,13 +46,8 @@ type peer struct {
 	trial          trial
 }
 
-// A link is local below localRoundTrip, unless it is known to carry less than
-// localRate bytes a second. It lags with more than laggingBytes waiting.
-const (
-	localRoundTrip = 2 * time.Millisecond
-	localRate      = 2 << 20
-	laggingBytes   = 1 << 20
-)
+// A link lags with more than laggingBytes waiting.
+const laggingBytes = 1 << 20
 
 // Lagging reports whether events pile up for a link that is so fast that only
 // the processor can be holding it back.
@@ -60,10 +55,10 @@ func (n *Node) Lagging() bool {
 	return slices.ContainsFunc(n.neighbours, func(p *peer) bool { return p.state == up && p.queue.Bytes() > laggingBytes && p.isLocal() })
 }
 
-// isLocal needs a connection.
+// isLocal needs a connection. One whose rate is unknown counts as fast enough.
 func (p *peer) isLocal() bool {
 	w := p.conn.link.Window()
-	return w.LeastRoundTrip() < localRoundTrip && (w.Measured() == 0 || w.Measured() >= localRate)
+	return w.LeastRoundTrip() < link.LocalRoundTrip && (w.Measured() == 0 || w.Measured() >= link.LocalRate)
 }
 
 // busy reports whether events wait for the link, or for their acknowledgement.

@@ -117,7 +117,7 @@ func (n *Node) mayBeThin(t event.Target) bool {
 	if p := n.peers[t.Path[0]]; p != nil && p.conn != nil && !p.isLocal() {
 		return true
 	}
-	return n.follow(n.self, t.Path).Delay >= localRoundTrip/2
+	return n.follow(n.self, t.Path).Delay >= link.LocalRoundTrip/2
 }
 
 // envelope is what relays read, but must not change. It is valid until the next call.

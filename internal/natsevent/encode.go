@@ -65,7 +65,8 @@ func encode(ctx context.Context, subj string, e event.Event, extra nats.Header) 
 
 // CanBeKept is false for the subjects that a node neither routes by interest nor stores.
 func CanBeKept(subj string) bool {
-	return !slices.ContainsFunc(localPrefixes[:], func(prefix string) bool { return strings.HasPrefix(subj, prefix) })
+	return subj == "" || subj[0] != '$' && subj[0] != '_' ||
+		!slices.ContainsFunc(localPrefixes[:], func(prefix string) bool { return strings.HasPrefix(subj, prefix) })
 }
 
 func attributeHeaders(c *event.EventContextV1) (nats.Header, error) {
