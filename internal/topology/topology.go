@@ -1,4 +1,4 @@
-// Package topology reads a table of the links between nodes.
+// Package topology reads, writes and generates tables of the links between nodes.
 package topology
 
 import (
