@@ -236,6 +236,7 @@ func BenchmarkStarOf(b *testing.B) {
 	}
 	run("wide", func(r *rand.Rand) Point { return within(r, 1e8) })
 	run("flat", func(r *rand.Rand) Point { p := within(r, 1e8); return Point{p[0], p[1], 0} })
+	run("rounded line", func(r *rand.Rand) Point { x := r.Int64N(1e8); return Point{x, x / 3, x / 7} })
 	run("far cluster", func(r *rand.Rand) Point { return Point{Limit - 9, Limit - 9, Limit - 9}.minus(within(r, 9)) })
 	run("two clusters", func(r *rand.Rand) Point { return Point{r.Int64N(2) * (Limit - 9), 0, 0}.minus(within(r, 9)) })
 }
