@@ -15,6 +15,10 @@ type Status struct {
 	Problems      []string      `json:"problems,omitempty"`
 	Routes        []Route       `json:"routes"`
 	Subscriptions Subscriptions `json:"subscriptions"`
+	Map           Map           `json:"map"`
+	// Overlay is nil until the node has a position in the cost space.
+	Overlay *Overlay `json:"overlay,omitempty"`
+	Control Control  `json:"control"`
 	// Credentials is nil if the node has none.
 	Credentials *Credentials `json:"credentials,omitempty"`
 	// Store is nil if the node has none.

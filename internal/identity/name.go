@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxNameBytes = 63
+	// MaxNameBytes bounds a node's name.
+	MaxNameBytes = 63
 	suffixBytes  = 3
 )
 
@@ -22,7 +23,7 @@ var (
 // CheckName says what is wrong with a node's name.
 func CheckName(name string) error {
 	if !validName.MatchString(name) {
-		return fmt.Errorf("%.80q is not a valid name; use 1 to %d letters, digits, - and _, starting with a letter or digit", name, maxNameBytes)
+		return fmt.Errorf("%.80q is not a valid name; use 1 to %d letters, digits, - and _, starting with a letter or digit", name, MaxNameBytes)
 	}
 	return nil
 }
@@ -40,7 +41,7 @@ func nameFor(host string) string {
 		host = "node"
 	}
 	suffix := "-" + randomHex(suffixBytes)
-	return host[:min(len(host), maxNameBytes-len(suffix))] + suffix
+	return host[:min(len(host), MaxNameBytes-len(suffix))] + suffix
 }
 
 func randomHex(bytes int) string {

@@ -21,9 +21,9 @@ const (
 	// maxGreetingBytes bounds one that arrives before Attach, from anybody.
 	maxGreetingBytes = 2 << 20
 
-	// ProbeEvery is how seldom an idle link is probed: metered sites pay for it.
+	// ProbeEvery is how seldom an idle link is probed by default: metered sites pay for it.
 	ProbeEvery = 5 * time.Second
-	// firstProbe, doubling up to ProbeEvery, measures a new link's delay well and soon.
+	// firstProbe, doubling up to that, measures a new link's delay well and soon.
 	firstProbe = 20 * time.Millisecond
 	// doubtProbe finds out soon whether a link has become slower.
 	doubtProbe = 250 * time.Millisecond
@@ -69,6 +69,7 @@ type Link struct {
 	batch      []byte
 	probeAt    time.Duration
 	probeAfter time.Duration
+	probeEvery time.Duration
 	// padAt is when a trial may next send padding.
 	padAt time.Duration
 
@@ -94,7 +95,7 @@ type Link struct {
 func New(now time.Duration, o Options) *Link {
 	return &Link{
 		options: o, counts: new(Counts), window: window.New(),
-		probeAt: now + firstProbe, probeAfter: firstProbe, receivedAt: now, ackAt: event.Never,
+		probeAt: now + firstProbe, probeAfter: firstProbe, probeEvery: ProbeEvery, receivedAt: now, ackAt: event.Never,
 	}
 }
 
@@ -121,6 +122,9 @@ func (l *Link) Backlog() int { return l.control.bytes }
 
 // Probe asks for a sign of life.
 func (l *Link) Probe(now time.Duration) { l.probeAt = min(l.probeAt, now) }
+
+// SetProbeEvery changes how seldom it is probed when idle.
+func (l *Link) SetProbeEvery(every time.Duration) { l.probeEvery = every }
 
 // Window tells what is known of the path.
 func (l *Link) Window() *window.Window { return l.window }

@@ -47,7 +47,7 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 		l.padAt = max(l.padAt, now-padCredit) + time.Duration(float64(len(frame.Padding))/l.window.TrialPace()*float64(time.Second))
 	case now >= l.probeAt && l.window.InFlight() == 0:
 		frame.Probe = true
-		l.probeAfter = min(2*l.probeAfter, ProbeEvery)
+		l.probeAfter = min(2*l.probeAfter, l.probeEvery)
 	case now < l.ackAt:
 		return dst, l.wakeAt()
 	}

@@ -65,6 +65,8 @@ type held struct {
 type parcel struct {
 	*event.Event
 	holders []*binding
+	// parked counts the nodes for which it waits to be judged.
+	parked  int
 	counted bool
 	why     drop.Hold
 	detail  string
@@ -78,7 +80,7 @@ func (p *parcel) withhold(why drop.Hold, detail string) {
 }
 
 func (n *Node) account(p *parcel) {
-	if !p.counted && len(p.holders) == 0 {
+	if !p.counted && len(p.holders) == 0 && p.parked == 0 {
 		p.counted = true
 		n.withheld(p.Event, p.why, p.detail)
 	}

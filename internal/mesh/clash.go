@@ -43,7 +43,7 @@ func (n *Node) receiveOwnName(r *wire.Record) {
 	n.SpreadInterest(n.now) // the signature must cover all that is sent as a whole
 	n.clash.displaces = r.Life.Instance
 	n.self.life = &wire.Life{Name: self.Name, Generation: r.Life.Generation + 1, Instance: self.Instance}
-	n.publishRecord()
+	n.publishCard() // a twin may be anywhere
 	n.flood(nil, n.self.wholeInterest())
 	n.restartWave()
 }

@@ -7,14 +7,17 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
 const (
-	// A connection is closed when nothing has come for the longer of these.
-	deadAfter      = 20 * time.Second
+	// How seldom an idle link is probed. That is how long a silent one may go unnoticed.
+	DefaultProbe, MinProbe, MaxProbe = link.ProbeEvery, time.Second, 10 * time.Minute
+	// A connection is closed when a probe has been overdue for the longer of these.
+	deadAfter      = 15 * time.Second
 	deadRoundTrips = 8
 	// handshakeLimit ends a handshake that trickles on.
 	handshakeLimit = 5 * time.Minute
@@ -58,6 +61,7 @@ type Conn struct {
 	hello  *wire.Hello
 	digest *wire.Digest // from the peer's Accept
 	peer   *peer        // while linked
+	feed
 }
 
 // Peer is the name that the other end gave, if it has.
@@ -78,6 +82,7 @@ func (n *Node) Connect(now time.Duration, address string, secured *Secured) *Con
 	n.conns = append(n.conns, c)
 	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Hello{Hello: &wire.Hello{
 		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Name: n.name(), Instance: n.self.life.Instance,
+		Horizon: new(uint32(n.config.Horizon)), ProbeMs: uint64(n.config.Probe.Milliseconds()),
 	}}})
 	if n.retiring {
 		n.hangUp(c, wire.Close_CAUSE_LEAVING, ErrLeaving)
@@ -138,6 +143,7 @@ func (n *Node) Trickling(now time.Duration, c *Conn) {
 func (n *Node) Disconnect(now time.Duration, c *Conn, cause error) error {
 	n.now = now
 	n.end(c, cause)
+	n.flushPost()
 	return c.err
 }
 
@@ -162,7 +168,15 @@ func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
 			n.answerDigest(c, kind.Digest)
 		}
 	case *wire.QMEvent_Record:
-		return n.receiveRecord(c, kind.Record)
+		return n.receiveRecord(c, kind.Record, qm.Fed)
+	case *wire.QMEvent_Feed:
+		return n.receiveFeed(c, kind.Feed)
+	case *wire.QMEvent_Doubt:
+		n.receiveDoubt(c, kind.Doubt)
+	case *wire.QMEvent_Seek:
+		n.receiveSeek(kind.Seek)
+	case *wire.QMEvent_Overlay:
+		return n.overlay.Receive(n.now, c.Peer(), kind.Overlay)
 	case *wire.QMEvent_Interest:
 		return n.receiveInterest(c, kind.Interest)
 	case *wire.QMEvent_Wave:
@@ -187,7 +201,13 @@ func (n *Node) receiveClose(c *Conn, m *wire.Close) {
 }
 
 func (n *Node) send(c *Conn, qm *wire.QMEvent) {
-	c.link.Send(wire.Bytes(qm))
+	n.sendBytes(c, wire.Bytes(qm), n.usageOf(qm))
+}
+
+func (n *Node) sendBytes(c *Conn, qm []byte, usage *api.Usage) {
+	usage.SentMessages++
+	usage.SentBytes += uint64(len(qm))
+	c.link.Send(qm)
 	n.wake(c)
 }
 
@@ -196,8 +216,7 @@ func (n *Node) flood(except *Conn, qm *wire.QMEvent) {
 	serialized := wire.Bytes(qm)
 	for _, p := range n.neighbours {
 		if p.conn != nil && p.conn != except {
-			p.conn.link.Send(serialized)
-			n.wake(p.conn)
+			n.sendBytes(p.conn, serialized, n.usageOf(qm))
 		}
 	}
 }
@@ -232,8 +251,20 @@ func (n *Node) end(c *Conn, err error) {
 	n.driver.Ended(c)
 }
 
+// probeOf is what the two ends of a connection agree on. An elder has no say, and keeps to the default.
+func (n *Node) probeOf(c *Conn) time.Duration {
+	if c.state < linked || c.elder() {
+		return DefaultProbe
+	}
+	theirs := time.Duration(min(c.hello.ProbeMs, uint64(MaxProbe.Milliseconds()))) * time.Millisecond
+	if theirs == DefaultProbe || n.config.Probe == DefaultProbe { // what was set wins over what was not
+		return max(theirs+n.config.Probe-DefaultProbe, MinProbe)
+	}
+	return max(theirs, n.config.Probe)
+}
+
 func (n *Node) watchConn(c *Conn) {
-	dead := max(deadAfter, deadRoundTrips*c.link.Window().RoundTrip())
+	dead := n.probeOf(c) + max(deadAfter, deadRoundTrips*c.link.Window().RoundTrip())
 	switch {
 	case c.state == closing && n.now-c.since > farewellLimit:
 		n.end(c, c.err)

@@ -30,13 +30,16 @@ type creditor struct {
 	// held is why its events cannot go now, and unreachable says that this is for want of its node.
 	held        string
 	unreachable bool
+	// unrouted is set while only a route is wanting, which is looked for once an event waits.
+	// That is no outage, unless wasHeld.
+	unrouted, wasHeld bool
 	// barred is set while a confidential event cannot go, and those behind it wait.
 	barred     string
 	stated     stated
 	everStated bool
 }
 
-func (c *creditor) open() bool { return c.held == "" }
+func (c *creditor) open() bool { return c.held == "" && !c.unrouted }
 
 func compareCreditors(a, b *creditor) int {
 	return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.subscription().Id, b.subscription().Id))
@@ -233,21 +236,36 @@ func (m *member) sharesEventsWith(ended *wire.Subscription) bool {
 
 // reviewPath decides whether a creditor's events may go.
 func (n *Node) reviewPath(c *creditor) {
-	was := c.held
-	if c.held, c.unreachable = n.obstacle(c); c.held == was {
+	was, wasOpen := c.held, c.open()
+	c.held, c.unreachable = n.obstacle(c)
+	c.unrouted, c.wasHeld = !c.unreachable && n.lacksRoute(n.members[c.node]), c.wasHeld || was != ""
+	if c.unrouted {
+		c.held = ""
+	}
+	if c.held == was && c.open() == wasOpen {
 		if c.barred != "" {
 			n.markDue(c.account)
 		}
 		return
 	}
+	n.markDue(c.account)
 	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().Private {
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = false })
 	}
-	if c.open() {
+	outage := c.wasHeld
+	if c.open() && outage {
+		c.wasHeld = false
 		n.resume(c)
 	}
-	c.stated.repeats, c.stated.at = statementRepeats, longAgo
-	n.state(c)
+	if outage || c.held != was {
+		c.stated.repeats, c.stated.at = statementRepeats, longAgo
+		n.state(c)
+	}
+}
+
+// lacksRoute needs a member that may be reachable.
+func (n *Node) lacksRoute(m *member) bool {
+	return !n.whole && (!m.routed() || !n.acquainted(m))
 }
 
 func (n *Node) noRouteTo(node string) string {
@@ -264,6 +282,9 @@ func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 	case s == nil && (t.Subscription.Private || !t.Lapsed):
 		return n.noRouteTo(c.node), true
 	}
+	if m.route == nil {
+		return "", false
+	}
 	w := n.wayTo(m, pathNeed(c.need, event.Need{}))
 	if old := n.oldNodeOn(w.path); old != "" {
 		return fmt.Sprintf("node %s is on the path, and its release cannot carry guaranteed events; upgrade it", old), false
@@ -275,6 +296,10 @@ func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
 	expiry, t := n.expiryOf(c.account), c.queue.Terms()
 	canBeTold := t.Subscription.Private
 	c.age(elapsed, expiry, !c.unreachable)
+	if !n.whole {
+		n.reviewPath(c)
+		n.wantRoute(c)
+	}
 	switch {
 	case !canBeTold && t.Lapsed && c.queue.Len() == 0, c.unused/rememberExpiries > expiry:
 		n.closeCreditor(c, drop.Abandoned)

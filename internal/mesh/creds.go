@@ -46,7 +46,7 @@ func (n *Node) Renew(now time.Duration, next *pki.Creds) error {
 	}
 	n.self.groups, n.self.peer, n.warnedAt = next.Groups, next.Peer, longAgo
 	n.healthChanged = true
-	if n.publishRecord(); n.revocations() > known {
+	if n.republish(); n.revocations() > known {
 		n.spreadRevocations(nil)
 	}
 	return nil

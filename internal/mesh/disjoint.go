@@ -33,7 +33,7 @@ type arc struct {
 // returns nothing if both would be the same. Taking the best path and then the
 // best beside it can miss a pair, so this is a least-cost flow of two (Suurballe, 1974).
 func (n *Node) disjointPaths(to *member, bytesPerSecond int64) []*route {
-	members := n.sortedMembers()
+	members := sorted(n.charted)
 	index := make(map[*member]int, len(members))
 	for i, m := range members {
 		index[m] = i

@@ -41,18 +41,22 @@ func (n *Node) WhenDrained(now time.Duration, lanes []Lane, wait time.Duration, 
 			if w := (trail{marker.Stream(), lane.Priority, plan.demotion, d.member}); d.member != n.self && !marked[w] {
 				marked[w] = true
 				a.awaited[d.member.name()]++
-				targets = append(targets, event.Target{Route: &event.Route{Path: d.route.Path}})
+				send := func() []event.Target { return []event.Target{{Route: &event.Route{Path: n.usualPath(d.member)}}} }
+				if n.awaits(d.member, marker, nil) == nil && d.member.route != nil {
+					targets = append(targets, send()...)
+				} else {
+					n.whenRouted(d.member, marker, func() { n.dispatch(marker, send()) })
+				}
 			}
 		}
 		n.dispatch(marker, targets)
 	}
 	n.closeIfAnswered(id)
+	n.flushPost()
 	return nil
 }
 
 func (n *Node) answerMarker(marker *event.Event) {
-	n.sendRouted(&wire.Routed{
-		To: marker.Origin(n.name()), Ask: marker.Serial,
-		Kind: &wire.Routed_Drained{Drained: &wire.Drained{}},
-	})
+	question := &wire.Routed{From: marker.Origin(n.name()), Ask: marker.Serial, Via: marker.Via}
+	n.answer(question, &wire.Routed{Kind: &wire.Routed_Drained{Drained: &wire.Drained{}}})
 }

@@ -239,7 +239,7 @@ func (n *Node) answerRemove(r *wire.Routed, q *wire.RemoveQuery) {
 		if err != nil {
 			answer.Error = err.Error()
 		}
-		n.post(&wire.Routed{To: r.From, Ask: r.Ask, Kind: &wire.Routed_RemoveAnswer{RemoveAnswer: answer}})
+		n.answer(r, &wire.Routed{Kind: &wire.Routed_RemoveAnswer{RemoveAnswer: answer}})
 	}
 	if d := n.durableOf(q.Subscription); d == nil {
 		send(errors.New("it has just been removed"))

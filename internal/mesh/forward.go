@@ -98,7 +98,7 @@ func (n *Node) enqueue(p *peer, c event.Copy) {
 
 // onward is the delay from a neighbour to the nearest of the targets behind it.
 func (n *Node) onward(p *peer, targets []event.Target) time.Duration {
-	from := n.members[p.name]
+	from := n.charted[p.name]
 	if from == nil {
 		return 0
 	}
@@ -116,13 +116,13 @@ func (n *Node) onward(p *peer, targets []event.Target) time.Duration {
 // would be overtaken by the next.
 func (n *Node) detour(e *event.Event, t event.Target) (path []string, ok bool) {
 	if len(t.Path) > 0 && len(e.Via) == 0 && !e.Twice {
-		if to := n.members[t.Path[len(t.Path)-1]]; to != nil && to.reachable {
+		if to := n.members[t.Path[len(t.Path)-1]]; to.routed() {
 			if w := n.wayTo(to, t.Need); w.sound() && !slices.Equal(w.path, t.Path) {
 				return w.path, true
 			}
 		}
 	}
-	if n.follow(n.self, t.Path).sound() {
+	if !n.broken(t.Path) {
 		return nil, true
 	}
 	next := n.peers[t.Path[0]]
@@ -130,6 +130,9 @@ func (n *Node) detour(e *event.Event, t event.Target) (path []string, ok bool) {
 	r := n.routeTo(t.Path[len(t.Path)-1])
 	if r != nil && e.Group != "" {
 		r = n.wayTo(n.members[t.Path[len(t.Path)-1]], event.Need{Group: e.Group}).route
+	}
+	if (r == nil || r.degraded()) && !n.whole && (next == nil || next.state != up) {
+		n.find(destinationOf(t))
 	}
 	switch {
 	case r != nil && (!r.degraded() || !canGoOn):
@@ -150,17 +153,23 @@ func (n *Node) mend(e *event.Event, targets []event.Target) []event.Target {
 	for _, t := range targets {
 		path, ok := n.detour(e, t)
 		if !ok || looping && len(t.Path) > 0 {
-			n.noRoute(e, t.Path[0], t.Path[len(t.Path)-1])
+			if looping || !n.parkStranded(e, t) {
+				n.noRoute(e, t.Path[0], destinationOf(t))
+			}
 			continue
 		}
 		if path != nil {
-			route := *t.Route
-			route.Path = path
-			t.Route = &route
+			t = withPath(t, path)
 		}
 		mended = append(mended, t)
 	}
 	return mended
+}
+
+func withPath(t event.Target, path []string) event.Target {
+	route := *t.Route
+	route.Path, t.Route = path, &route
+	return t
 }
 
 func (n *Node) needsMending(c event.Copy) bool {

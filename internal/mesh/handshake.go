@@ -128,6 +128,9 @@ func (n *Node) adopt(c *Conn) {
 	p.address, p.delay, p.trial = c.address, c.link.Window().LeastRoundTrip()/2, trial{}
 	// The record that the peer gets first must list this link, or it would find us, lose us and find us again.
 	n.setState(p, up, nil)
+	c.link.SetProbeEvery(n.probeOf(c))
+	n.beginFeed(c)
 	n.answerDigest(c, c.digest)
 	p.conn, c.digest = c, nil
+	n.shareLink(p)
 }

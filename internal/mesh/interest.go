@@ -36,6 +36,8 @@ type interest struct {
 	signature []byte
 	// ranks counts the subscriptions of each priority.
 	ranks [qos.MaxPriority + 1]int
+	// pressing counts those that are.
+	pressing int
 }
 
 // topRank is the highest priority among the subscriptions.
@@ -190,6 +192,9 @@ func (n *Node) SpreadInterest(now time.Duration) {
 	if len(n.own.changed) == 0 {
 		return
 	}
+	if n.card.number == 0 {
+		n.publishCard()
+	}
 	change := &wire.Interest{Life: n.self.life, Base: n.self.version, Version: n.self.version + 1}
 	for _, id := range slices.Sorted(maps.Keys(n.own.changed)) {
 		if s := n.self.subscriptions[id]; s != nil {
@@ -283,6 +288,10 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if sub.need.MinBandwidth > 0 {
 		n.wide[sub] = struct{}{}
 	}
+	if sub.pressing() && m != n.self {
+		m.pressing++
+		n.pressed[m.name()] = m
+	}
 	m.subscriptions[s.Id] = sub
 	m.bytes += sub.bytes
 	m.ranks[sub.rank()]++
@@ -302,6 +311,11 @@ func (n *Node) removeSubscription(m *member, id uint64) {
 		delete(n.wide, s)
 		if m.durable[s.Name] == s {
 			delete(m.durable, s.Name)
+		}
+		if s.pressing() && m != n.self {
+			if m.pressing--; m.pressing == 0 {
+				delete(n.pressed, m.name())
+			}
 		}
 		m.bytes -= s.bytes
 		m.ranks[s.rank()]--

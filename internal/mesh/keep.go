@@ -150,12 +150,15 @@ func (n *Node) owes(j *judgement, a *account) bool {
 	if !passes {
 		j.reject(verdict)
 	}
-	if s := n.subscriptionOf(a); s != nil && s.owner.route != nil {
+	if s := n.subscriptionOf(a); s != nil && s.owner.hasWay() {
 		b := n.bindingOf(s, j)
 		if passes {
 			n.fetchFilter(s)
 		}
-		if b.way = n.wayTo(s.owner, pathNeed(s.need, j.Need())); passes {
+		if b.way = nil; s.owner.route != nil {
+			b.way = n.wayTo(s.owner, pathNeed(s.need, j.Need()))
+		}
+		if passes {
 			b.passedAt = n.now
 		} else {
 			b.object(n.now, verdict)

@@ -30,7 +30,7 @@ func (n *Node) reportLoss(c event.Copy, why drop.Reason, reason func() string) {
 				continue
 			}
 			n.dropsTold[key] = n.now
-			n.post(&wire.Routed{To: to, Kind: &wire.Routed_Report{Report: &wire.Report{
+			n.post(&wire.Routed{To: to, Path: t.Path, Kind: &wire.Routed_Report{Report: &wire.Report{
 				Binding: &wire.Binding{Subscription: id, Publisher: c.Publisher, Subject: c.Subject}, Source: n.sourceOf(c.Event, attrs.Of(c.Event).Source),
 				Rule: string(qos.GD), Cause: why.String(), Reason: reason(),
 				DroppedOn: append(slices.Clip(c.Via), n.name()), Path: t.Path,

@@ -7,6 +7,7 @@
 package mesh
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -22,10 +23,16 @@ import (
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/placement"
 )
 
-// TickEvery is how often a node looks at its links.
-const TickEvery = 50 * time.Millisecond
+const (
+	// TickEvery is how often a node looks at its links.
+	TickEvery = 50 * time.Millisecond
+	// It looks at all its members once in rollEvery, and at what it seldom forgets once in sweepEvery.
+	rollEvery  = 5 * time.Second
+	sweepEvery = time.Minute
+)
 
 // Driver acts for a Node. Its methods neither block nor call the Node, and the
 // same holds for every callback that the Node is given.
@@ -64,6 +71,10 @@ type Config struct {
 	// QueueBytes bounds what waits for each link.
 	QueueBytes int
 	Compress   bool
+	// Horizon is how many nodes beyond its neighbours it keeps on its map, up to MaxHorizon.
+	Horizon int
+	// Probe is how seldom an idle link is probed, from MinProbe to MaxProbe. Zero is DefaultProbe.
+	Probe time.Duration
 	// LinkCosts is by the neighbour's name.
 	LinkCosts map[string]int64
 	// Spans is set if the driver exports them. A node that does not leaves no
@@ -92,8 +103,30 @@ type Node struct {
 	// retiring is set by Retire, and leaving by Leave.
 	retiring, leaving bool
 
-	self    *member
-	members map[string]*member
+	self *member
+	card card
+	// members holds all the nodes that we know of. Of those, charted are on the map,
+	// elders need the whole of it, and pressed have a subscription that is pressing.
+	members, charted, elders, pressed map[string]*member
+	// uncharted have left the map since the last refresh, and heard have shown that they are there.
+	uncharted, heard []*member
+	// near counts the members within the horizon. With horizonStale they are chosen again at reviewAt.
+	near         int
+	horizonStale bool
+	reviewAt     time.Duration
+	extent
+	overlay *placement.Overlay
+
+	quests    map[string]*quest
+	dueQuests []*quest
+	// parkedEvents and parkedBytes wait for all quests together.
+	parkedEvents, parkedBytes int
+	watchers                  map[string]watcher
+	// newsFor are the watchers that lack our present record.
+	newsFor    []string
+	seeks      map[uint64]*passedSeek
+	seekBudget bucket
+
 	// recordAt is when our record last changed, and askedAt when we last sent a digest unasked.
 	recordAt, askedAt time.Duration
 	// mapChanged says that routes are stale, and healthChanged that queued events' paths may be.
@@ -131,16 +164,20 @@ type Node struct {
 	keeping
 	trust
 
-	tally                   tally
-	journal                 journal.Journal
-	tickAt, tidyAt, sweepAt time.Duration
+	tally                           tally
+	control                         control
+	journal                         journal.Journal
+	tickAt, tidyAt, rollAt, sweepAt time.Duration
 }
 
 // New starts a node with no links.
 func New(now time.Duration, config Config, driver Driver) *Node {
+	config.Probe = cmp.Or(config.Probe, DefaultProbe)
 	n := &Node{
 		config: config, driver: driver, now: now, started: now,
 		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
+		charted: map[string]*member{}, elders: map[string]*member{}, pressed: map[string]*member{},
+		quests: map[string]*quest{}, watchers: map[string]watcher{}, seeks: map[uint64]*passedSeek{}, extent: extent{true, true},
 		sent: map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
 		wide: map[*subscription]struct{}{}, choices: map[restriction]map[*member][]*route{}, ways: map[wayKey]*way{},
 		publishers: map[uint64]*publisher{}, allowances: map[uint64]*bucket{}, dropsTold: map[dropKey]time.Duration{},
@@ -148,6 +185,9 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 	}
 	n.self = newMember(now, &wire.Life{Name: config.Name, Generation: config.Generation, Instance: config.Rand.Uint64() | 1})
 	n.members[config.Name] = n.self
+	n.setNear(n.self, true)
+	n.card.auditAt = now + auditRenewals*n.renewEvery()
+	n.startOverlay()
 	n.makeKeys()
 	// Ids from another run of this node may still be on their way to it.
 	n.own.lastID = uint64(config.Rand.Uint32() >> 5)
@@ -161,12 +201,15 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 }
 
 // Due is when to call Tick. Any other call may bring it forward.
-func (n *Node) Due() time.Duration { return min(n.tickAt, n.timers.Due()) }
+func (n *Node) Due() time.Duration { return min(n.tickAt, n.timers.Due(), n.overlay.Due()) }
 
 // Tick does what is due by now.
 func (n *Node) Tick(now time.Duration) {
 	n.now = now
 	n.timers.Run(now)
+	if now >= n.overlay.Due() {
+		n.overlay.Tick(now)
+	}
 	if now >= n.tickAt {
 		n.tickAt = now + TickEvery
 		n.watch()
@@ -183,22 +226,32 @@ func (n *Node) watch() {
 	}
 	n.watchDelays()
 	n.SpreadInterest(n.now)
-	if n.now >= n.refreshAt || slices.ContainsFunc(n.neighbours, (*peer).busy) {
+	n.watchHorizon()
+	if n.now >= n.refreshAt || len(n.quests) > 0 || slices.ContainsFunc(n.neighbours, (*peer).busy) {
 		n.refresh()
 	}
 	n.watchBandwidth()
 	n.finishMeasuredWaves()
 	n.expireAsks()
 	if n.now >= n.sweepAt {
-		n.sweepAt = n.now + time.Minute
+		n.sweepAt = n.now + sweepEvery
+		n.forgetWatchers()
+		n.auditCards()
 		n.forgetPublishers()
 		n.forgetSightings()
 		maps.DeleteFunc(n.dropsTold, func(_ dropKey, at time.Duration) bool { return n.now-at > dropsEvery })
 	}
 	if n.now >= n.tidyAt {
 		n.tidyAt = n.now + time.Second
-		n.askForUnknown()
-		n.forgetMembers()
+		roll := n.now >= n.rollAt
+		if roll {
+			n.rollAt = n.now + rollEvery
+			n.forgetSeeks()
+		}
+		n.askForUnknown(roll)
+		n.tidyMembers(roll)
+		n.tidyQuests()
+		n.watchCard()
 		n.forgetPeers()
 		n.forgetFlows()
 		n.watchAccounts()
@@ -209,12 +262,13 @@ func (n *Node) watch() {
 // Retire asks other nodes to route round this one wherever they can.
 func (n *Node) Retire(now time.Duration) {
 	n.now, n.retiring = now, true
-	n.publishRecord()
+	n.republish()
+	n.flushPost()
 }
 
 // Settled reports whether the peers that answer have everything that was meant for them.
 func (n *Node) Settled() bool {
-	return !slices.ContainsFunc(n.neighbours, func(p *peer) bool {
+	return n.parkedEvents == 0 && !slices.ContainsFunc(n.neighbours, func(p *peer) bool {
 		return p.state == up && p.busy()
 	})
 }
@@ -223,6 +277,7 @@ func (n *Node) Settled() bool {
 // wait, and returns how many.
 func (n *Node) Leave(now time.Duration) (unsent int) {
 	n.now, n.leaving = now, true
+	unsent = n.dropWaiting(drop.Shutdown)
 	for _, p := range n.neighbours {
 		for _, c := range p.queue.Extract(everything) {
 			if n.dropped(c, p.name, drop.Shutdown, ""); !c.Kept {
@@ -243,15 +298,6 @@ func (n *Node) notify(notice Notice) {
 }
 
 func (n *Node) name() string { return n.config.Name }
-
-// sortedMembers gives a fixed order wherever the order shows.
-func (n *Node) sortedMembers() []*member {
-	out := make([]*member, 0, len(n.members))
-	for _, name := range slices.Sorted(maps.Keys(n.members)) {
-		out = append(out, n.members[name])
-	}
-	return out
-}
 
 func everything(event.Copy) bool { return true }
 

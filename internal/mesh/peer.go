@@ -11,6 +11,7 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/sched"
+	"github.com/weir-mesh/weir/placement"
 )
 
 const (
@@ -44,6 +45,8 @@ type peer struct {
 	delay          time.Duration
 	bytesPerSecond int64
 	trial          trial
+	// shared is what the overlay has been told of it.
+	shared placement.Link
 }
 
 // A link lags with more than laggingBytes waiting.
@@ -114,6 +117,12 @@ func (n *Node) setState(p *peer, state peerState, cause error) {
 	if (was == up) != (state == up) || (was == gone) != (state == gone) {
 		n.publishRecord()
 	}
+	if m := n.members[p.name]; m != nil {
+		if n.chart(m); state == gone && was != gone {
+			n.check(m)
+		}
+	}
+	n.shareLink(p)
 	switch {
 	case state == up && was != up:
 		n.notify(Notice{Kind: LinkUp, Peer: p.name})
@@ -145,6 +154,7 @@ func (n *Node) unlink(c *Conn) {
 
 func (n *Node) watchPeer(p *peer) {
 	p.queue.Expire(n.now)
+	n.shareLink(p)
 	switch {
 	case p.state == up && p.conn.link.Silent(n.now):
 		n.setState(p, suspect, errors.New("it acknowledges nothing"))

@@ -43,6 +43,20 @@ type destination struct {
 	demanding []*subscription
 }
 
+// wantsAll reports whether it takes an event whatever the rules say.
+func (d destination) wantsAll(queues []string) bool {
+	return len(queues) > 0 || d.route.Plain || len(d.route.Subscriptions) > 0
+}
+
+// everyone lists all its private subscriptions, to tell them of a loss.
+func (d destination) everyone() *event.Route {
+	route := &event.Route{Path: d.route.Path, Subscriptions: slices.Clip(d.route.Subscriptions)}
+	for _, s := range d.demanding {
+		route.Subscriptions = append(route.Subscriptions, s.Id)
+	}
+	return route
+}
+
 type queueGroup struct {
 	name string
 	// seats has an index into destinations for each node with members.
@@ -108,13 +122,13 @@ func (n *Node) makePlan(matches []*subscription, within string) *plan {
 			p.servedLocally = true
 			localGroups = append(localGroups, s.Queue)
 			continue
-		case !s.owner.reads(within) && (!s.Private || s.owner.route == nil):
+		case !s.owner.reads(within) && (!s.Private || !s.owner.hasWay()):
 			continue
-		case s.owner.route == nil:
+		case !s.owner.hasWay():
 			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == ""
 			continue
 		case len(p.destinations) == 0 || p.destinations[len(p.destinations)-1].member != s.owner:
-			p.destinations = append(p.destinations, destination{member: s.owner, route: &event.Route{Path: n.wayTo(s.owner, event.Need{}).path}})
+			p.destinations = append(p.destinations, destination{member: s.owner, route: &event.Route{Path: n.usualPath(s.owner)}})
 		}
 		last := len(p.destinations) - 1
 		if s.owner != n.self {
@@ -138,6 +152,17 @@ func (n *Node) makePlan(matches []*subscription, within string) *plan {
 	return p
 }
 
+// hasWay reports whether a route leads to a member, or may yet be found.
+func (m *member) hasWay() bool { return m.route != nil || m.reachable }
+
+// usualPath names only the member itself while it has no route.
+func (n *Node) usualPath(to *member) []string {
+	if to.route == nil {
+		return []string{to.name()}
+	}
+	return n.wayTo(to, event.Need{}).path
+}
+
 func (p *plan) addDemanding(destination int, s *subscription) {
 	p.destinations[destination].demanding = append(p.destinations[destination].demanding, s)
 	p.demanding, p.redundant = true, p.redundant || s.need.Sources > 0
@@ -159,7 +184,7 @@ func (p *plan) addSeat(group string, s seat) {
 
 // preferReachable leaves out the members behind a broken link, unless all are.
 func (g *queueGroup) preferReachable(destinations []destination) {
-	cutOff := func(s seat) bool { return destinations[s.destination].member.route.degraded() }
+	cutOff := func(s seat) bool { return !destinations[s.destination].member.reachable }
 	if working := slices.DeleteFunc(slices.Clone(g.seats), cutOff); len(working) > 0 {
 		g.seats = working
 	}

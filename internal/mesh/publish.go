@@ -45,11 +45,7 @@ func (n *Node) refuse(e *event.Event, why drop.Reason, detail string) {
 		if !d.member.reads(e.Group) && d.member != n.self {
 			continue
 		}
-		route := event.Route{Path: d.route.Path, Subscriptions: slices.Clip(d.route.Subscriptions)}
-		for _, s := range d.demanding {
-			route.Subscriptions = append(route.Subscriptions, s.Id)
-		}
-		n.reportLoss(event.Copy{Event: e, Targets: []event.Target{{Route: &route}}}, why, func() string {
+		n.reportLoss(event.Copy{Event: e, Targets: []event.Target{{Route: d.everyone()}}}, why, func() string {
 			return "node " + n.name() + " refuses its events: " + detail
 		})
 	}
@@ -90,16 +86,16 @@ func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) bool {
 	queues := n.pickMembers(p)
 	targets := make([]event.Target, 0, len(p.destinations))
+	parked := false
 	for i, d := range p.destinations {
 		var groups []string
 		if queues != nil {
 			groups = queues[i]
 		}
-		route := n.usualRoute(e, d, groups)
-		if len(d.demanding) == 0 {
-			targets = n.appendTargets(targets, e, d.member, route, nil)
+		if q := n.awaits(d.member, e, d.demanding); q != nil {
+			parked = n.sendLater(q, e, j, d, groups) || parked
 		} else {
-			targets = n.address(targets, j.parcel, d.member, route, n.judgeAll(j, d.demanding))
+			targets = n.targetsFor(targets, e, j, d, groups)
 		}
 	}
 	n.dispatch(e, targets)
@@ -107,7 +103,7 @@ func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) b
 		n.delivered(e, "")
 	}
 
-	sent := p.servedLocally || len(targets) > 0
+	sent := p.servedLocally || len(targets) > 0 || parked
 	stranded := p.stranded != "" && (p.strandedAlways || !sent)
 	switch {
 	case stranded:
@@ -117,10 +113,51 @@ func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) b
 	}
 	if p.demanding {
 		j.counted = j.counted || counted || sent || stranded
-		sent = sent || len(j.holders) > 0
+		sent = sent || len(j.holders) > 0 || j.parked > 0
 		n.account(j.parcel)
 	}
 	return sent
+}
+
+// targetsFor adds those that take an event to one destination.
+func (n *Node) targetsFor(targets []event.Target, e *event.Event, j *judgement, d destination, queues []string) []event.Target {
+	if d.member.route == nil {
+		if n.noRoute(e, "", d.member.name()); j != nil {
+			j.counted = true
+		}
+		return targets
+	}
+	route := n.usualRoute(e, d, queues)
+	if len(d.demanding) == 0 {
+		return n.appendTargets(targets, e, d.member, route, nil)
+	}
+	return n.address(targets, j.parcel, d.member, route, n.judgeAll(j, d.demanding))
+}
+
+// sendLater parks an event for one destination, and reports whether it is sure to be sent there.
+func (n *Node) sendLater(q *quest, e *event.Event, j *judgement, d destination, queues []string) bool {
+	sure, judged := d.wantsAll(queues), len(d.demanding) > 0
+	if !sure && !judged {
+		return false
+	}
+	if judged {
+		j.parked++
+	}
+	n.park(q, e, func() bool { return n.mustWait(d.member, e, d.demanding) }, func(why drop.Reason) {
+		d.demanding = slices.DeleteFunc(slices.Clone(d.demanding), func(s *subscription) bool { return d.member.subscriptions[s.Id] != s })
+		route := *d.route
+		route.Path, d.route = n.usualPath(d.member), &route
+		if why == drop.None {
+			n.dispatch(e, n.targetsFor(nil, e, j, d, queues))
+		} else {
+			n.dropped(n.copyOf(e, []event.Target{{Route: d.everyone()}}), "", why, waitedFor(d.member.name()))
+		}
+		if judged {
+			j.parked, j.counted = j.parked-1, j.counted || why != drop.None
+			n.account(j.parcel)
+		}
+	})
+	return sure
 }
 
 // pickMembers picks a node for each queue group, and lists the groups by destination.
@@ -140,7 +177,7 @@ func (n *Node) pickMembers(p *plan) [][]string {
 // usualRoute serves the subscribers that require nothing. It is nil if the node has none for this event.
 func (n *Node) usualRoute(e *event.Event, d destination, queues []string) *event.Route {
 	switch {
-	case len(queues) == 0 && !d.route.Plain && len(d.route.Subscriptions) == 0:
+	case !d.wantsAll(queues):
 		return nil
 	case len(queues) == 0 && e.Need() == event.Need{}:
 		return d.route
@@ -226,11 +263,12 @@ func (n *Node) appendTargets(targets []event.Target, e *event.Event, to *member,
 }
 
 func (n *Node) appendBothPaths(targets []event.Target, w *way, t event.Target) []event.Target {
-	route := t.Route
+	if n.now-w.twiceAt > useFor {
+		n.hurry(n.quests[w.to.name()])
+	}
+	w.twiceAt = n.now
 	for _, r := range n.twoPaths(w) {
-		byThis := *route
-		byThis.Path, t.Route = r.path, &byThis
-		targets = append(targets, t)
+		targets = append(targets, withPath(t, r.path))
 	}
 	return targets
 }

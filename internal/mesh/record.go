@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,68 +11,25 @@ import (
 )
 
 const (
-	maxMembers = 1 << 14
 	// maxLifeBytes leaves a later release some room. Every digest repeats every life.
 	maxLifeBytes = 120
-	// rememberMembers is how long a node that cannot be reached stays on the map.
-	rememberMembers = 10 * time.Minute
 	// delaysEvery limits how often a change of delay alone renews our record.
-	// Every node hears of every record, so in a large mesh it is longer.
+	// About as many nodes hear of it as are on our map, so with many it is longer.
 	delaysEvery     = time.Second
 	delaysPerMember = 50 * time.Millisecond
-	// askEvery limits the digests sent to fill a hole in the map.
-	askEvery = 5 * time.Second
 )
-
-// member is what we know of one node, ourselves included.
-type member struct {
-	life   *wire.Life
-	record *wire.Record
-	interest
-	wave wave
-	credentials
-
-	// route is nil if no path leads there.
-	route *route
-	// reachable is set if a path of working links does.
-	reachable bool
-	// returns counts the times that it became so.
-	returns int
-	// filterTime limits what its subscriptions' filters cost this node.
-	filterTime bucket
-	// booked is set once its subscriptions have been given accounts for its present absence.
-	booked bool
-	// seenAt is when it last had a route or a new record.
-	seenAt time.Duration
-}
-
-func newMember(now time.Duration, life *wire.Life) *member {
-	return &member{life: life, seenAt: now}
-}
-
-func (m *member) name() string { return m.life.Name }
-
-// linkTo is what the member's record says of its link to a node, or nil.
-func (m *member) linkTo(name string) *wire.Record_Link {
-	i, found := slices.BinarySearchFunc(m.record.Links, name, func(l *wire.Record_Link, name string) int { return cmp.Compare(l.Peer, name) })
-	if !found {
-		return nil
-	}
-	return m.record.Links[i]
-}
-
-func compareLives(a, b *wire.Life) int {
-	return cmp.Or(cmp.Compare(a.GetGeneration(), b.GetGeneration()), cmp.Compare(a.GetInstance(), b.GetInstance()))
-}
 
 func (n *Node) publishRecord() {
 	r := &wire.Record{
 		Life: n.self.life, Version: n.self.record.GetVersion() + 1,
 		Displaces: n.clash.displaces, UptimeMs: uint64((n.now - n.started).Milliseconds()), InterestVersion: n.self.version,
-		Keeps: true, Leaving: n.retiring,
+		Keeps: true, Leaving: n.retiring, Horizon: new(uint32(n.config.Horizon)), Card: n.card.number,
 	}
 	if n.config.Store != nil {
 		r.Store = n.config.Store.ID()
+	}
+	if p, ok := n.overlay.Position(); ok {
+		r.Position = []int64{int64(p[0]), int64(p[1]), int64(p[2])}
 	}
 	for _, p := range n.neighbours {
 		if p.state != gone {
@@ -86,25 +42,64 @@ func (n *Node) publishRecord() {
 	n.recordAt = n.now
 	n.vouchForRecord(r)
 	n.setRecord(n.self, r, nil)
+	n.tellWatchers()
 }
 
+// setRecord passes a record on: to all if it is a new card, and else to those who are fed it.
 func (n *Node) setRecord(m *member, r *wire.Record, from *Conn) {
-	sameHealth := slices.EqualFunc(m.record.GetLinks(), r.Links, func(a, b *wire.Record_Link) bool {
-		return a.Peer == b.Peer && a.Degraded == b.Degraded
-	})
-	m.record, m.seenAt = r, n.now
-	n.mapChanged, n.healthChanged = true, n.healthChanged || !sameHealth
-	n.flood(from, recordEvent(r))
+	old := m.record
+	m.record, m.from, m.seenAt = r, from, n.now
+	if r.Horizon == nil {
+		n.elders[m.name()] = m
+	} else {
+		delete(n.elders, m.name())
+	}
+	if m.charted {
+		sameHealth := slices.EqualFunc(old.GetLinks(), r.Links, func(a, b *wire.Record_Link) bool {
+			return a.Peer == b.Peer && a.Degraded == b.Degraded
+		})
+		n.mapChanged, n.healthChanged = true, n.healthChanged || !sameHealth || isElder(old) != isElder(r)
+		if !sameHealth {
+			n.checkTrails(m)
+		}
+	}
+	n.horizonStale = n.horizonStale || m.charted || isElder(old) || isElder(r)
+	newLife := old != nil && compareLives(r.Life, old.Life) != 0
+	card := hasCard(r) && (newLife || cardOf(r) > cardOf(old)) || newLife && hasCard(old)
+	if card || newLife {
+		n.heardAnew(m)
+	}
+	var fed, unfed []byte
+	for _, p := range n.neighbours {
+		switch c := p.conn; {
+		case c == nil || c == from:
+		case c.gives[m]:
+			if fed == nil {
+				fed = wire.Bytes(fedEvent(r))
+			}
+			delete(c.marks, m.name())
+			n.sendBytes(c, fed, n.usageOfRecord(card))
+		case card || newLife && p.name == m.name():
+			if unfed == nil {
+				unfed = wire.Bytes(recordEvent(r))
+			}
+			n.sendBytes(c, unfed, n.usageOfRecord(card))
+		}
+	}
 }
 
 func recordEvent(r *wire.Record) *wire.QMEvent {
 	return &wire.QMEvent{Kind: &wire.QMEvent_Record{Record: r}}
 }
 
+func fedEvent(r *wire.Record) *wire.QMEvent {
+	return &wire.QMEvent{Kind: &wire.QMEvent_Record{Record: r}, Fed: true}
+}
+
 // watchDelays renews our record when a delay has changed enough. It is quicker
 // to believe a shorter one, since noise only adds.
 func (n *Node) watchDelays() {
-	if n.now-n.recordAt < max(delaysEvery, time.Duration(len(n.members))*delaysPerMember) {
+	if n.now-n.recordAt < max(delaysEvery, time.Duration(len(n.charted))*delaysPerMember) {
 		return
 	}
 	changed := false
@@ -122,22 +117,37 @@ func (n *Node) watchDelays() {
 	}
 }
 
-func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
+// receiveRecord takes a record from a neighbour, who has checked it.
+func (n *Node) receiveRecord(from *Conn, r *wire.Record, fed bool) error {
 	name := r.GetLife().GetName()
-	if err := identity.CheckName(name); err != nil {
+	if fed = fed || from.elder(); !fed && !hasCard(r) && n.members[name] == nil {
+		return nil // it ends a card that we never had
+	}
+	if err := n.learn(r, from); err != nil {
 		return err
 	}
-	if r.Life.SizeVT() > maxLifeBytes {
-		return fmt.Errorf("the life of node %q takes more than %d bytes", name, maxLifeBytes)
-	}
-	for i := 1; i < len(r.Links); i++ {
-		if r.Links[i-1].Peer >= r.Links[i].Peer {
-			return fmt.Errorf("the links of node %q are not in order", name)
-		}
-	}
 	m := n.members[name]
+	if m != nil && fed && compareLives(r.Life, m.life) < 0 && !from.elder() {
+		n.send(from, recordEvent(m.record)) // that node must hear of it, to overrule it
+	}
+	if fed {
+		return n.takeFeed(from, name)
+	}
+	return nil
+}
+
+// learn takes a record if it is news. From is nil unless the neighbour that passed it on has it too.
+func (n *Node) learn(r *wire.Record, from *Conn) error {
+	name := r.GetLife().GetName()
+	m := n.members[name]
+	if m == n.self {
+		n.claimCard(r.Life, cardOf(r))
+	}
 	if m != nil && (compareLives(r.Life, m.life) < 0 || compareLives(r.Life, m.life) == 0 && r.Version <= m.record.Version) {
 		return nil
+	}
+	if err := checkShape(r); err != nil {
+		return err
 	}
 	creds, err := n.checkRecord(r, m)
 	if errors.Is(err, errNotInForce) {
@@ -150,83 +160,37 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record) error {
 		n.receiveOwnName(r)
 		return nil
 	case m == nil && len(n.members) >= maxMembers:
-		return fmt.Errorf("the mesh has more than %d nodes", maxMembers)
+		return fmt.Errorf("this node knows %d others, and takes no more", maxMembers)
 	case m == nil:
 		m = newMember(n.now, r.Life)
 		n.members[name] = m
 	case compareLives(r.Life, m.life) > 0:
 		n.clearInterest(m)
-		m.life, m.wave = r.Life, wave{}
+		m.life, m.wave, m.trail, m.knowsUsUntil = r.Life, wave{}, nil, 0
 		n.doubtSightings(name)
 		n.doubtStatements(name)
 	}
 	n.setCredentials(m, creds, r)
 	n.setRecord(m, r, from)
+	if n.chart(m); from != nil && (from.takes[name] || from.elder()) {
+		n.considerNear(m)
+	}
 	n.reviewCreditors(m)
 	return nil
 }
 
-func (n *Node) digest() *wire.Digest {
-	d := &wire.Digest{Revocations: n.revocations()}
-	for _, m := range n.sortedMembers() {
-		d.Entries = append(d.Entries, &wire.Digest_Entry{Life: m.life, RecordVersion: m.record.Version, InterestVersion: m.version})
+func checkShape(r *wire.Record) error {
+	name := r.GetLife().GetName()
+	if err := identity.CheckName(name); err != nil {
+		return err
 	}
-	return d
-}
-
-// answerDigest sends what the peer lacks. From then on flooding keeps it level with us.
-func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
-	n.SpreadInterest(n.now)
-	if n.revocations() > d.GetRevocations() {
-		n.send(c, n.revocationsEvent())
+	if r.Life.SizeVT() > maxLifeBytes {
+		return fmt.Errorf("the life of node %q takes more than %d bytes", name, maxLifeBytes)
 	}
-	theirs := make(map[string]*wire.Digest_Entry, len(d.GetEntries()))
-	for _, e := range d.GetEntries() {
-		theirs[e.GetLife().GetName()] = e
-	}
-	for _, m := range n.sortedMembers() {
-		e := theirs[m.name()]
-		order := compareLives(m.life, e.GetLife())
-		if order > 0 || order == 0 && m.record.Version > e.GetRecordVersion() {
-			n.send(c, recordEvent(m.record))
-		}
-		if order > 0 && m.version > 0 || order == 0 && m.version > e.GetInterestVersion() {
-			n.send(c, m.wholeInterest())
+	for i := 1; i < len(r.Links); i++ {
+		if r.Links[i-1].Peer >= r.Links[i].Peer {
+			return fmt.Errorf("the links of node %q are not in order", name)
 		}
 	}
-}
-
-// askForUnknown fills in a node, or its subscriptions, that we forgot while our neighbours did not.
-func (n *Node) askForUnknown() {
-	if n.now-n.askedAt < askEvery {
-		return
-	}
-	for _, m := range n.members {
-		unknown := func(l *wire.Record_Link) bool { return !l.Degraded && n.members[l.Peer] == nil }
-		if !m.reachable || m.version >= max(m.record.InterestVersion, m.heardOf) && !slices.ContainsFunc(m.record.Links, unknown) {
-			continue
-		}
-		n.askedAt = n.now
-		n.flood(nil, &wire.QMEvent{Kind: &wire.QMEvent_Digest{Digest: n.digest()}})
-		return
-	}
-}
-
-func (n *Node) forgetMembers() {
-	for _, m := range n.members {
-		if m.route != nil {
-			m.seenAt = n.now
-		} else if n.now-m.seenAt > rememberMembers {
-			n.bookAbsent(m)
-			n.forgetMember(m)
-		}
-	}
-}
-
-func (n *Node) forgetMember(m *member) {
-	n.clearInterest(m)
-	delete(n.members, m.name())
-	if m.route != nil {
-		m.route, m.reachable, n.mapChanged, n.healthChanged = nil, false, true, true
-	}
+	return nil
 }

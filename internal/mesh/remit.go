@@ -70,12 +70,22 @@ func (n *Node) recall(c *creditor) {
 // remit sends what the windows allow. The links' queues put the priorities in order.
 func (n *Node) remit(c *creditor) {
 	c.barred = ""
+	n.wantRoute(c)
 	for lane := qos.MaxPriority; lane >= 0 && c.open(); lane-- {
 		if c.queue.Last(lane) > 0 {
 			f := n.outflowOf(c, lane)
 			n.remitRange(c, f, f.backlog+1, store.End)
 			n.remitRange(c, f, 1, f.backlog)
 			n.timers.By(&f.wake, f.Due(n.now))
+		}
+	}
+}
+
+// wantRoute has the route to a creditor found and kept, if it is owed anything.
+func (n *Node) wantRoute(c *creditor) {
+	if m := n.members[c.node]; !n.whole && !c.unreachable && m != nil && (c.queue.Len() > 0 || c.stated.untold) {
+		if n.use(m); c.unrouted {
+			n.find(c.node)
 		}
 	}
 }

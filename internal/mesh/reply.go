@@ -1,9 +1,11 @@
 package mesh
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
+	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -47,12 +49,28 @@ func ParseReturn(subject string) (r Return, ok bool) {
 // Answer sends an event that was taken to the inbox behind a return address.
 func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
 	n.refresh()
+	defer n.flushPost()
 	e.Subject, e.Twice, e.Excess = to.Inbox, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
 	m := n.members[to.Node]
-	if m == nil || m.route == nil {
+	send := func() {
+		w := n.wayTo(m, e.Need())
+		n.dispatch(e, n.appendTargets(nil, e, m, &event.Route{Path: w.path, Need: w.need, Plain: true}, nil))
+	}
+	if m != nil {
+		n.whenRouted(m, e, send)
+		return
+	}
+	// The request has come ahead of its node's record, or the answer is very late.
+	q := n.find(to.Node)
+	if q == nil || !n.reaches(to.Node) {
 		n.noRoute(e, "", to.Node)
 		return
 	}
-	w := n.wayTo(m, e.Need())
-	n.dispatch(e, n.appendTargets(nil, e, m, &event.Route{Path: w.path, Need: w.need, Plain: true}, nil))
+	n.park(q, e, func() bool { return n.members[to.Node] == nil && q.searching() }, func(why drop.Reason) {
+		if m = n.members[to.Node]; m != nil && why == drop.None {
+			n.whenRouted(m, e, send)
+		} else {
+			n.dropped(n.copyOf(e, nil), "", cmp.Or(why, drop.NoRoute), waitedFor(to.Node))
+		}
+	})
 }

@@ -160,19 +160,8 @@ func (t told) differs(old told, redundant bool) bool {
 
 func (n *Node) crowded(to *member) bool {
 	if to.route == nil || to == n.self {
-		return to.route == nil
+		return !to.reachable
 	}
 	c := n.peers[to.route.path[0]].conn
-	return c == nil || c.link.Backlog() > crowdedBytes
-}
-
-// post sends a routed QMEvent at the end of the call, when no queue or gate is being walked.
-func (n *Node) post(r *wire.Routed) { n.outbox = append(n.outbox, r) }
-
-func (n *Node) flushPost() {
-	for n.serveAccounts(); len(n.outbox) > 0; n.serveAccounts() {
-		r := n.outbox[0]
-		n.outbox[0], n.outbox = nil, n.outbox[1:]
-		n.sendRouted(r)
-	}
+	return c == nil && !to.reachable || c != nil && c.link.Backlog() > crowdedBytes
 }

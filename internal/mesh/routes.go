@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ type edge struct {
 }
 
 func (n *Node) edge(from *member, l *wire.Record_Link) (edge, bool) {
-	to := n.members[l.GetPeer()]
+	to := n.charted[l.GetPeer()]
 	if to == nil {
 		return edge{}, false
 	}
@@ -43,9 +44,13 @@ func (n *Node) edge(from *member, l *wire.Record_Link) (edge, bool) {
 		return edge{}, false
 	}
 	return edge{
-		to: to, delay: min(wire.Duration(min(l.DelayUs, back.DelayUs)), maxLinkDelay), cost: int64(max(l.Cost, back.Cost)),
+		to: to, delay: delayOf(l, back), cost: int64(max(l.Cost, back.Cost)),
 		bytesPerSecond: int64(min(l.BytesPerSecond, math.MaxInt64)), degraded: l.Degraded || back.Degraded,
 	}, true
+}
+
+func delayOf(l, back *wire.Record_Link) time.Duration {
+	return min(wire.Duration(min(l.DelayUs, back.DelayUs)), maxLinkDelay)
 }
 
 // measure is what the map says of a path.
@@ -97,6 +102,26 @@ func (n *Node) follow(from *member, path []string) measure {
 	return m
 }
 
+// broken reports whether we know that a path from here does not work. Unless the
+// mesh is whole, whoever chose it may know more of its far end.
+func (n *Node) broken(path []string) bool {
+	if n.whole {
+		return !n.follow(n.self, path).sound()
+	}
+	from := n.self
+	for _, name := range path {
+		if from != nil && from.current() && !works(from.linkTo(name)) {
+			return true
+		}
+		to := n.charted[name]
+		if from != nil && to != nil && to.current() && to.linkTo(from.name()).GetDegraded() {
+			return true
+		}
+		from = to
+	}
+	return false
+}
+
 // refresh brings the routes, and all that depends on them, up to date with the map.
 func (n *Node) refresh() {
 	if !n.mapChanged {
@@ -104,47 +129,32 @@ func (n *Node) refresh() {
 	}
 	healthChanged := n.healthChanged
 	n.mapChanged, n.healthChanged = false, false
-	n.refreshAt = n.now + time.Duration(len(n.members))*restPerMember
+	n.refreshAt = n.now + time.Duration(len(n.charted))*restPerMember
 	clear(n.choices)
 	choices := n.choicesOver(restriction{})
-	for _, m := range n.members {
+	uncharted := n.uncharted
+	n.uncharted = nil
+	for _, m := range slices.AppendSeq(slices.Clip(uncharted), maps.Values(n.charted)) {
 		if m.route != nil && choices[m] == nil {
 			// What waits for it is dropped, so it may lack the value that a deadband compares with.
 			m.eachBinding(func(b *binding) { b.hasValue = false })
 		}
 		if m.route = nil; choices[m] != nil {
-			m.route = choices[m][0]
+			m.route, m.lastDelay = choices[m][0], choices[m][0].Delay
 		}
 	}
 	n.forgetPlans()
 	switched := n.reviewWays(healthChanged)
 	if healthChanged {
-		n.reviewReach()
+		slices.SortFunc(uncharted, compareMembers)
+		n.reviewReach(uncharted)
 	}
 	if healthChanged || switched {
 		n.reroute()
 	}
 	n.eachCreditor(n.reviewPath)
-}
-
-func (n *Node) reviewReach() {
-	changed := false
-	for _, m := range n.sortedMembers() {
-		was := m.reachable
-		switch m.reachable = m.route != nil && !m.route.degraded(); {
-		case m == n.self || m.reachable == was:
-			continue
-		case m.reachable:
-			m.returns++
-			m.eachBinding(n.tell)
-			n.notify(Notice{Kind: NodeUp, Peer: m.name()})
-		default:
-			n.notify(Notice{Kind: NodeLost, Peer: m.name(), Reason: "no working link leads to it"})
-		}
-		changed = true
-	}
-	if changed {
-		n.reviewSightings()
+	if healthChanged || switched {
+		n.hurryQuests()
 	}
 }
 
@@ -162,7 +172,7 @@ func (n *Node) choicesOver(only restriction) map[*member][]*route {
 	if known := n.choices[only]; known != nil {
 		return known
 	}
-	found := make(map[*member][]*route, len(n.members))
+	found := make(map[*member][]*route, len(n.charted))
 	beaten := func(to *member, m measure) bool {
 		rivals := found[to]
 		// A broken link is only for want of another way, however short it is.

@@ -215,11 +215,6 @@ func (n *Node) doubtSightings(node string) {
 	})
 }
 
-func (n *Node) reaches(name string) bool {
-	m := n.members[name]
-	return m != nil && m.reachable
-}
-
 // deadline is when the next event must have arrived. The publisher's node
 // watches the publisher; this watches the way between, where every event takes it.
 func (s *sighting) deadline() time.Duration {

@@ -18,8 +18,14 @@ import (
 	"github.com/weir-mesh/weir/internal/testenv"
 )
 
+// horizon is that of every node that a test does not give its own.
+var horizon = DefaultHorizon
+
 func TestMain(m *testing.M) {
 	testenv.SeedProperties()
+	if os.Getenv("H0") != "" {
+		horizon = 0
+	}
 	os.Exit(m.Run())
 }
 
@@ -116,7 +122,7 @@ func (w *world) add(name string, options ...func(*site, *Config)) *site {
 	s := &site{world: w, offset: time.Duration(w.rand.Int64N(int64(time.Hour)))}
 	config := Config{
 		Name: name, Generation: w.rand.Uint64N(1000), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
-		QueueBytes: 16 << 20, DurableExpiry: 24 * time.Hour, Log: slog.New(slog.DiscardHandler),
+		Horizon: horizon, QueueBytes: 16 << 20, DurableExpiry: 24 * time.Hour, Log: slog.New(slog.DiscardHandler),
 	}
 	for _, option := range options {
 		option(s, &config)

@@ -64,6 +64,8 @@ type stated struct {
 	losses  lossCounts
 	at      time.Duration
 	repeats int
+	// untold is set while news waits for a route.
+	untold bool
 }
 
 // whyHeld includes what the creditor's node has said.
@@ -89,9 +91,13 @@ func (n *Node) state(c *creditor) {
 	}
 	if news.waiting == old.waiting && news.held == old.held && news.losses == old.losses {
 		if old.repeats == 0 || n.now-old.at < repeatAfter || !c.everStated {
+			c.stated.untold = false
 			return
 		}
 		news.repeats = old.repeats - 1
+	}
+	if c.stated.untold = c.unrouted; c.unrouted {
+		return
 	}
 	c.stated, c.everStated = news, true
 	n.post(&wire.Routed{To: c.node, Kind: &wire.Routed_Statement{Statement: &wire.Statement{

@@ -23,12 +23,16 @@ func (n *Node) Status(now time.Duration) api.Status {
 	if now < n.clash.asideUntil {
 		s.Problems = append(s.Problems, n.clash.err.Error())
 	}
+	overlay := n.overlay.Status()
+	s.Map, s.Overlay, s.Control = n.mapStatus(), n.overlayStatus(overlay), n.controlStatus(overlay)
 	n.addStoreStatus(&s)
 	n.addCredsStatus(&s)
 	s.Subscriptions.Local = len(n.self.subscriptions)
 	for _, m := range n.sortedMembers() {
-		if m != n.self && m.route != nil {
+		if m != n.self && m.hasWay() {
 			s.Subscriptions.Remote += len(m.subscriptions)
+		}
+		if m != n.self && m.route != nil {
 			r := m.route
 			if w := n.ways[wayKey{to: m}]; w != nil {
 				r = w.route

@@ -6,11 +6,16 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
-// maxTraced bounds the events in a TraceReply.
-const maxTraced = 1000
+const (
+	// maxTraced bounds the events in a TraceReply.
+	maxTraced = 1000
+	// callTime, and a few times the longest delay that we know of, is what nodes off the map have to speak up.
+	callTime = time.Second
+)
 
 // Trace gathers the stories on a subject from every reachable node. Wall is
 // the time of day at now.
@@ -43,25 +48,48 @@ func (n *Node) Trace(now time.Duration, wall time.Time, pattern string, since ti
 		return err
 	}
 	add(n.journal.Find(now, pattern, since, n.self.groups...), 0)
+	query, asked := &wire.TraceQuery{Subject: pattern, SinceUs: wire.Micros(since)}, map[string]bool{n.name(): true}
+	a.invite = func(found *wire.Routed) {
+		if !asked[found.From] && len(asked) < maxMembers {
+			asked[found.From] = true
+			a.awaited[found.From]++
+			n.post(&wire.Routed{To: found.From, Ask: id, Path: wayBack(found.Via), Kind: &wire.Routed_TraceQuery{TraceQuery: query}})
+		}
+	}
+	farthest := n.estimate(nil)
 	for _, m := range n.sortedMembers() {
-		switch {
-		case m == n.self:
-		case m.reachable:
-			a.awaited[m.name()]++
-			n.sendRouted(&wire.Routed{To: m.name(), Ask: id, Kind: &wire.Routed_TraceQuery{
-				TraceQuery: &wire.TraceQuery{Subject: pattern, SinceUs: wire.Micros(since)},
-			}})
-		default:
+		switch farthest = max(farthest, n.estimate(m)); {
+		case m.routed():
+			a.invite(&wire.Routed{From: m.name()})
+		case !m.reachable:
 			cutOff = append(cutOff, m.name())
 		}
 	}
+	// Nodes off the map are called by a flood, and only those speak up that have stories.
+	if !n.closed {
+		if a.openUntil = now + callTime + 4*farthest; !n.seek(&wire.Seek{Id: n.self.life.Instance + id, Stories: query}) {
+			delete(n.asks, id)
+			return ErrBusy
+		}
+	}
 	n.closeIfAnswered(id)
+	n.flushPost()
 	return nil
+}
+
+func (n *Node) hasStories(q *wire.TraceQuery) bool {
+	return q != nil && subject.CheckPattern(q.Subject) == nil && len(n.journal.Find(n.now, q.Subject, wire.Duration(q.SinceUs), n.self.groups...)) > 0
+}
+
+func (n *Node) askForStories(found *wire.Routed) {
+	if a := n.asks[found.Ask-n.self.life.Instance]; a != nil && a.invite != nil {
+		a.invite(found)
+	}
 }
 
 func (n *Node) answerTrace(r *wire.Routed, q *wire.TraceQuery) {
 	stories := n.journal.Find(n.now, q.Subject, wire.Duration(q.SinceUs), n.groupsOf(r.From)...)
-	n.sendRouted(&wire.Routed{To: r.From, Ask: r.Ask, Kind: &wire.Routed_TraceAnswer{
+	n.answer(r, &wire.Routed{Kind: &wire.Routed_TraceAnswer{
 		TraceAnswer: &wire.TraceAnswer{Stories: stories},
 	}})
 }

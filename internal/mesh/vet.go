@@ -152,9 +152,9 @@ func (n *Node) fetchFilter(s *subscription) {
 	}
 }
 
-func (n *Node) answerFilter(from string, q *wire.FilterQuery) {
-	if r := n.own.receivers[q.Subscription]; r != nil && r.HiddenFilter && mayRead(n.groupsOf(from), r.need.Confidential) {
-		n.post(&wire.Routed{To: from, Kind: &wire.Routed_FilterAnswer{FilterAnswer: &wire.FilterAnswer{Subscription: r.Id, Where: r.need.Where}}})
+func (n *Node) answerFilter(question *wire.Routed, q *wire.FilterQuery) {
+	if r := n.own.receivers[q.Subscription]; r != nil && r.HiddenFilter && mayRead(n.groupsOf(question.From), r.need.Confidential) {
+		n.answer(question, &wire.Routed{Kind: &wire.Routed_FilterAnswer{FilterAnswer: &wire.FilterAnswer{Subscription: r.Id, Where: r.need.Where}}})
 	}
 }
 

@@ -41,10 +41,11 @@ type trust struct {
 	sealer   *seal.Sender
 	opener   *seal.Opener
 	// boxed counts the QMEvents that it has encrypted.
-	boxed      uint64
-	signatures *signing.Memory
-	warnedAt   time.Duration
-	scratch    sealScratch
+	boxed       uint64
+	formerBoxes map[string]formerBox
+	signatures  *signing.Memory
+	warnedAt    time.Duration
+	scratch     sealScratch
 }
 
 // credentials are what a member's record shows it to be.
@@ -58,7 +59,7 @@ type credentials struct {
 
 func (n *Node) makeKeys() {
 	_, n.signKey, _ = ed25519.GenerateKey(nil) // the system's random source never fails
-	n.sealKeys, n.warnedAt = seal.NewKeyPair(), longAgo
+	n.sealKeys, n.warnedAt, n.formerBoxes = seal.NewKeyPair(), longAgo, map[string]formerBox{}
 	n.sealer = seal.NewSender(n.name(), func(message []byte) []byte { return n.sign("grant", message) }, maxSealFlows)
 	n.opener = seal.NewOpener(n.name(), n.sealKeys, n.checkGrant, maxSealFlows)
 	n.signatures = signing.NewMemory(maxSignatures, n.driver.Wall())
@@ -162,10 +163,13 @@ func (n *Node) checkRecord(r *wire.Record, m *member) (credentials, error) {
 func (n *Node) setCredentials(m *member, next credentials, r *wire.Record) {
 	if bytes.Equal(r.SealKey, m.record.GetSealKey()) {
 		next.box = m.box
+	} else if former := n.formerBoxes[m.name()]; bytes.Equal(r.SealKey, former.key) {
+		next.box = former.box
 	}
+	delete(n.formerBoxes, m.name())
 	if m.record != nil && !slices.Equal(next.groups, m.groups) {
 		n.opener.Reset()
-		n.healthChanged = true
+		n.mapChanged, n.healthChanged = true, true
 	}
 	m.credentials = next
 }

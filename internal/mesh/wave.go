@@ -19,7 +19,7 @@ type wave struct {
 	parent *Conn // nil at the origin
 	// awaited are the neighbours that have not echoed. With none the wave is over.
 	awaited []*peer
-	// measuredBy is set while the echo waits for our links to be measured.
+	// measuredBy is set while the echo waits for this node to prepare.
 	measuredBy time.Duration
 	// stored is set once we would know its origin's durable subscriptions after a restart.
 	stored bool
@@ -54,6 +54,10 @@ func (n *Node) restartWave() {
 
 func (n *Node) passWave(m *member, w *wire.Wave, parent *Conn) {
 	m.wave = wave{number: w.Number, parent: parent}
+	if m.pressing > 0 {
+		n.refresh()
+		n.ready(m)
+	}
 	for _, p := range n.neighbours {
 		if p.state == up && p.conn != parent {
 			m.wave.awaited = append(m.wave.awaited, p)
@@ -118,6 +122,18 @@ func (n *Node) finishMeasuredWaves() {
 	}
 }
 
+// preparing reports whether our links are being measured for a member's subscriptions, or a route to it scouted.
+func (n *Node) preparing(m *member) bool {
+	if q := n.quests[m.name()]; m.pressing > 0 && q != nil && (q.stage == scouting || q.isDue && !m.routed()) {
+		return true
+	}
+	if !n.needsBandwidth(m) {
+		return false
+	}
+	n.watchBandwidth()
+	return n.measuring()
+}
+
 func (n *Node) finishWave(m *member) {
 	if wave := m.wave; !wave.stored && len(m.durable) > 0 && n.config.Store != nil {
 		life := m.life
@@ -129,9 +145,8 @@ func (n *Node) finishWave(m *member) {
 		})
 		return
 	}
-	if n.needsBandwidth(m) {
-		n.watchBandwidth()
-		if m.wave.measuredBy = cmp.Or(m.wave.measuredBy, n.now+maxWaitForMeasure); n.measuring() && n.now < m.wave.measuredBy {
+	if n.preparing(m) {
+		if m.wave.measuredBy = cmp.Or(m.wave.measuredBy, n.now+maxWaitForMeasure); n.now < m.wave.measuredBy {
 			n.wavesMeasure = true
 			return
 		}

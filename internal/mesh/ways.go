@@ -28,6 +28,7 @@ type way struct {
 	// pair holds two disjoint paths, or nothing if there are none. paired says that it is known.
 	pair   []*route
 	paired bool
+	surveys
 }
 
 func keeps(m measure, need event.Need) bool {
@@ -40,12 +41,17 @@ func (n *Node) wayTo(to *member, need event.Need) *way {
 	w := n.ways[key]
 	if w == nil {
 		if len(n.ways) >= maxWays {
+			for key := range n.ways {
+				key.to.ways = nil
+			}
 			clear(n.ways)
 			clear(n.choices)
 		}
-		w = &way{route: n.bestRoute(key), wayKey: key}
-		n.ways[key] = w
+		w = &way{route: n.bestRoute(key), wayKey: key, surveys: surveys{twiceAt: longAgo}}
+		n.ways[key], to.ways = w, append(to.ways, w)
+		n.hurry(n.quests[to.name()])
 	}
+	w.usedAt = n.now
 	return w
 }
 
@@ -82,6 +88,7 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 	for key, w := range n.ways {
 		if key.to.route == nil {
 			delete(n.ways, key)
+			key.to.ways = nil
 			continue
 		}
 		best, present := n.bestRoute(key), n.follow(n.self, w.path)
@@ -104,6 +111,9 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 			w.settledAt = n.now + dwell // it may be just at the limit
 		}
 		w.route, switched = best, true
+		if !present.sound() { // what was found wanting is no longer the same
+			w.better, w.second = survey{}, survey{}
+		}
 	}
 	return switched
 }

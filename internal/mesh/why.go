@@ -236,6 +236,7 @@ func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error
 	a.awaited[owner.name()]++
 	n.sendRouted(&wire.Routed{To: owner.name(), Ask: id, Kind: &wire.Routed_WhyQuery{WhyQuery: &wire.WhyQuery{Name: name}}})
 	n.closeIfAnswered(id)
+	n.flushPost()
 }
 
 // ownerOf prefers a node that can be reached. Without an owner it words the names that there are.
@@ -243,7 +244,7 @@ func (n *Node) ownerOf(name string) (owner *member, known string) {
 	names := map[string]bool{}
 	for _, m := range n.sortedMembers() {
 		for _, s := range m.subscriptions {
-			if s.Name != "" && m.route != nil {
+			if s.Name != "" && m.hasWay() {
 				names[s.Name] = true
 			}
 			if s.Name == name && (owner == nil || m.reachable && !owner.reachable) {
@@ -261,5 +262,5 @@ func (n *Node) answerWhy(r *wire.Routed, q *wire.WhyQuery) {
 	if receiver := n.own.named[q.Name]; receiver != nil {
 		answer.Json, _ = json.Marshal(n.why(receiver, n.groupsOf(r.From))) // it holds only strings and numbers
 	}
-	n.sendRouted(&wire.Routed{To: r.From, Ask: r.Ask, Kind: &wire.Routed_WhyAnswer{WhyAnswer: answer}})
+	n.answer(r, &wire.Routed{Kind: &wire.Routed_WhyAnswer{WhyAnswer: answer}})
 }

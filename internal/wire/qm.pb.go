@@ -87,7 +87,13 @@ type QMEvent struct {
 	//	*QMEvent_Routed
 	//	*QMEvent_Revocations
 	//	*QMEvent_Renewal
-	Kind          isQMEvent_Kind `protobuf_oneof:"kind"`
+	//	*QMEvent_Feed
+	//	*QMEvent_Doubt
+	//	*QMEvent_Seek
+	//	*QMEvent_Overlay
+	Kind isQMEvent_Kind `protobuf_oneof:"kind"`
+	// With a record: the sender will pass on its changes, as if a Feed had added it.
+	Fed           bool `protobuf:"varint,15,opt,name=fed,proto3" json:"fed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +225,49 @@ func (x *QMEvent) GetRenewal() *Renewal {
 	return nil
 }
 
+func (x *QMEvent) GetFeed() *Feed {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Feed); ok {
+			return x.Feed
+		}
+	}
+	return nil
+}
+
+func (x *QMEvent) GetDoubt() *Doubt {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Doubt); ok {
+			return x.Doubt
+		}
+	}
+	return nil
+}
+
+func (x *QMEvent) GetSeek() *Seek {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Seek); ok {
+			return x.Seek
+		}
+	}
+	return nil
+}
+
+func (x *QMEvent) GetOverlay() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*QMEvent_Overlay); ok {
+			return x.Overlay
+		}
+	}
+	return nil
+}
+
+func (x *QMEvent) GetFed() bool {
+	if x != nil {
+		return x.Fed
+	}
+	return false
+}
+
 type isQMEvent_Kind interface {
 	isQMEvent_Kind()
 }
@@ -263,6 +312,22 @@ type QMEvent_Renewal struct {
 	Renewal *Renewal `protobuf:"bytes,10,opt,name=renewal,proto3,oneof"`
 }
 
+type QMEvent_Feed struct {
+	Feed *Feed `protobuf:"bytes,11,opt,name=feed,proto3,oneof"`
+}
+
+type QMEvent_Doubt struct {
+	Doubt *Doubt `protobuf:"bytes,12,opt,name=doubt,proto3,oneof"`
+}
+
+type QMEvent_Seek struct {
+	Seek *Seek `protobuf:"bytes,13,opt,name=seek,proto3,oneof"`
+}
+
+type QMEvent_Overlay struct {
+	Overlay []byte `protobuf:"bytes,14,opt,name=overlay,proto3,oneof"` // see overlay.proto
+}
+
 func (*QMEvent_Hello) isQMEvent_Kind() {}
 
 func (*QMEvent_Accept) isQMEvent_Kind() {}
@@ -283,6 +348,14 @@ func (*QMEvent_Revocations) isQMEvent_Kind() {}
 
 func (*QMEvent_Renewal) isQMEvent_Kind() {}
 
+func (*QMEvent_Feed) isQMEvent_Kind() {}
+
+func (*QMEvent_Doubt) isQMEvent_Kind() {}
+
+func (*QMEvent_Seek) isQMEvent_Kind() {}
+
+func (*QMEvent_Overlay) isQMEvent_Kind() {}
+
 // Hello is the first QMEvent from each end.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -291,8 +364,12 @@ type Hello struct {
 	OldestProtocol uint32 `protobuf:"varint,2,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
 	Name           string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Instance       uint64 `protobuf:"fixed64,4,opt,name=instance,proto3" json:"instance,omitempty"` // random for each run of a node
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// As in Record.
+	Horizon *uint32 `protobuf:"varint,5,opt,name=horizon,proto3,oneof" json:"horizon,omitempty"`
+	// How seldom it wants an idle link probed. The longer of the two counts.
+	ProbeMs       uint64 `protobuf:"varint,6,opt,name=probe_ms,json=probeMs,proto3" json:"probe_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
@@ -349,6 +426,20 @@ func (x *Hello) GetName() string {
 func (x *Hello) GetInstance() uint64 {
 	if x != nil {
 		return x.Instance
+	}
+	return 0
+}
+
+func (x *Hello) GetHorizon() uint32 {
+	if x != nil && x.Horizon != nil {
+		return *x.Horizon
+	}
+	return 0
+}
+
+func (x *Hello) GetProbeMs() uint64 {
+	if x != nil {
+		return x.ProbeMs
 	}
 	return 0
 }
@@ -514,7 +605,8 @@ func (x *Life) GetInstance() uint64 {
 	return 0
 }
 
-// A Digest lists all that the sender knows. The answer is whatever is newer.
+// A Digest lists all that the sender knows. The answer is whatever is newer,
+// of the cards and of the records that the sender is fed.
 type Digest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       []*Digest_Entry        `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -567,6 +659,256 @@ func (x *Digest) GetRevocations() uint64 {
 	return 0
 }
 
+// A Feed changes the nodes whose records the sender keeps its neighbour up to date on.
+type Feed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Added         []string               `protobuf:"bytes,1,rep,name=added,proto3" json:"added,omitempty"`
+	Removed       []string               `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Feed) Reset() {
+	*x = Feed{}
+	mi := &file_qm_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Feed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Feed) ProtoMessage() {}
+
+func (x *Feed) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Feed.ProtoReflect.Descriptor instead.
+func (*Feed) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Feed) GetAdded() []string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *Feed) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+// A Doubt floods the mesh when a node that has a card cannot be found. If that
+// node hears it, it answers with a new card.
+type Doubt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Life          *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
+	Card          uint64                 `protobuf:"varint,2,opt,name=card,proto3" json:"card,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Doubt) Reset() {
+	*x = Doubt{}
+	mi := &file_qm_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Doubt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Doubt) ProtoMessage() {}
+
+func (x *Doubt) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Doubt.ProtoReflect.Descriptor instead.
+func (*Doubt) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Doubt) GetLife() *Life {
+	if x != nil {
+		return x.Life
+	}
+	return nil
+}
+
+func (x *Doubt) GetCard() uint64 {
+	if x != nil {
+		return x.Card
+	}
+	return 0
+}
+
+// A Seek floods the links that meet its terms. The node that it is for answers
+// with Found, for the first copy and for each that came by a better path.
+type Seek struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	To    string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// Instead of one node, it is for all that have stories to tell.
+	Stories        *TraceQuery `protobuf:"bytes,3,opt,name=stories,proto3" json:"stories,omitempty"`
+	Via            []string    `protobuf:"bytes,4,rep,name=via,proto3" json:"via,omitempty"` // the nodes so far, the seeker first
+	BytesPerSecond uint64      `protobuf:"varint,5,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"`
+	Group          string      `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
+	WithinUs       uint64      `protobuf:"varint,7,opt,name=within_us,json=withinUs,proto3" json:"within_us,omitempty"`    // 0 for any delay
+	CostBelow      uint64      `protobuf:"varint,8,opt,name=cost_below,json=costBelow,proto3" json:"cost_below,omitempty"` // 0 for any cost
+	Avoid          []string    `protobuf:"bytes,9,rep,name=avoid,proto3" json:"avoid,omitempty"`                           // a path to share as little with as can be, the seeker first
+	DelayUs        uint64      `protobuf:"varint,10,opt,name=delay_us,json=delayUs,proto3" json:"delay_us,omitempty"`
+	Cost           uint64      `protobuf:"varint,11,opt,name=cost,proto3" json:"cost,omitempty"`
+	SharedLinks    uint32      `protobuf:"varint,12,opt,name=shared_links,json=sharedLinks,proto3" json:"shared_links,omitempty"`
+	SharedNodes    uint32      `protobuf:"varint,13,opt,name=shared_nodes,json=sharedNodes,proto3" json:"shared_nodes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Seek) Reset() {
+	*x = Seek{}
+	mi := &file_qm_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seek) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seek) ProtoMessage() {}
+
+func (x *Seek) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seek.ProtoReflect.Descriptor instead.
+func (*Seek) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Seek) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Seek) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Seek) GetStories() *TraceQuery {
+	if x != nil {
+		return x.Stories
+	}
+	return nil
+}
+
+func (x *Seek) GetVia() []string {
+	if x != nil {
+		return x.Via
+	}
+	return nil
+}
+
+func (x *Seek) GetBytesPerSecond() uint64 {
+	if x != nil {
+		return x.BytesPerSecond
+	}
+	return 0
+}
+
+func (x *Seek) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Seek) GetWithinUs() uint64 {
+	if x != nil {
+		return x.WithinUs
+	}
+	return 0
+}
+
+func (x *Seek) GetCostBelow() uint64 {
+	if x != nil {
+		return x.CostBelow
+	}
+	return 0
+}
+
+func (x *Seek) GetAvoid() []string {
+	if x != nil {
+		return x.Avoid
+	}
+	return nil
+}
+
+func (x *Seek) GetDelayUs() uint64 {
+	if x != nil {
+		return x.DelayUs
+	}
+	return 0
+}
+
+func (x *Seek) GetCost() uint64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Seek) GetSharedLinks() uint32 {
+	if x != nil {
+		return x.SharedLinks
+	}
+	return 0
+}
+
+func (x *Seek) GetSharedNodes() uint32 {
+	if x != nil {
+		return x.SharedNodes
+	}
+	return 0
+}
+
 // Revocations floods the mesh when it is newer than what a node had.
 type Revocations struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -577,7 +919,7 @@ type Revocations struct {
 
 func (x *Revocations) Reset() {
 	*x = Revocations{}
-	mi := &file_qm_proto_msgTypes[6]
+	mi := &file_qm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +931,7 @@ func (x *Revocations) String() string {
 func (*Revocations) ProtoMessage() {}
 
 func (x *Revocations) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[6]
+	mi := &file_qm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +944,7 @@ func (x *Revocations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocations.ProtoReflect.Descriptor instead.
 func (*Revocations) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{6}
+	return file_qm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Revocations) GetList() []byte {
@@ -623,7 +965,7 @@ type Renewal struct {
 
 func (x *Renewal) Reset() {
 	*x = Renewal{}
-	mi := &file_qm_proto_msgTypes[7]
+	mi := &file_qm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +977,7 @@ func (x *Renewal) String() string {
 func (*Renewal) ProtoMessage() {}
 
 func (x *Renewal) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[7]
+	mi := &file_qm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +990,7 @@ func (x *Renewal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
 func (*Renewal) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{7}
+	return file_qm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Renewal) GetCertificate() []byte {
@@ -688,15 +1030,22 @@ type Record struct {
 	SealKey []byte `protobuf:"bytes,11,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
 	SignKey []byte `protobuf:"bytes,12,opt,name=sign_key,json=signKey,proto3" json:"sign_key,omitempty"`
 	// With credentials: they give its groups, and their key signs the record without the signature.
-	Certificate   []byte `protobuf:"bytes,13,opt,name=certificate,proto3" json:"certificate,omitempty"`
-	Signature     []byte `protobuf:"bytes,14,opt,name=signature,proto3" json:"signature,omitempty"`
+	Certificate []byte `protobuf:"bytes,13,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Signature   []byte `protobuf:"bytes,14,opt,name=signature,proto3" json:"signature,omitempty"`
+	// How many nodes beyond its neighbours it keeps on its map. Absent: it needs them all, and so all keep all.
+	Horizon *uint32 `protobuf:"varint,15,opt,name=horizon,proto3,oneof" json:"horizon,omitempty"`
+	// From 1 once it has had a subscription. A record with a new number is its card,
+	// and floods the mesh. Any other goes only to the nodes that have it on their maps.
+	Card uint64 `protobuf:"varint,16,opt,name=card,proto3" json:"card,omitempty"`
+	// In the cost space, in nanoseconds. It may lag behind the overlay's.
+	Position      []int64 `protobuf:"zigzag64,17,rep,packed,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_qm_proto_msgTypes[8]
+	mi := &file_qm_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +1057,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[8]
+	mi := &file_qm_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +1070,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{8}
+	return file_qm_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Record) GetLife() *Life {
@@ -822,6 +1171,27 @@ func (x *Record) GetSignature() []byte {
 	return nil
 }
 
+func (x *Record) GetHorizon() uint32 {
+	if x != nil && x.Horizon != nil {
+		return *x.Horizon
+	}
+	return 0
+}
+
+func (x *Record) GetCard() uint64 {
+	if x != nil {
+		return x.Card
+	}
+	return 0
+}
+
+func (x *Record) GetPosition() []int64 {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
 // Interest changes a node's subscriptions from version base to version. With
 // base 0 it replaces them all.
 type Interest struct {
@@ -839,7 +1209,7 @@ type Interest struct {
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_qm_proto_msgTypes[9]
+	mi := &file_qm_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +1221,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[9]
+	mi := &file_qm_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +1234,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{9}
+	return file_qm_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Interest) GetLife() *Life {
@@ -932,7 +1302,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_qm_proto_msgTypes[10]
+	mi := &file_qm_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1314,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[10]
+	mi := &file_qm_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1327,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{10}
+	return file_qm_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Subscription) GetId() uint64 {
@@ -1051,7 +1421,7 @@ type Wave struct {
 
 func (x *Wave) Reset() {
 	*x = Wave{}
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1433,7 @@ func (x *Wave) String() string {
 func (*Wave) ProtoMessage() {}
 
 func (x *Wave) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[11]
+	mi := &file_qm_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1446,7 @@ func (x *Wave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wave.ProtoReflect.Descriptor instead.
 func (*Wave) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{11}
+	return file_qm_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Wave) GetLife() *Life {
@@ -1107,7 +1477,8 @@ func (x *Wave) GetSignature() []byte {
 	return nil
 }
 
-// A Routed QMEvent goes to one node, by each relay's own best path.
+// A Routed QMEvent goes to one node: along its path while that works, else by a
+// relay's own map, else along its course.
 type Routed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	From  string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
@@ -1130,14 +1501,22 @@ type Routed struct {
 	//	*Routed_FilterQuery
 	//	*Routed_FilterAnswer
 	//	*Routed_Boxed
+	//	*Routed_Scout
+	//	*Routed_Found
+	//	*Routed_News
+	//	*Routed_Ping
 	Kind          isRouted_Kind `protobuf_oneof:"kind"`
+	Path          []string      `protobuf:"bytes,23,rep,name=path,proto3" json:"path,omitempty"`     // the nodes after the receiver
+	Via           []string      `protobuf:"bytes,24,rep,name=via,proto3" json:"via,omitempty"`       // the nodes before it
+	Course        []byte        `protobuf:"bytes,25,opt,name=course,proto3" json:"course,omitempty"` // through the cost space
+	Sender        *Record       `protobuf:"bytes,26,opt,name=sender,proto3" json:"sender,omitempty"` // if its destination may lack that
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Routed) Reset() {
 	*x = Routed{}
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1528,7 @@ func (x *Routed) String() string {
 func (*Routed) ProtoMessage() {}
 
 func (x *Routed) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[12]
+	mi := &file_qm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1541,7 @@ func (x *Routed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routed.ProtoReflect.Descriptor instead.
 func (*Routed) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{12}
+	return file_qm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Routed) GetFrom() string {
@@ -1326,6 +1705,70 @@ func (x *Routed) GetBoxed() []byte {
 	return nil
 }
 
+func (x *Routed) GetScout() *Scout {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Scout); ok {
+			return x.Scout
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetFound() *Found {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Found); ok {
+			return x.Found
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetNews() *Record {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_News); ok {
+			return x.News
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetPing() *Ping {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Ping); ok {
+			return x.Ping
+		}
+	}
+	return nil
+}
+
+func (x *Routed) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Routed) GetVia() []string {
+	if x != nil {
+		return x.Via
+	}
+	return nil
+}
+
+func (x *Routed) GetCourse() []byte {
+	if x != nil {
+		return x.Course
+	}
+	return nil
+}
+
+func (x *Routed) GetSender() *Record {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
 type isRouted_Kind interface {
 	isRouted_Kind()
 }
@@ -1384,8 +1827,25 @@ type Routed_FilterAnswer struct {
 
 type Routed_Boxed struct {
 	// A Routed with only ask and kind, encrypted for its node. Two nodes whose
-	// records have keys send each other nothing else.
+	// records have keys send each other none of the above in any other way.
 	Boxed []byte `protobuf:"bytes,18,opt,name=boxed,proto3,oneof"`
+}
+
+type Routed_Scout struct {
+	// These are never boxed. They hold nothing but paths and signed records.
+	Scout *Scout `protobuf:"bytes,19,opt,name=scout,proto3,oneof"`
+}
+
+type Routed_Found struct {
+	Found *Found `protobuf:"bytes,20,opt,name=found,proto3,oneof"`
+}
+
+type Routed_News struct {
+	News *Record `protobuf:"bytes,21,opt,name=news,proto3,oneof"` // for a node that a Scout made a watcher
+}
+
+type Routed_Ping struct {
+	Ping *Ping `protobuf:"bytes,22,opt,name=ping,proto3,oneof"`
 }
 
 func (*Routed_Drained) isRouted_Kind() {}
@@ -1416,6 +1876,193 @@ func (*Routed_FilterAnswer) isRouted_Kind() {}
 
 func (*Routed_Boxed) isRouted_Kind() {}
 
+func (*Routed_Scout) isRouted_Kind() {}
+
+func (*Routed_Found) isRouted_Kind() {}
+
+func (*Routed_News) isRouted_Kind() {}
+
+func (*Routed_Ping) isRouted_Kind() {}
+
+// A Scout gathers the records of the nodes that it passes, and comes back the same way.
+// Each of them then sends both ends its new records, for as long as the lease.
+type Scout struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	LeaseMs uint64                 `protobuf:"varint,1,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	// Unless this is set, a node that both ends watch already leaves its record out.
+	Full bool `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"`
+	// It goes the way that the latest Wave of its destination came.
+	ByWave  bool      `protobuf:"varint,3,opt,name=by_wave,json=byWave,proto3" json:"by_wave,omitempty"`
+	Records []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
+	// On the way back: the nodes that it passed, the first and the last too, and whether it got there.
+	Trail         []string `protobuf:"bytes,5,rep,name=trail,proto3" json:"trail,omitempty"`
+	Arrived       bool     `protobuf:"varint,6,opt,name=arrived,proto3" json:"arrived,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scout) Reset() {
+	*x = Scout{}
+	mi := &file_qm_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scout) ProtoMessage() {}
+
+func (x *Scout) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scout.ProtoReflect.Descriptor instead.
+func (*Scout) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Scout) GetLeaseMs() uint64 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
+}
+
+func (x *Scout) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+func (x *Scout) GetByWave() bool {
+	if x != nil {
+		return x.ByWave
+	}
+	return false
+}
+
+func (x *Scout) GetRecords() []*Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *Scout) GetTrail() []string {
+	if x != nil {
+		return x.Trail
+	}
+	return nil
+}
+
+func (x *Scout) GetArrived() bool {
+	if x != nil {
+		return x.Arrived
+	}
+	return false
+}
+
+// Found answers a Seek, back along its path.
+type Found struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stories       bool                   `protobuf:"varint,1,opt,name=stories,proto3" json:"stories,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Found) Reset() {
+	*x = Found{}
+	mi := &file_qm_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Found) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Found) ProtoMessage() {}
+
+func (x *Found) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Found.ProtoReflect.Descriptor instead.
+func (*Found) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Found) GetStories() bool {
+	if x != nil {
+		return x.Stories
+	}
+	return false
+}
+
+// A Ping finds out where a QMEvent ends, and how it gets there.
+type Ping struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Trail         []string               `protobuf:"bytes,1,rep,name=trail,proto3" json:"trail,omitempty"` // as in Scout
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ping) Reset() {
+	*x = Ping{}
+	mi := &file_qm_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ping) ProtoMessage() {}
+
+func (x *Ping) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ping.ProtoReflect.Descriptor instead.
+func (*Ping) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Ping) GetTrail() []string {
+	if x != nil {
+		return x.Trail
+	}
+	return nil
+}
+
 type FilterQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Subscription  uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
@@ -1425,7 +2072,7 @@ type FilterQuery struct {
 
 func (x *FilterQuery) Reset() {
 	*x = FilterQuery{}
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +2084,7 @@ func (x *FilterQuery) String() string {
 func (*FilterQuery) ProtoMessage() {}
 
 func (x *FilterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[13]
+	mi := &file_qm_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +2097,7 @@ func (x *FilterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterQuery.ProtoReflect.Descriptor instead.
 func (*FilterQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{13}
+	return file_qm_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FilterQuery) GetSubscription() uint64 {
@@ -1470,7 +2117,7 @@ type FilterAnswer struct {
 
 func (x *FilterAnswer) Reset() {
 	*x = FilterAnswer{}
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +2129,7 @@ func (x *FilterAnswer) String() string {
 func (*FilterAnswer) ProtoMessage() {}
 
 func (x *FilterAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +2142,7 @@ func (x *FilterAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterAnswer.ProtoReflect.Descriptor instead.
 func (*FilterAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{14}
+	return file_qm_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FilterAnswer) GetSubscription() uint64 {
@@ -1529,7 +2176,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +2188,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +2201,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{15}
+	return file_qm_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Receipt) GetFlow() uint64 {
@@ -1606,7 +2253,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +2265,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +2278,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{16}
+	return file_qm_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Statement) GetSubscription() uint64 {
@@ -1690,7 +2337,7 @@ type Losses struct {
 
 func (x *Losses) Reset() {
 	*x = Losses{}
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +2349,7 @@ func (x *Losses) String() string {
 func (*Losses) ProtoMessage() {}
 
 func (x *Losses) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +2362,7 @@ func (x *Losses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Losses.ProtoReflect.Descriptor instead.
 func (*Losses) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{17}
+	return file_qm_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Losses) GetExpired() uint64 {
@@ -1797,7 +2444,7 @@ type RemoveQuery struct {
 
 func (x *RemoveQuery) Reset() {
 	*x = RemoveQuery{}
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1809,7 +2456,7 @@ func (x *RemoveQuery) String() string {
 func (*RemoveQuery) ProtoMessage() {}
 
 func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1822,7 +2469,7 @@ func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveQuery.ProtoReflect.Descriptor instead.
 func (*RemoveQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{18}
+	return file_qm_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RemoveQuery) GetSubscription() uint64 {
@@ -1842,7 +2489,7 @@ type RemoveAnswer struct {
 
 func (x *RemoveAnswer) Reset() {
 	*x = RemoveAnswer{}
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1854,7 +2501,7 @@ func (x *RemoveAnswer) String() string {
 func (*RemoveAnswer) ProtoMessage() {}
 
 func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1867,7 +2514,7 @@ func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveAnswer.ProtoReflect.Descriptor instead.
 func (*RemoveAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{19}
+	return file_qm_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RemoveAnswer) GetDropped() uint64 {
@@ -1892,7 +2539,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2551,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2564,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{20}
+	return file_qm_proto_rawDescGZIP(), []int{26}
 }
 
 // A Binding is one publisher's events on one subject, for one subscription.
@@ -1932,7 +2579,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2591,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2604,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{21}
+	return file_qm_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Binding) GetSubscription() uint64 {
@@ -2008,7 +2655,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2667,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2680,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{22}
+	return file_qm_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Report) GetBinding() *Binding {
@@ -2152,7 +2799,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2164,7 +2811,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2177,7 +2824,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{23}
+	return file_qm_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Lease) GetBinding() *Binding {
@@ -2203,7 +2850,7 @@ type WhyQuery struct {
 
 func (x *WhyQuery) Reset() {
 	*x = WhyQuery{}
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2215,7 +2862,7 @@ func (x *WhyQuery) String() string {
 func (*WhyQuery) ProtoMessage() {}
 
 func (x *WhyQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2228,7 +2875,7 @@ func (x *WhyQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
 func (*WhyQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{24}
+	return file_qm_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WhyQuery) GetName() string {
@@ -2247,7 +2894,7 @@ type WhyAnswer struct {
 
 func (x *WhyAnswer) Reset() {
 	*x = WhyAnswer{}
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2906,7 @@ func (x *WhyAnswer) String() string {
 func (*WhyAnswer) ProtoMessage() {}
 
 func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2919,7 @@ func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
 func (*WhyAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{25}
+	return file_qm_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WhyAnswer) GetJson() []byte {
@@ -2292,7 +2939,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2951,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2964,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{26}
+	return file_qm_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -2343,7 +2990,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[27]
+	mi := &file_qm_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +3002,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[27]
+	mi := &file_qm_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +3015,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{27}
+	return file_qm_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -2400,7 +3047,7 @@ type Story struct {
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[28]
+	mi := &file_qm_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +3059,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[28]
+	mi := &file_qm_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +3072,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{28}
+	return file_qm_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Story) GetSubject() string {
@@ -2524,13 +3171,15 @@ type Digest_Entry struct {
 	Life            *Life                  `protobuf:"bytes,1,opt,name=life,proto3" json:"life,omitempty"`
 	RecordVersion   uint64                 `protobuf:"varint,2,opt,name=record_version,json=recordVersion,proto3" json:"record_version,omitempty"`
 	InterestVersion uint64                 `protobuf:"varint,3,opt,name=interest_version,json=interestVersion,proto3" json:"interest_version,omitempty"`
+	Card            uint64                 `protobuf:"varint,4,opt,name=card,proto3" json:"card,omitempty"`
+	Doubted         bool                   `protobuf:"varint,5,opt,name=doubted,proto3" json:"doubted,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[29]
+	mi := &file_qm_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2542,7 +3191,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[29]
+	mi := &file_qm_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,6 +3228,20 @@ func (x *Digest_Entry) GetInterestVersion() uint64 {
 	return 0
 }
 
+func (x *Digest_Entry) GetCard() uint64 {
+	if x != nil {
+		return x.Card
+	}
+	return 0
+}
+
+func (x *Digest_Entry) GetDoubted() bool {
+	if x != nil {
+		return x.Doubted
+	}
+	return false
+}
+
 type Record_Link struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Peer     string                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
@@ -2593,7 +3256,7 @@ type Record_Link struct {
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[30]
+	mi := &file_qm_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2605,7 +3268,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[30]
+	mi := &file_qm_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2618,7 +3281,7 @@ func (x *Record_Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record_Link.ProtoReflect.Descriptor instead.
 func (*Record_Link) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{8, 0}
+	return file_qm_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *Record_Link) GetPeer() string {
@@ -2660,7 +3323,7 @@ var File_qm_proto protoreflect.FileDescriptor
 
 const file_qm_proto_rawDesc = "" +
 	"\n" +
-	"\bqm.proto\x12\tweir.link\"\xdf\x03\n" +
+	"\bqm.proto\x12\tweir.link\"\x85\x05\n" +
 	"\aQMEvent\x12(\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.weir.link.HelloH\x00R\x05hello\x12+\n" +
 	"\x06accept\x18\x02 \x01(\v2\x11.weir.link.AcceptH\x00R\x06accept\x12(\n" +
@@ -2672,13 +3335,22 @@ const file_qm_proto_rawDesc = "" +
 	"\x06routed\x18\b \x01(\v2\x11.weir.link.RoutedH\x00R\x06routed\x12:\n" +
 	"\vrevocations\x18\t \x01(\v2\x16.weir.link.RevocationsH\x00R\vrevocations\x12.\n" +
 	"\arenewal\x18\n" +
-	" \x01(\v2\x12.weir.link.RenewalH\x00R\arenewalB\x06\n" +
-	"\x04kind\"|\n" +
+	" \x01(\v2\x12.weir.link.RenewalH\x00R\arenewal\x12%\n" +
+	"\x04feed\x18\v \x01(\v2\x0f.weir.link.FeedH\x00R\x04feed\x12(\n" +
+	"\x05doubt\x18\f \x01(\v2\x10.weir.link.DoubtH\x00R\x05doubt\x12%\n" +
+	"\x04seek\x18\r \x01(\v2\x0f.weir.link.SeekH\x00R\x04seek\x12\x1a\n" +
+	"\aoverlay\x18\x0e \x01(\fH\x00R\aoverlay\x12\x10\n" +
+	"\x03fed\x18\x0f \x01(\bR\x03fedB\x06\n" +
+	"\x04kind\"\xc2\x01\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12'\n" +
 	"\x0foldest_protocol\x18\x02 \x01(\rR\x0eoldestProtocol\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1a\n" +
-	"\binstance\x18\x04 \x01(\x06R\binstance\"3\n" +
+	"\binstance\x18\x04 \x01(\x06R\binstance\x12\x1d\n" +
+	"\ahorizon\x18\x05 \x01(\rH\x00R\ahorizon\x88\x01\x01\x12\x19\n" +
+	"\bprobe_ms\x18\x06 \x01(\x04R\aprobeMsB\n" +
+	"\n" +
+	"\b_horizon\"3\n" +
 	"\x06Accept\x12)\n" +
 	"\x06digest\x18\x01 \x01(\v2\x11.weir.link.DigestR\x06digest\"\x8b\x01\n" +
 	"\x05Close\x12,\n" +
@@ -2693,19 +3365,43 @@ const file_qm_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12\x1a\n" +
-	"\binstance\x18\x03 \x01(\x06R\binstance\"\xdd\x01\n" +
+	"\binstance\x18\x03 \x01(\x06R\binstance\"\x8c\x02\n" +
 	"\x06Digest\x121\n" +
 	"\aentries\x18\x01 \x03(\v2\x17.weir.link.Digest.EntryR\aentries\x12 \n" +
-	"\vrevocations\x18\x02 \x01(\x04R\vrevocations\x1a~\n" +
+	"\vrevocations\x18\x02 \x01(\x04R\vrevocations\x1a\xac\x01\n" +
 	"\x05Entry\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12%\n" +
 	"\x0erecord_version\x18\x02 \x01(\x04R\rrecordVersion\x12)\n" +
-	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\"!\n" +
+	"\x10interest_version\x18\x03 \x01(\x04R\x0finterestVersion\x12\x12\n" +
+	"\x04card\x18\x04 \x01(\x04R\x04card\x12\x18\n" +
+	"\adoubted\x18\x05 \x01(\bR\adoubted\"6\n" +
+	"\x04Feed\x12\x14\n" +
+	"\x05added\x18\x01 \x03(\tR\x05added\x12\x18\n" +
+	"\aremoved\x18\x02 \x03(\tR\aremoved\"@\n" +
+	"\x05Doubt\x12#\n" +
+	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x12\n" +
+	"\x04card\x18\x02 \x01(\x04R\x04card\"\xf0\x02\n" +
+	"\x04Seek\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12/\n" +
+	"\astories\x18\x03 \x01(\v2\x15.weir.link.TraceQueryR\astories\x12\x10\n" +
+	"\x03via\x18\x04 \x03(\tR\x03via\x12(\n" +
+	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecond\x12\x14\n" +
+	"\x05group\x18\x06 \x01(\tR\x05group\x12\x1b\n" +
+	"\twithin_us\x18\a \x01(\x04R\bwithinUs\x12\x1d\n" +
+	"\n" +
+	"cost_below\x18\b \x01(\x04R\tcostBelow\x12\x14\n" +
+	"\x05avoid\x18\t \x03(\tR\x05avoid\x12\x19\n" +
+	"\bdelay_us\x18\n" +
+	" \x01(\x04R\adelayUs\x12\x12\n" +
+	"\x04cost\x18\v \x01(\x04R\x04cost\x12!\n" +
+	"\fshared_links\x18\f \x01(\rR\vsharedLinks\x12!\n" +
+	"\fshared_nodes\x18\r \x01(\rR\vsharedNodes\"!\n" +
 	"\vRevocations\x12\x12\n" +
 	"\x04list\x18\x01 \x01(\fR\x04list\"I\n" +
 	"\aRenewal\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xc1\x04\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x9c\x05\n" +
 	"\x06Record\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12,\n" +
@@ -2721,13 +3417,18 @@ const file_qm_proto_rawDesc = "" +
 	"\bseal_key\x18\v \x01(\fR\asealKey\x12\x19\n" +
 	"\bsign_key\x18\f \x01(\fR\asignKey\x12 \n" +
 	"\vcertificate\x18\r \x01(\fR\vcertificate\x12\x1c\n" +
-	"\tsignature\x18\x0e \x01(\fR\tsignature\x1a\x8f\x01\n" +
+	"\tsignature\x18\x0e \x01(\fR\tsignature\x12\x1d\n" +
+	"\ahorizon\x18\x0f \x01(\rH\x00R\ahorizon\x88\x01\x01\x12\x12\n" +
+	"\x04card\x18\x10 \x01(\x04R\x04card\x12\x1a\n" +
+	"\bposition\x18\x11 \x03(\x12R\bposition\x1a\x8f\x01\n" +
 	"\x04Link\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x19\n" +
 	"\bdelay_us\x18\x02 \x01(\x04R\adelayUs\x12\x1a\n" +
 	"\bdegraded\x18\x03 \x01(\bR\bdegraded\x12\x12\n" +
 	"\x04cost\x18\x04 \x01(\rR\x04cost\x12(\n" +
-	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecond\"\xc0\x01\n" +
+	"\x10bytes_per_second\x18\x05 \x01(\x04R\x0ebytesPerSecondB\n" +
+	"\n" +
+	"\b_horizon\"\xc0\x01\n" +
 	"\bInterest\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x04R\x04base\x12\x18\n" +
@@ -2755,7 +3456,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xbb\x06\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xc8\b\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -2777,8 +3478,27 @@ const file_qm_proto_rawDesc = "" +
 	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswer\x12;\n" +
 	"\ffilter_query\x18\x10 \x01(\v2\x16.weir.link.FilterQueryH\x00R\vfilterQuery\x12>\n" +
 	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x16\n" +
-	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxedB\x06\n" +
-	"\x04kind\"1\n" +
+	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12(\n" +
+	"\x05scout\x18\x13 \x01(\v2\x10.weir.link.ScoutH\x00R\x05scout\x12(\n" +
+	"\x05found\x18\x14 \x01(\v2\x10.weir.link.FoundH\x00R\x05found\x12'\n" +
+	"\x04news\x18\x15 \x01(\v2\x11.weir.link.RecordH\x00R\x04news\x12%\n" +
+	"\x04ping\x18\x16 \x01(\v2\x0f.weir.link.PingH\x00R\x04ping\x12\x12\n" +
+	"\x04path\x18\x17 \x03(\tR\x04path\x12\x10\n" +
+	"\x03via\x18\x18 \x03(\tR\x03via\x12\x16\n" +
+	"\x06course\x18\x19 \x01(\fR\x06course\x12)\n" +
+	"\x06sender\x18\x1a \x01(\v2\x11.weir.link.RecordR\x06senderB\x06\n" +
+	"\x04kind\"\xac\x01\n" +
+	"\x05Scout\x12\x19\n" +
+	"\blease_ms\x18\x01 \x01(\x04R\aleaseMs\x12\x12\n" +
+	"\x04full\x18\x02 \x01(\bR\x04full\x12\x17\n" +
+	"\aby_wave\x18\x03 \x01(\bR\x06byWave\x12+\n" +
+	"\arecords\x18\x04 \x03(\v2\x11.weir.link.RecordR\arecords\x12\x14\n" +
+	"\x05trail\x18\x05 \x03(\tR\x05trail\x12\x18\n" +
+	"\aarrived\x18\x06 \x01(\bR\aarrived\"!\n" +
+	"\x05Found\x12\x18\n" +
+	"\astories\x18\x01 \x01(\bR\astories\"\x1c\n" +
+	"\x04Ping\x12\x14\n" +
+	"\x05trail\x18\x01 \x03(\tR\x05trail\"1\n" +
 	"\vFilterQuery\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\"H\n" +
 	"\fFilterAnswer\x12\"\n" +
@@ -2880,7 +3600,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -2889,76 +3609,93 @@ var file_qm_proto_goTypes = []any{
 	(*Close)(nil),        // 4: weir.link.Close
 	(*Life)(nil),         // 5: weir.link.Life
 	(*Digest)(nil),       // 6: weir.link.Digest
-	(*Revocations)(nil),  // 7: weir.link.Revocations
-	(*Renewal)(nil),      // 8: weir.link.Renewal
-	(*Record)(nil),       // 9: weir.link.Record
-	(*Interest)(nil),     // 10: weir.link.Interest
-	(*Subscription)(nil), // 11: weir.link.Subscription
-	(*Wave)(nil),         // 12: weir.link.Wave
-	(*Routed)(nil),       // 13: weir.link.Routed
-	(*FilterQuery)(nil),  // 14: weir.link.FilterQuery
-	(*FilterAnswer)(nil), // 15: weir.link.FilterAnswer
-	(*Receipt)(nil),      // 16: weir.link.Receipt
-	(*Statement)(nil),    // 17: weir.link.Statement
-	(*Losses)(nil),       // 18: weir.link.Losses
-	(*RemoveQuery)(nil),  // 19: weir.link.RemoveQuery
-	(*RemoveAnswer)(nil), // 20: weir.link.RemoveAnswer
-	(*Drained)(nil),      // 21: weir.link.Drained
-	(*Binding)(nil),      // 22: weir.link.Binding
-	(*Report)(nil),       // 23: weir.link.Report
-	(*Lease)(nil),        // 24: weir.link.Lease
-	(*WhyQuery)(nil),     // 25: weir.link.WhyQuery
-	(*WhyAnswer)(nil),    // 26: weir.link.WhyAnswer
-	(*TraceQuery)(nil),   // 27: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 28: weir.link.TraceAnswer
-	(*Story)(nil),        // 29: weir.link.Story
-	(*Digest_Entry)(nil), // 30: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 31: weir.link.Record.Link
-	nil,                  // 32: weir.link.Subscription.RequireEntry
+	(*Feed)(nil),         // 7: weir.link.Feed
+	(*Doubt)(nil),        // 8: weir.link.Doubt
+	(*Seek)(nil),         // 9: weir.link.Seek
+	(*Revocations)(nil),  // 10: weir.link.Revocations
+	(*Renewal)(nil),      // 11: weir.link.Renewal
+	(*Record)(nil),       // 12: weir.link.Record
+	(*Interest)(nil),     // 13: weir.link.Interest
+	(*Subscription)(nil), // 14: weir.link.Subscription
+	(*Wave)(nil),         // 15: weir.link.Wave
+	(*Routed)(nil),       // 16: weir.link.Routed
+	(*Scout)(nil),        // 17: weir.link.Scout
+	(*Found)(nil),        // 18: weir.link.Found
+	(*Ping)(nil),         // 19: weir.link.Ping
+	(*FilterQuery)(nil),  // 20: weir.link.FilterQuery
+	(*FilterAnswer)(nil), // 21: weir.link.FilterAnswer
+	(*Receipt)(nil),      // 22: weir.link.Receipt
+	(*Statement)(nil),    // 23: weir.link.Statement
+	(*Losses)(nil),       // 24: weir.link.Losses
+	(*RemoveQuery)(nil),  // 25: weir.link.RemoveQuery
+	(*RemoveAnswer)(nil), // 26: weir.link.RemoveAnswer
+	(*Drained)(nil),      // 27: weir.link.Drained
+	(*Binding)(nil),      // 28: weir.link.Binding
+	(*Report)(nil),       // 29: weir.link.Report
+	(*Lease)(nil),        // 30: weir.link.Lease
+	(*WhyQuery)(nil),     // 31: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 32: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 33: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 34: weir.link.TraceAnswer
+	(*Story)(nil),        // 35: weir.link.Story
+	(*Digest_Entry)(nil), // 36: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 37: weir.link.Record.Link
+	nil,                  // 38: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
 	3,  // 1: weir.link.QMEvent.accept:type_name -> weir.link.Accept
 	4,  // 2: weir.link.QMEvent.close:type_name -> weir.link.Close
 	6,  // 3: weir.link.QMEvent.digest:type_name -> weir.link.Digest
-	9,  // 4: weir.link.QMEvent.record:type_name -> weir.link.Record
-	10, // 5: weir.link.QMEvent.interest:type_name -> weir.link.Interest
-	12, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
-	13, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
-	7,  // 8: weir.link.QMEvent.revocations:type_name -> weir.link.Revocations
-	8,  // 9: weir.link.QMEvent.renewal:type_name -> weir.link.Renewal
-	6,  // 10: weir.link.Accept.digest:type_name -> weir.link.Digest
-	0,  // 11: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	30, // 12: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
-	5,  // 13: weir.link.Record.life:type_name -> weir.link.Life
-	31, // 14: weir.link.Record.links:type_name -> weir.link.Record.Link
-	5,  // 15: weir.link.Interest.life:type_name -> weir.link.Life
-	11, // 16: weir.link.Interest.set:type_name -> weir.link.Subscription
-	32, // 17: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
-	5,  // 18: weir.link.Wave.life:type_name -> weir.link.Life
-	21, // 19: weir.link.Routed.drained:type_name -> weir.link.Drained
-	27, // 20: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	28, // 21: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
-	23, // 22: weir.link.Routed.report:type_name -> weir.link.Report
-	24, // 23: weir.link.Routed.lease:type_name -> weir.link.Lease
-	25, // 24: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
-	26, // 25: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
-	16, // 26: weir.link.Routed.receipt:type_name -> weir.link.Receipt
-	17, // 27: weir.link.Routed.statement:type_name -> weir.link.Statement
-	19, // 28: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
-	20, // 29: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
-	14, // 30: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
-	15, // 31: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
-	18, // 32: weir.link.Statement.losses:type_name -> weir.link.Losses
-	22, // 33: weir.link.Report.binding:type_name -> weir.link.Binding
-	22, // 34: weir.link.Lease.binding:type_name -> weir.link.Binding
-	29, // 35: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 36: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	12, // 4: weir.link.QMEvent.record:type_name -> weir.link.Record
+	13, // 5: weir.link.QMEvent.interest:type_name -> weir.link.Interest
+	15, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
+	16, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
+	10, // 8: weir.link.QMEvent.revocations:type_name -> weir.link.Revocations
+	11, // 9: weir.link.QMEvent.renewal:type_name -> weir.link.Renewal
+	7,  // 10: weir.link.QMEvent.feed:type_name -> weir.link.Feed
+	8,  // 11: weir.link.QMEvent.doubt:type_name -> weir.link.Doubt
+	9,  // 12: weir.link.QMEvent.seek:type_name -> weir.link.Seek
+	6,  // 13: weir.link.Accept.digest:type_name -> weir.link.Digest
+	0,  // 14: weir.link.Close.cause:type_name -> weir.link.Close.Cause
+	36, // 15: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	5,  // 16: weir.link.Doubt.life:type_name -> weir.link.Life
+	33, // 17: weir.link.Seek.stories:type_name -> weir.link.TraceQuery
+	5,  // 18: weir.link.Record.life:type_name -> weir.link.Life
+	37, // 19: weir.link.Record.links:type_name -> weir.link.Record.Link
+	5,  // 20: weir.link.Interest.life:type_name -> weir.link.Life
+	14, // 21: weir.link.Interest.set:type_name -> weir.link.Subscription
+	38, // 22: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	5,  // 23: weir.link.Wave.life:type_name -> weir.link.Life
+	27, // 24: weir.link.Routed.drained:type_name -> weir.link.Drained
+	33, // 25: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	34, // 26: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	29, // 27: weir.link.Routed.report:type_name -> weir.link.Report
+	30, // 28: weir.link.Routed.lease:type_name -> weir.link.Lease
+	31, // 29: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	32, // 30: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	22, // 31: weir.link.Routed.receipt:type_name -> weir.link.Receipt
+	23, // 32: weir.link.Routed.statement:type_name -> weir.link.Statement
+	25, // 33: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
+	26, // 34: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
+	20, // 35: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
+	21, // 36: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
+	17, // 37: weir.link.Routed.scout:type_name -> weir.link.Scout
+	18, // 38: weir.link.Routed.found:type_name -> weir.link.Found
+	12, // 39: weir.link.Routed.news:type_name -> weir.link.Record
+	19, // 40: weir.link.Routed.ping:type_name -> weir.link.Ping
+	12, // 41: weir.link.Routed.sender:type_name -> weir.link.Record
+	12, // 42: weir.link.Scout.records:type_name -> weir.link.Record
+	24, // 43: weir.link.Statement.losses:type_name -> weir.link.Losses
+	28, // 44: weir.link.Report.binding:type_name -> weir.link.Binding
+	28, // 45: weir.link.Lease.binding:type_name -> weir.link.Binding
+	35, // 46: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 47: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -2977,8 +3714,14 @@ func file_qm_proto_init() {
 		(*QMEvent_Routed)(nil),
 		(*QMEvent_Revocations)(nil),
 		(*QMEvent_Renewal)(nil),
+		(*QMEvent_Feed)(nil),
+		(*QMEvent_Doubt)(nil),
+		(*QMEvent_Seek)(nil),
+		(*QMEvent_Overlay)(nil),
 	}
-	file_qm_proto_msgTypes[12].OneofWrappers = []any{
+	file_qm_proto_msgTypes[1].OneofWrappers = []any{}
+	file_qm_proto_msgTypes[11].OneofWrappers = []any{}
+	file_qm_proto_msgTypes[15].OneofWrappers = []any{
 		(*Routed_Drained)(nil),
 		(*Routed_TraceQuery)(nil),
 		(*Routed_TraceAnswer)(nil),
@@ -2993,6 +3736,10 @@ func file_qm_proto_init() {
 		(*Routed_FilterQuery)(nil),
 		(*Routed_FilterAnswer)(nil),
 		(*Routed_Boxed)(nil),
+		(*Routed_Scout)(nil),
+		(*Routed_Found)(nil),
+		(*Routed_News)(nil),
+		(*Routed_Ping)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3000,7 +3747,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

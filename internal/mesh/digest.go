@@ -1,0 +1,74 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// askEvery limits the digests sent to fill a hole in the map.
+const askEvery = 5 * time.Second
+
+func (n *Node) digest() *wire.Digest {
+	d := &wire.Digest{Revocations: n.revocations()}
+	for _, m := range n.sortedMembers() {
+		d.Entries = append(d.Entries, &wire.Digest_Entry{
+			Life: m.life, RecordVersion: m.record.Version, InterestVersion: m.version, Card: cardOf(m.record), Doubted: m.doubted,
+		})
+	}
+	return d
+}
+
+// answerDigest sends what the peer lacks. From then on flooding and feeding keep it level with us.
+func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
+	n.SpreadInterest(n.now)
+	if n.revocations() > d.GetRevocations() {
+		n.send(c, n.revocationsEvent())
+	}
+	theirs := make(map[string]*wire.Digest_Entry, len(d.GetEntries()))
+	for _, e := range d.GetEntries() {
+		theirs[e.GetLife().GetName()] = e
+	}
+	if e := theirs[n.name()]; e != nil {
+		n.claimCard(e.Life, e.Card)
+	}
+	for _, m := range n.sortedMembers() {
+		e := theirs[m.name()]
+		order := compareLives(m.life, e.GetLife())
+		switch newer := order > 0 || order == 0 && m.record.Version > e.GetRecordVersion(); {
+		case !newer:
+		case c.gives[m]:
+			delete(c.marks, m.name())
+			n.send(c, fedEvent(m.record))
+		case c.elder(), order > 0 && (hasCard(m.record) || e.GetCard() > 0 || m.name() == c.Peer()), order == 0 && cardOf(m.record) > e.GetCard():
+			n.send(c, recordEvent(m.record))
+		}
+		if order > 0 && m.version > 0 || order == 0 && m.version > e.GetInterestVersion() {
+			n.send(c, m.wholeInterest())
+		}
+		if m.doubted && order >= 0 && (order > 0 || !e.GetDoubted() || cardOf(m.record) > e.GetCard()) {
+			n.send(c, m.doubtEvent())
+		}
+	}
+}
+
+// askForUnknown fills in a node, or its subscriptions, that we forgot while our
+// neighbours did not. With all it looks beyond the map too.
+func (n *Node) askForUnknown(all bool) {
+	if n.now-n.askedAt < askEvery {
+		return
+	}
+	members := n.charted
+	if all {
+		members = n.members
+	}
+	unknown := func(l *wire.Record_Link) bool { return works(l) && n.members[l.Peer] == nil && n.isFed(l.Peer) }
+	for _, m := range members {
+		if m.reachable && (m.version < max(m.record.InterestVersion, m.heardOf) || m.routed() && slices.ContainsFunc(m.record.Links, unknown)) {
+			n.askedAt = n.now
+			n.flood(nil, &wire.QMEvent{Kind: &wire.QMEvent_Digest{Digest: n.digest()}})
+			return
+		}
+	}
+}

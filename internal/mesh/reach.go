@@ -1,0 +1,204 @@
+package mesh
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+// reach is whether a member can be reached, as far as we can tell. A map with
+// no way off it is proof. Otherwise a member with no route is taken to be
+// there until a search for it has failed.
+type reach struct {
+	reachable bool
+	// returns counts the times that it became so, and lostAt is when it last lost its route.
+	returns int
+	lostAt  time.Duration
+	// wasRouted is what routed said at the last review.
+	wasRouted bool
+	// exposed is set if it is on the map with no route, but may have one off the map.
+	exposed bool
+	// missed is set once it has been looked for in vain.
+	missed bool
+	// announced is set from the notice that it is up until the one that it is lost.
+	announced bool
+	review    timer.Timer
+}
+
+// extent is what the map says of the mesh as a whole.
+type extent struct {
+	// closed is set if no working link leads off the map.
+	closed bool
+	// whole is set if, besides, the mesh fits every node's horizon. Then nothing needs to be looked for.
+	whole bool
+}
+
+// reviewReach needs the routes.
+func (n *Node) reviewReach(uncharted []*member) {
+	was, members := n.extent, sorted(n.charted)
+	n.extent = n.measureExtent(members)
+	if was.whole && !n.whole {
+		for _, m := range members {
+			if m.wasRouted { // it has our record, and is slow to forget
+				m.knowsUsUntil = max(m.knowsUsUntil, n.now+rememberMembers/2)
+			}
+		}
+	}
+	if members = append(members, uncharted...); was.closed != n.closed {
+		members = n.sortedMembers()
+	}
+	changed := false
+	for _, m := range members {
+		changed = n.updateReach(m) || changed
+	}
+	if changed {
+		n.reviewSightings()
+	}
+}
+
+func (n *Node) measureExtent(charted []*member) extent {
+	if len(n.elders) > 0 { // it would not pass a search on
+		for _, m := range charted {
+			m.exposed = false
+		}
+		return extent{true, true}
+	}
+	var exposed []*member
+	expose := func(m *member) {
+		if m != nil && !m.exposed && !m.routed() {
+			m.exposed, exposed = true, append(exposed, m)
+		}
+	}
+	for _, m := range charted {
+		m.exposed = false
+	}
+	closed, count, room := true, 0, MaxHorizon
+	for _, m := range charted {
+		links := 0
+		for _, l := range m.record.Links {
+			switch other := n.charted[l.Peer]; {
+			case !m.routed() && (other == nil || other.routed() && !other.current()):
+				expose(m)
+			case m.routed() && works(l):
+				links, closed = links+1, closed && other.routed()
+				expose(other)
+			}
+		}
+		if m.routed() {
+			closed, count, room = closed && m.current(), count+1, min(room, 1+links+int(min(m.record.GetHorizon(), MaxHorizon)))
+		}
+	}
+	for i := 0; i < len(exposed); i++ {
+		for _, l := range exposed[i].record.Links {
+			expose(n.charted[l.Peer])
+		}
+	}
+	return extent{closed, closed && count <= room}
+}
+
+// updateReach reports whether it has changed.
+func (n *Node) updateReach(m *member) bool {
+	if n.members[m.name()] != m {
+		return false
+	}
+	routed, was := m.routed(), m.reachable
+	switch {
+	case routed:
+		m.missed = false
+	case m.wasRouted:
+		// Whoever sends to us will look for a new way. If none comes, it is cut off.
+		if m.lostAt = n.now; m.charted && n.now < m.talksUntil {
+			n.reviewLater(m, n.now+n.searchTime(m))
+		}
+	}
+	m.wasRouted = routed
+	m.reachable = routed || !n.closed && (m.exposed || !m.charted) && !m.missed && (!m.doubted || n.now < m.doubtedAt+answerDoubtIn)
+	switch {
+	case m == n.self:
+		return false
+	case routed && !m.announced && (m.near || n.now < m.talksUntil):
+		m.announced = true
+		n.notify(Notice{Kind: NodeUp, Peer: m.name()})
+	case !m.reachable && m.announced:
+		m.announced = false
+		n.notify(Notice{Kind: NodeLost, Peer: m.name(), Reason: "no working link leads to it"})
+	}
+	if m.reachable == was {
+		return false
+	}
+	if n.hurry(n.quests[m.name()]); m.reachable {
+		m.returns++
+		m.eachBinding(n.tell)
+	} else if !m.charted && !m.missed {
+		m.lostAt = n.now
+	}
+	return true
+}
+
+// reviewMember follows news of one member that the map does not show.
+func (n *Node) reviewMember(m *member) {
+	if n.refresh(); n.updateReach(m) {
+		n.forgetPlans()
+		n.reviewSightings()
+		for _, c := range n.creditorsOn(m.name()) {
+			n.reviewPath(c)
+		}
+	}
+}
+
+func (n *Node) reviewLater(m *member, at time.Duration) {
+	m.review.Fire = func() {
+		if m.charted && !m.routed() && n.now < m.talksUntil && !n.quests[m.name()].searching() {
+			if due := m.lostAt + n.searchTime(m); n.now < due {
+				n.timers.By(&m.review, due)
+			} else {
+				m.missed = true
+			}
+		}
+		if due := m.doubtedAt + answerDoubtIn; m.doubted && n.now < due {
+			n.timers.By(&m.review, due)
+		}
+		n.reviewMember(m)
+	}
+	n.timers.By(&m.review, at)
+}
+
+// heardAnew follows a sign that a member is there, though we may have given it up.
+func (n *Node) heardAnew(m *member) {
+	if m.missed || m.doubted {
+		m.lostAt = n.now
+	}
+	m.doubt, m.missed = doubt{}, false
+	if q := n.quests[m.name()]; q != nil {
+		q.forgive()
+		n.hurry(q)
+	}
+	n.heard = append(n.heard, m)
+}
+
+// reaches takes a node that it has never heard of to be beyond the horizon, if there is a beyond.
+func (n *Node) reaches(name string) bool {
+	if m := n.members[name]; m != nil {
+		return m.reachable
+	}
+	return !n.closed
+}
+
+// leadsOff reports whether links of some kind lead from a member to where the map cannot be relied on.
+func (n *Node) leadsOff(from *member, admits func(*wire.Record_Link) bool) bool {
+	found := []*member{from}
+	for i := 0; i < len(found); i++ {
+		for _, l := range found[i].record.Links {
+			switch m := n.charted[l.Peer]; {
+			case !works(l) || !admits(l):
+			case m == nil || !m.current():
+				return true
+			case admits(m.linkTo(found[i].name())) && !slices.Contains(found, m):
+				found = append(found, m)
+			}
+		}
+	}
+	return false
+}
