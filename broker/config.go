@@ -23,6 +23,12 @@ type Config struct {
 	// 1,000,000. Events take the cheapest path that will do, so a link with a
 	// cost is used only when no path without one will.
 	LinkCosts map[string]int64
+	// Horizon is how many nodes beyond its neighbours it keeps on its map, from 0
+	// to 16,384. Nil is 64. Routes to the others are found when they are needed.
+	Horizon *int
+	// Probe is how seldom an idle link is probed, and so how long a silent one may go
+	// unnoticed: 5 s by default, from 1 s to 10 min. It is enough to set it at one end.
+	Probe time.Duration
 	// HTTP is the address of /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
 	HTTP string
 	// Store is a directory that keeps the node's identity, its guaranteed events

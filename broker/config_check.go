@@ -19,6 +19,7 @@ import (
 	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -71,6 +72,7 @@ func (c Config) checked() (Config, error) {
 	}
 	c.Limits.StoreBytes = cmp.Or(c.Limits.StoreBytes, defaultStoreBytes)
 	c.Limits.DurableExpiry = cmp.Or(c.Limits.DurableExpiry, defaultDurableExpiry)
+	c.Horizon, c.Probe = new(*cmp.Or(c.Horizon, new(mesh.DefaultHorizon))), cmp.Or(c.Probe, mesh.DefaultProbe)
 	c.Limits.fillForClients()
 	c.Users = cloneUsers(c.Users)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
@@ -84,6 +86,8 @@ func (c Config) checked() (Config, error) {
 		c.checkListeners(),
 		checkEach(c.Peers, checkPeer),
 		c.checkLinkCosts(),
+		mesh.CheckHorizon(*c.Horizon),
+		mesh.CheckProbe(c.Probe),
 		checkEach(c.Groups, checkGroup),
 		checkLabels(c.Labels),
 		checkEach(c.Topics, checkTopic),

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/group"
+	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/yamldoc"
 	"github.com/weir-mesh/weir/qos"
@@ -21,7 +22,7 @@ import (
 
 // unsupportedKeys are reserved. Ignoring one could leave a node less protected
 // than its file says.
-var unsupportedKeys = []string{"mqtt", "horizon", "restrictions"}
+var unsupportedKeys = []string{"mqtt", "restrictions"}
 
 var configSchema = sync.OnceValues(func() (*yamldoc.Schema, error) { return yamldoc.Compile(schemas.ConfigSchema()) })
 
@@ -97,6 +98,18 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		return readList(&c.Peers, n, checkPeer)
 	case "link-cost", "link-costs":
 		return c.readLinkCosts(n)
+	case "horizon":
+		horizon, err := strconv.Atoi(strings.TrimSpace(n.Text))
+		if c.Horizon = &horizon; err != nil {
+			return n.Blame(fmt.Errorf("horizon is %.40q; give a whole number from 0 to %d", n.Text, mesh.MaxHorizon))
+		}
+		return n.Blame(mesh.CheckHorizon(horizon))
+	case "probe":
+		var err error
+		if c.Probe, err = time.ParseDuration(strings.ReplaceAll(n.Text, " ", "")); err != nil {
+			return n.Blame(fmt.Errorf("probe is %.40q; give a duration with its unit, such as 60s", n.Text))
+		}
+		return n.Blame(mesh.CheckProbe(c.Probe))
 	case "group", "groups":
 		return readList(&c.Groups, n, checkGroup)
 	case "label", "labels":

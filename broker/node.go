@@ -123,6 +123,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.core = newCore(n, began, wall, sampler, kept, mesh.Config{
 		Name: n.Name(), Groups: n.config.Groups, Generation: n.identity.Generation,
 		Rand: random, QueueBytes: n.config.Limits.LinkQueueBytes, DurableExpiry: n.config.Limits.DurableExpiry,
+		Horizon: *n.config.Horizon, Probe: n.config.Probe,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
 	if err := n.core.Start(); err != nil {

@@ -12,12 +12,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir-mesh/weir/broker"
+	"github.com/weir-mesh/weir/internal/mesh"
 )
 
 const defaultListen = "127.0.0.1:4222"
 
 // unsupportedNodeFlags are reserved, and refused with a reason.
-var unsupportedNodeFlags = []string{"mqtt", "horizon"}
+var unsupportedNodeFlags = []string{"mqtt"}
 
 type nodeFlags struct {
 	file     string
@@ -25,6 +26,7 @@ type nodeFlags struct {
 	labels   []string
 	costs    []string
 	compress string
+	horizon  int
 	logLevel logLevelFlag
 }
 
@@ -36,6 +38,8 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&n.given.LinkListen, "link-listen", "", "the `ADDR` that other nodes dial (default none)")
 	f.StringSliceVar(&n.given.Peers, "peer", nil, "dial the node at `HOST:PORT` (repeatable)")
 	f.StringSliceVar(&n.costs, "link-cost", nil, "give the link to a neighbour a cost, as `NAME=N`; the cheapest path that will do is taken (repeatable)")
+	f.IntVar(&n.horizon, "horizon", mesh.DefaultHorizon, "keep `N` nodes beyond the neighbours on the map; routes to the others are found when needed")
+	f.DurationVar(&n.given.Probe, "probe", mesh.DefaultProbe, "probe an idle link once in `DURATION`; 60s suits a metered one")
 	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for /healthz and /metrics, or off")
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
@@ -61,6 +65,9 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	if f.Changed("creds") && n.given.Creds == "" {
 		return c, errors.New("--creds is empty; give the file that `weir keys issue DIR NODE` wrote, or leave the flag out")
 	}
+	if err := mesh.CheckProbe(n.given.Probe); err != nil { // zero would pass for the default
+		return c, fmt.Errorf("--%w", err)
+	}
 	if f.Changed("config") {
 		if c, err = broker.LoadConfig(n.file); err != nil {
 			return c, err
@@ -70,6 +77,8 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	overlay(f, "listen", &c.Listen, n.given.Listen)
 	overlay(f, "link-listen", &c.LinkListen, n.given.LinkListen)
 	overlay(f, "peer", &c.Peers, n.given.Peers)
+	overlay(f, "horizon", &c.Horizon, &n.horizon)
+	overlay(f, "probe", &c.Probe, n.given.Probe)
 	overlay(f, "http", &c.HTTP, n.given.HTTP)
 	overlay(f, "store", &c.Store, n.given.Store)
 	overlay(f, "group", &c.Groups, n.given.Groups)

@@ -24,7 +24,7 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a node's credentials, links, routes, store and drop counts",
+		Short: "Show a node's credentials, links, routes, overlay, store and drop counts",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
@@ -50,7 +50,7 @@ func newStatusCommand() *cobra.Command {
 
 func printStatus(w io.Writer, s api.Status) {
 	printTable(w, "", statusSummary(s))
-	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), durableTable(s.Durable), statusLatency(s.Latency)} {
+	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), statusOverlay(s.Overlay), durableTable(s.Durable), statusLatency(s.Latency)} {
 		if len(table) > 1 {
 			fmt.Fprintln(w)
 			printTable(w, "", table)
@@ -75,6 +75,11 @@ func statusSummary(s api.Status) [][]string {
 	if len(s.Links) == 0 {
 		add("links", "none")
 	}
+	add("map", mapSummary(s.Map)...)
+	if o := s.Overlay; o != nil {
+		add("position", fmt.Sprintf("(%.3f, %.3f, %.3f) ms, with %d Delaunay neighbours and %d virtual links relayed",
+			o.PositionMS[0], o.PositionMS[1], o.PositionMS[2], len(o.Neighbours), o.Relayed))
+	}
 	add("subscriptions", fmt.Sprintf("%d local, %d remote", s.Subscriptions.Local, s.Subscriptions.Remote))
 	e := s.Events
 	add("events", fmt.Sprintf("%d taken, %d unwanted, %d relayed, %d delivered, %d late, %d missing, %d redundant",
@@ -85,6 +90,9 @@ func statusSummary(s api.Status) [][]string {
 	add("store", storeSummary(s.Store))
 	add("withheld", countsByReason(s.Withheld))
 	add("dropped", countsByReason(s.Dropped))
+	if dropped := countsByReason(s.Control.Dropped); dropped != "none" {
+		add("QMEvents dropped", dropped)
+	}
 	if s.SlowClients > 0 {
 		add("slow clients", fmt.Sprint(s.SlowClients, " disconnected"))
 	}
@@ -92,6 +100,21 @@ func statusSummary(s api.Status) [][]string {
 		add("problem", problem)
 	}
 	return rows
+}
+
+// mapSummary is empty for a node of a release that has no horizon.
+func mapSummary(m api.Map) []string {
+	switch {
+	case m == api.Map{}:
+		return nil
+	case m.Whole:
+		return []string{fmt.Sprintf("the whole mesh, within a horizon of %d", m.Horizon)}
+	}
+	parts := []string{fmt.Sprintf("%d near with a horizon of %d, %d traced, %d far with subscriptions", m.Near, m.Horizon, m.Traced, m.FarSubscribers)}
+	if m.WaitingEvents > 0 {
+		parts = append(parts, fmt.Sprintf("%d events wait for a route", m.WaitingEvents))
+	}
+	return parts
 }
 
 func credentialsSummary(c *api.Credentials) string {
@@ -156,6 +179,14 @@ func statusRoutes(routes []api.Route) [][]string {
 			path += " (degraded)"
 		}
 		rows = append(rows, []string{r.To, printableMS(r.DelayMS), fmt.Sprint(r.Cost), path})
+	}
+	return rows
+}
+
+func statusOverlay(o *api.Overlay) [][]string {
+	rows := [][]string{{"DELAUNAY NEIGHBOUR", "DELAY", "DISTANCE", "PATH"}}
+	for _, other := range cmp.Or(o, new(api.Overlay)).Neighbours {
+		rows = append(rows, []string{other.Node, printableMS(other.DelayMS), printableMS(other.DistanceMS), strings.Join(other.Path, " > ")})
 	}
 	return rows
 }

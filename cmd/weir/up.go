@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/lab"
+	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/topology"
 )
 
@@ -21,6 +23,7 @@ const maxUpNodes = 200
 type upFlags struct {
 	asJSON   bool
 	timeout  time.Duration
+	horizon  int
 	logLevel logLevelFlag
 }
 
@@ -31,7 +34,7 @@ func newUpCommand() *cobra.Command {
 		Short: "Run a topology as real nodes on emulated links",
 		Long: `Run real nodes in one process, on free ports, joined by emulated links, until SIGTERM or Ctrl-C.
 Each row of the table is a link, with the columns a, b, delay_ms and optionally mbit and cost. - is stdin.
-The nodes' addresses are printed once every link is up and every route is known.`,
+The nodes' addresses are printed once every link is up and every node has its map.`,
 		Example: `  printf 'a,b,delay_ms,mbit\nfield,relay,2,\nrelay,control,20,10\n' > line.csv
   weir up line.csv`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -45,6 +48,7 @@ The nodes' addresses are printed once every link is up and every route is known.
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.BoolVar(&flags.asJSON, "json", false, "print the addresses as one JSON object")
+	f.IntVar(&flags.horizon, "horizon", mesh.DefaultHorizon, "have each node keep `N` nodes beyond its neighbours on its map")
 	f.DurationVar(&flags.timeout, "timeout", 2*time.Minute, "fail if the mesh is not ready after `DURATION`")
 	flags.logLevel.register(f, slog.LevelWarn)
 	return cmd
@@ -54,6 +58,9 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 	if flags.timeout <= 0 {
 		return usageError(fmt.Errorf("--timeout is %v; give a positive duration such as 2m", flags.timeout))
 	}
+	if err := mesh.CheckHorizon(flags.horizon); err != nil {
+		return usageError(fmt.Errorf("--%w", err))
+	}
 	t, err := readTopology(cmd.InOrStdin(), path)
 	if err != nil {
 		return usageError(err)
@@ -62,19 +69,19 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), flags.timeout)
 	defer cancel()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
-	mesh, err := lab.Start(ctx, t, lab.Options{Logger: log})
+	nodes, err := lab.Start(ctx, t, lab.Options{Logger: log, Configure: func(c *broker.Config) { c.Horizon = &flags.horizon }})
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w; raise --timeout if the links or the machine are slow", err)
 	}
 	if err != nil {
 		return startFailure(cmd, err)
 	}
-	if err = printAddresses(cmd.OutOrStdout(), mesh, flags.asJSON); err == nil {
+	if err = printAddresses(cmd.OutOrStdout(), nodes, flags.asJSON); err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "ready; Ctrl-C stops the mesh")
 		<-cmd.Context().Done()
 	}
 	flags.logLevel.level.Set(slog.LevelError) // each node would warn of losing the others
-	return errors.Join(err, mesh.Close())
+	return errors.Join(err, nodes.Close())
 }
 
 func readTopology(in io.Reader, path string) (topology.Topology, error) {
@@ -96,14 +103,14 @@ func readTopology(in io.Reader, path string) (topology.Topology, error) {
 	return t, nil
 }
 
-func printAddresses(w io.Writer, mesh *lab.Lab, asJSON bool) error {
+func printAddresses(w io.Writer, nodes *lab.Lab, asJSON bool) error {
 	type addresses struct {
 		URL  string `json:"url"`
 		HTTP string `json:"http"`
 	}
 	byName, rows := map[string]addresses{}, [][]string{{"NODE", "URL", "HTTP"}}
-	for _, name := range mesh.Names() {
-		node := mesh.Node(name)
+	for _, name := range nodes.Names() {
+		node := nodes.Node(name)
 		byName[name], rows = addresses{node.URL(), node.HTTPURL()}, append(rows, []string{name, node.URL(), node.HTTPURL()})
 	}
 	if asJSON {

@@ -56,7 +56,7 @@ func (l *Lab) Await(ctx context.Context, name string, check func(api.Status) err
 }
 
 // AwaitReady returns once every link is up at both ends, and every node has a
-// route to every node that the topology connects it to.
+// route to every node that the topology connects it to, or as many as its horizon holds.
 func (l *Lab) AwaitReady(ctx context.Context) error {
 	neighbours := map[string][]string{}
 	for _, link := range l.topology.Links {
@@ -77,6 +77,12 @@ func checkReady(s api.Status, neighbours, others []string) error {
 		if !slices.ContainsFunc(s.Links, func(l api.Link) bool { return l.Peer == peer && l.Up }) {
 			return errors.New(strings.Join(append([]string{"its link to " + peer + " is not up"}, s.Problems...), "; "))
 		}
+	}
+	if want := len(neighbours) + s.Map.Horizon; len(others) > want {
+		if s.Map.Near < want {
+			return fmt.Errorf("it has %d nodes on its map, of %d", s.Map.Near, want)
+		}
+		return nil
 	}
 	for _, other := range others {
 		if !slices.ContainsFunc(s.Routes, func(r api.Route) bool { return r.To == other && !r.Degraded }) {

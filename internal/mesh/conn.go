@@ -251,6 +251,14 @@ func (n *Node) end(c *Conn, err error) {
 	n.driver.Ended(c)
 }
 
+// CheckProbe says what is wrong with a Config's Probe that is given.
+func CheckProbe(every time.Duration) error {
+	if every < MinProbe || every > MaxProbe {
+		return fmt.Errorf("probe is %v; give a duration from 1s to 10m, such as 60s for a metered link", every)
+	}
+	return nil
+}
+
 // probeOf is what the two ends of a connection agree on. An elder has no say, and keeps to the default.
 func (n *Node) probeOf(c *Conn) time.Duration {
 	if c.state < linked || c.elder() {

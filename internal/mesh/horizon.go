@@ -26,6 +26,14 @@ const (
 	unfedFor = 2 * time.Second
 )
 
+// CheckHorizon says what is wrong with a Config's Horizon.
+func CheckHorizon(horizon int) error {
+	if horizon < 0 || horizon > MaxHorizon {
+		return fmt.Errorf("horizon is %d; give a number of nodes from 0 to %d", horizon, MaxHorizon)
+	}
+	return nil
+}
+
 // nearness is a member's standing within the horizon.
 type nearness struct {
 	near bool
