@@ -55,9 +55,15 @@ func (o *Overlay) SetLink(now time.Duration, given Link) {
 		o.links[l.peer] = l
 		o.greet(now, l)
 	}
-	l.refresh = defaultRefresh
+	refresh := defaultRefresh
 	if given.Refresh > 0 {
-		l.refresh = min(max(given.Refresh, time.Second), maxRefresh)
+		refresh = min(max(given.Refresh, time.Second), maxRefresh)
+	}
+	if refresh != l.refresh {
+		if l.refresh = refresh; l.ready {
+			l.heardAt = now // the peer kept to the old period until now
+			o.sendRenewal(now, l)
+		}
 	}
 	o.renewAt = min(o.renewAt, max(now, l.renewAt()))
 	if measured == l.length {
@@ -96,7 +102,8 @@ func (o *Overlay) usable(peer string) *link {
 func (o *Overlay) greet(now time.Duration, l *link) {
 	o.reset(now, l)
 	l.hello, l.ready = o.config.Rand.Uint64()|1, false
-	o.compose(l).Hello = l.hello
+	m := o.compose(l)
+	m.Hello, m.Echo = l.hello, l.peerHello
 }
 
 // reset forgets a session, and tells both ends of each virtual link that it carried.
@@ -130,9 +137,8 @@ func (o *Overlay) shakeHands(now time.Duration, l *link, m *wire.OverlayMessage)
 	}
 	if l.ready && fresh || !l.ready && m.Echo == l.hello {
 		l.ready = true
-		if l.refresh != defaultRefresh {
-			o.sendRenewal(now, l)
-		}
+		delete(o.banned, edgeBetween(o.self.name, l.peer))
+		o.sendRenewal(now, l)
 		o.finder.SetLink(now, l.peer, l.length.delay)
 		o.roundSoon(now)
 	}
@@ -153,7 +159,7 @@ func (o *Overlay) renew(now time.Duration) {
 		case now < l.renewAt():
 		case !l.ready:
 			o.greet(now, l)
-		case now-l.heardAt > missedRenewals*max(l.period(), l.peerPeriod()):
+		case now-l.heardAt > missedRenewals*l.period():
 			o.dropped[expired]++
 			o.greet(now, l)
 		default:
@@ -161,13 +167,6 @@ func (o *Overlay) renew(now time.Duration) {
 		}
 		o.renewAt = min(o.renewAt, l.renewAt())
 	}
-}
-
-func (l *link) peerPeriod() time.Duration {
-	if l.peerRefresh == 0 {
-		return defaultRefresh
-	}
-	return l.peerRefresh
 }
 
 func (o *Overlay) sendRenewal(now time.Duration, l *link) {

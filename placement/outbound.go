@@ -10,9 +10,9 @@ import (
 	"github.com/weir-mesh/weir/placement/internal/space"
 )
 
-var (
+const (
 	// A path is replaced for a gain of one part in so many.
-	switchParts = time.Duration(32)
+	switchParts = 32
 	// maxShared bounds the neighbours that a physical neighbour is told of for its forwarding.
 	maxShared = 32
 )

@@ -9,9 +9,12 @@ import (
 	"github.com/weir-mesh/weir/placement/internal/space"
 )
 
-var roundAfter = 100 * time.Millisecond
-
 const (
+	roundAfter = 100 * time.Millisecond
+	// A round considers no more sites, and passes on no more, than this.
+	maxSites     = 8192
+	maxReferrals = 2048
+
 	// banFor is how long others may go on offering paths over a broken link.
 	banFor = 2 * time.Second
 	// answerWithin is longer than the mesh takes to notice a silent link,
@@ -23,7 +26,7 @@ const (
 func (o *Overlay) roundSoon(now time.Duration) { o.roundAt = min(o.roundAt, now+roundAfter) }
 
 // A round works out paths, neighbours and offers from the offers that are held,
-// and sends what differs. It depends on no history, so any state mends itself.
+// and sends what differs. Joins, moves and failures need no other code.
 func (o *Overlay) round(now time.Duration) {
 	o.roundAt, o.retryAt = space.Never, space.Never
 	o.banned.prune(now)
@@ -37,6 +40,10 @@ func (o *Overlay) round(now time.Duration) {
 	var sites []*node
 	for _, n := range o.graph.known[1:] {
 		n.placed = n.placed && n.hops > 0 && !o.holding(now, o.shunned[n.name])
+		if n.placed && len(sites) == maxSites {
+			o.dropped[full]++
+			n.placed = false
+		}
 		if n.placed {
 			sites = append(sites, n)
 		} else {
@@ -62,8 +69,8 @@ func (o *Overlay) survey(now time.Duration) (senders []*node) {
 	g.begin(o.self)
 	for _, peer := range slices.Sorted(maps.Keys(o.links)) {
 		if l := o.links[peer]; l.ready {
-			// Only a link that is full can be both ready and banned.
-			if n := g.keep(g.node(peer)); len(l.out) < maxLabels {
+			// A link that works is banned only if it or its far end had no room.
+			if n := g.keep(g.node(peer)); !o.holding(now, o.banned[edgeBetween(o.self.name, peer)]) {
 				g.join(o.self, n, l.length)
 			}
 		}
@@ -147,6 +154,10 @@ func (o *Overlay) delegate(senders []*node) map[*node][]referral {
 	done := map[*node]bool{o.self: true}
 	next := func(n *node, spot space.Spot) *node {
 		if n.inStar || done[n] {
+			return nil
+		}
+		if len(done) > maxReferrals {
+			o.dropped[full]++
 			return nil
 		}
 		done[n] = true

@@ -7,16 +7,12 @@ import (
 	"github.com/weir-mesh/weir/placement/internal/space"
 )
 
-var (
-	Steps      = 12
-	MarkPower  = 1.0
-	PeerPower  = 1.0
-	PeerWeight = 1.0
-	Inner      = 5
-)
-
 const (
-	stepEvery = 40 * time.Millisecond
+	springSteps = 12
+	stepEvery   = 40 * time.Millisecond
+	// A neighbour's draft is less sure than the chart. Weights from 0.3 to 3
+	// gave much the same stretch on real maps, and the lower ones less error.
+	peerWeight = 0.5
 
 	// Shares of the distance to its neighbours that a node must move before
 	// it tells them, and before it gives the overlay a new position.
@@ -64,7 +60,7 @@ func (f *Finder) relax(now time.Duration) {
 			s.at = near
 		}
 	}
-	s.chart, s.landmarks, s.peers, s.stepsLeft = f.chart.hash, landmarks, peers, Steps
+	s.chart, s.landmarks, s.peers, s.stepsLeft = f.chart.hash, landmarks, peers, springSteps
 	f.tell(now)
 	f.stepAt = now + stepEvery
 }
@@ -74,14 +70,14 @@ func (f *Finder) step(now time.Duration) {
 	anchors := f.landmarkAnchors()
 	for _, p := range f.peers {
 		if p.draft.chart == f.chart.hash {
-			a := anchorAt(vectorOf(p.draft.spot), float64(f.leastDelay(p)), PeerPower)
-			a.weight *= PeerWeight
+			a := anchorAt(vectorOf(p.draft.spot), float64(f.leastDelay(p)))
+			a.weight *= peerWeight
 			anchors = append(anchors, a)
 		}
 	}
 	// Neighbours move at once, so a gain near 1 would have them swap places.
-	gain := 0.2 + 0.5*float64(s.stepsLeft)/float64(Steps)
-	s.at = s.at.plus(gain, descend(s.at, anchors, Inner, f.id).minus(s.at))
+	gain := 0.2 + 0.5*float64(s.stepsLeft)/springSteps
+	s.at = s.at.plus(gain, descend(s.at, anchors, 5, f.id).minus(s.at))
 	f.tell(now)
 	if s.stepsLeft--; s.stepsLeft > 0 {
 		f.stepAt = now + stepEvery
@@ -110,7 +106,7 @@ func (f *Finder) landmarkAnchors() []anchor {
 	anchors := make([]anchor, 0, len(f.landmarks)+len(f.peers))
 	for _, l := range f.landmarks {
 		if spot, ok := f.chart.spotOf(l.id); ok {
-			anchors = append(anchors, anchorAt(vectorOf(spot), float64(l.delay), MarkPower))
+			anchors = append(anchors, anchorAt(vectorOf(spot), float64(l.delay)))
 		}
 	}
 	return anchors

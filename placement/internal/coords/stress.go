@@ -33,10 +33,10 @@ type anchor struct {
 	length, weight float64
 }
 
-// anchorAt weighs short springs more, since errors count in proportion.
-func anchorAt(at vector, length, power float64) anchor {
+// anchorAt weighs short springs more, as Sammon's mapping does.
+func anchorAt(at vector, length float64) anchor {
 	const floor = 20 // keeps a spring of no length from outweighing all others
-	return anchor{at, length, math.Pow(length+floor, -power)}
+	return anchor{at, length, 1 / (length + floor)}
 }
 
 func stress(x vector, anchors []anchor) (sum float64) {
@@ -96,14 +96,12 @@ type matrix [][]float64
 
 const unknown = -1
 
-var ChartPower = 1.0
-
 // springs gives each point's anchors, with no positions yet. One of unknown length has no weight to speak of.
 func (m matrix) springs() [][]anchor {
 	all := make([][]anchor, len(m))
 	for i, row := range m {
 		for j, length := range row {
-			a := anchorAt(vector{}, max(length, 0), ChartPower)
+			a := anchorAt(vector{}, max(length, 0))
 			if i == j || length == unknown {
 				a.weight = 1e-30
 			}
@@ -129,7 +127,7 @@ func (m matrix) embed(points []vector, known []bool) (best []vector, moved bool)
 				anchors = append(anchors, a)
 			}
 		}
-		points[i], known[i] = locate(anchors, uint64(i)<<8), true
+		points[i], known[i] = rounded(locate(anchors, uint64(i)<<8)), true
 	}
 
 	best = points
@@ -158,8 +156,14 @@ func sweep(points []vector, springs [][]anchor) []vector {
 			points[i] = descend(points[i], tie(anchors, points), 1, uint64(i))
 		}
 	}
+	for i, p := range points {
+		points[i] = rounded(p)
+	}
 	return points
 }
+
+// rounded is v as a chart holds it. A gain that rounding undid would be found again and again.
+func rounded(v vector) vector { return vectorOf(space.Round(v)) }
 
 func tie(anchors []anchor, points []vector) []anchor {
 	for j := range anchors {
@@ -168,13 +172,14 @@ func tie(anchors []anchor, points []vector) []anchor {
 	return anchors
 }
 
-// misfit is the root of the stress, as a share of the lengths. The slack hides the rounding of a chart.
+// misfit is the root of the stress, as a share of the lengths.
 func misfit(points []vector, springs [][]anchor) float64 {
+	const noise = 100 // microseconds, so that a mesh on one machine is not charted for its jitter
 	var sum, scale float64
 	for i, anchors := range springs {
 		sum += stress(points[i], tie(anchors, points))
 		for _, a := range anchors {
-			scale += a.weight * (a.length + 100) * (a.length + 100)
+			scale += a.weight * (a.length + noise) * (a.length + noise)
 		}
 	}
 	return math.Sqrt(sum / scale)
