@@ -15,8 +15,6 @@ import (
 const (
 	// doubtAfter keeps a link that flaps from flooding the mesh.
 	doubtAfter = 10 * time.Second
-	// answerDoubtIn is how long a doubted node has to answer, before it counts as lost.
-	answerDoubtIn = 5 * time.Second
 	// moveCardEvery limits the cards that a moving position causes.
 	moveCardEvery = 5 * time.Second
 	// Once in so many renewals a node checks one card at random, so that none outlives its node for good.
@@ -34,8 +32,9 @@ type card struct {
 
 // doubt is whether a member's present card is in doubt, and since when.
 type doubt struct {
-	doubted   bool
-	doubtedAt time.Duration
+	doubted bool
+	// It counts as lost unless it has answered by answerBy.
+	doubtedAt, answerBy time.Duration
 }
 
 // cardOf takes each record of an elder for a card.
@@ -103,9 +102,9 @@ func (n *Node) considerDoubt(m *member) {
 }
 
 func (n *Node) raiseDoubt(m *member, from *Conn) {
-	m.doubt = doubt{true, n.now}
+	m.doubt = doubt{true, n.now, n.now + 2*n.searchTime(m)}
 	n.flood(from, m.doubtEvent())
-	n.reviewLater(m, n.now+answerDoubtIn)
+	n.reviewLater(m, m.answerBy)
 }
 
 func (n *Node) receiveDoubt(from *Conn, d *wire.Doubt) {

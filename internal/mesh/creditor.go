@@ -238,7 +238,7 @@ func (m *member) sharesEventsWith(ended *wire.Subscription) bool {
 func (n *Node) reviewPath(c *creditor) {
 	was, wasOpen := c.held, c.open()
 	c.held, c.unreachable = n.obstacle(c)
-	c.unrouted, c.wasHeld = !c.unreachable && n.lacksRoute(n.members[c.node]), c.wasHeld || was != ""
+	c.unrouted, c.wasHeld = !c.unreachable && n.lacksRoute(n.members[c.node]), c.wasHeld || was != "" && c.queue.Len() > 0
 	if c.unrouted {
 		c.held = ""
 	}
@@ -263,9 +263,9 @@ func (n *Node) reviewPath(c *creditor) {
 	}
 }
 
-// lacksRoute needs a member that may be reachable.
+// lacksRoute is true too of a member that could not yet check or open our events.
 func (n *Node) lacksRoute(m *member) bool {
-	return !n.whole && (!m.routed() || !n.acquainted(m))
+	return !n.whole && (!m.routed() || !n.acquainted(m) && (n.config.Creds != nil || len(n.self.groups) > 0))
 }
 
 func (n *Node) noRouteTo(node string) string {

@@ -65,10 +65,10 @@ func (n *Node) askForUnknown(all bool) {
 	}
 	unknown := func(l *wire.Record_Link) bool { return works(l) && n.members[l.Peer] == nil && n.isFed(l.Peer) }
 	for _, m := range members {
-		if m.reachable && (m.version < max(m.record.InterestVersion, m.heardOf) || m.routed() && slices.ContainsFunc(m.record.Links, unknown)) {
-			n.askedAt = n.now
-			n.flood(nil, &wire.QMEvent{Kind: &wire.QMEvent_Digest{Digest: n.digest()}})
-			return
-		}
+		n.lacks = n.lacks || m.reachable && m.version < max(m.record.InterestVersion, m.heardOf) || m.routed() && slices.ContainsFunc(m.record.Links, unknown)
+	}
+	if n.lacks {
+		n.askedAt, n.lacks = n.now, false
+		n.flood(nil, &wire.QMEvent{Kind: &wire.QMEvent_Digest{Digest: n.digest()}})
 	}
 }

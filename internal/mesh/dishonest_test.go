@@ -74,7 +74,7 @@ func TestALargeRecordDoesNotKeepOthersFromLinking(t *testing.T) {
 	l.run(3 * time.Second)
 	late := l.add("late", l.member())
 	c := l.join(late, l.b, ms)
-	if l.run(3 * time.Second); late.pathTo("x") == "" {
+	if l.run(3 * time.Second); late.pathTo("b") == "" {
 		t.Errorf("the late node has no link: %v", c.ends[0].conn.err)
 	}
 }

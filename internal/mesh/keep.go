@@ -189,9 +189,9 @@ func (n *Node) pickCreditor(members []*creditor) (picked *creditor) {
 			weight = max(int(s.Members), 1)
 		}
 		switch {
-		case picked != nil && picked.open() && !c.open():
+		case picked != nil && picked.held == "" && c.held != "":
 			continue
-		case picked != nil && !picked.open() && c.open():
+		case picked != nil && picked.held != "" && c.held == "":
 			total = 0
 		}
 		if total += weight; n.config.Rand.IntN(total) < weight {

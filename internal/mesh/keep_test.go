@@ -427,6 +427,7 @@ func TestAStaleMapDoesNotEndASubscription(t *testing.T) {
 	stale := w.add("stale")
 	side := w.join(stale, a, ms)
 	w.run(time.Second)
+	b.subscribe(Subscription{Subject: "earlier"})
 	w.cut(side)
 	b.durable("log", "x")
 	w.cut(c)

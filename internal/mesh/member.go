@@ -117,6 +117,7 @@ func (n *Node) tidyMembers(all bool) {
 		n.considerDoubt(m)
 		if n.outlived(m) {
 			n.bookAbsent(m)
+			n.forgotCard = n.forgotCard || n.whole && hasCard(m.record)
 			n.forgetMember(m)
 		} else if m.near && n.now-m.seenAt > rememberMembers {
 			n.setNear(m, false)

@@ -216,6 +216,7 @@ func TestALostNodeIsReportedAndForgottenAndLearnedAgain(t *testing.T) {
 	far := w.join(b, c, ms)
 	w.run(time.Second)
 	c.subscribe(Subscription{Subject: "x"})
+	a.meet(c)
 
 	far.silent = true
 	w.run(7 * time.Second)

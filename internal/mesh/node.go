@@ -115,7 +115,9 @@ type Node struct {
 	horizonStale bool
 	reviewAt     time.Duration
 	extent
-	overlay *placement.Overlay
+	// forgotCard is set if a card was forgotten while the mesh was whole. Once it is not, lacks has the neighbours asked for it.
+	forgotCard, lacks bool
+	overlay           *placement.Overlay
 
 	quests    map[string]*quest
 	dueQuests []*quest

@@ -171,6 +171,10 @@ func TestDisjointPathsAreFoundWhereTheBestPathBlocksThem(t *testing.T) {
 		from     *site
 		to, want string
 	}{{s[0], "3", "1 3, 2 3"}, {s[0], "4", ""}, {s[4], "3", "0 1 3, 0 2 3"}} {
+		to := s[3+strings.Count(c.to, "4")]
+		to.require(c.from.name() + c.to)
+		c.from.send(c.from.name()+c.to, "", "paths", "2")
+		w.run(2 * time.Second)
 		var paths []string
 		for _, r := range c.from.disjointPaths(c.from.members[c.to], 0) {
 			paths = append(paths, strings.Join(r.path, " "))

@@ -50,6 +50,8 @@ type quest struct {
 	deadline time.Duration
 	scouts   int
 	pause    time.Duration
+	// found is set if the seek has been answered.
+	found bool
 
 	renewAt, renewPause time.Duration
 	parking
@@ -59,10 +61,10 @@ type quest struct {
 
 func (q *quest) searching() bool { return q != nil && q.stage != resting }
 
-// forgive lets the search begin afresh.
+// forgive lets the search begin afresh, unless it has failed too often to be worth hurrying.
 func (q *quest) forgive() {
-	if q.scouts, q.pause = 0, 0; q.stage == resting {
-		q.deadline = 0
+	if q.pause <= 2*firstPause {
+		q.stage, q.scouts, q.deadline = resting, 0, 0
 	}
 }
 
@@ -149,7 +151,7 @@ func (n *Node) estimate(m *member) (delay time.Duration) {
 }
 
 func (n *Node) scoutTime(m *member) time.Duration  { return 100*time.Millisecond + 4*n.estimate(m) }
-func (n *Node) searchTime(m *member) time.Duration { return 3*time.Second + 8*n.estimate(m) }
+func (n *Node) searchTime(m *member) time.Duration { return time.Second + 8*n.estimate(m) }
 
 func (n *Node) pursue(q *quest) {
 	n.refresh()
@@ -159,14 +161,14 @@ func (n *Node) pursue(q *quest) {
 		q.stage, q.checking = resting, false
 	case m.routed():
 		if q.stage != resting || q.scouts > 0 {
-			q.stage, q.deadline, q.renewPause, q.renewAt = resting, 0, firstRenewal, n.now+firstRenewal
+			q.renewPause, q.renewAt = firstRenewal, n.now+firstRenewal
 		}
-		q.forgive()
+		q.stage, q.deadline, q.scouts, q.pause = resting, 0, 0, 0
 		if q.checking = false; n.inUse(q) {
 			n.tendWays(q, m)
 			n.renew(q, m)
 		}
-	case n.now < q.deadline && (q.stage != resting || q.pause > 0 || !n.urgent(q, m)):
+	case n.now < q.deadline && (q.stage != resting || q.scouts == 0 || !n.urgent(q, m)):
 		n.timers.By(&q.wake, q.deadline)
 	default:
 		n.search(q, m)
@@ -192,24 +194,17 @@ func (n *Node) search(q *quest, m *member) {
 		n.timers.By(&q.wake, q.deadline)
 	}
 	switch {
-	case !n.reaches(q.name) && (m == nil || !m.missed || hasCard(m.record) || !urgent), !urgent && !q.checking && !n.inUse(q):
+	case !n.reaches(q.name) && (m == nil || !m.missed || !urgent), !urgent && !q.checking && !n.inUse(q):
 		q.stage, q.checking = resting, false
+	case q.stage == seeking && q.found: // the scout that followed was lost, or is slow on a thin link
+		q.scouts, q.pause = 1, min(2*q.pause+scoutPause, lastPause)
+		after(scouting, q.pause-scoutPause)
 	case q.stage == seeking, q.scouts >= patientScouts && !urgent && !used:
 		q.scouts, q.checking, q.pause = 0, false, min(max(2*q.pause, firstPause), lastPause)
 		after(resting, q.pause)
-		if m == nil {
-			break
+		if m != nil {
+			n.miss(m)
 		}
-		if !urgent && !used && hasCard(m.record) { // its answer costs no more than a seek, and serves all
-			if !m.doubted {
-				n.raiseDoubt(m, nil)
-			}
-			break
-		}
-		if m.missed = true; !m.charted {
-			m.lostAt = n.now
-		}
-		n.reviewMember(m)
 	case q.stage == scouting && !urgent && q.scouts < patientScouts:
 		after(resting, time.Duration(q.scouts)*scoutPause)
 	case q.scouts == 0 || !urgent && q.scouts < patientScouts:
@@ -221,6 +216,7 @@ func (n *Node) search(q *quest, m *member) {
 			n.hurry(q)
 		}
 	case n.seek(&wire.Seek{To: q.name}):
+		q.found = false
 		after(seeking, n.searchTime(m))
 	default:
 		after(scouting, seekBurst/4)
@@ -253,9 +249,7 @@ func (n *Node) renew(q *quest, m *member) {
 }
 
 func (n *Node) pathFound(q *quest, path []string) {
-	if q.stage == seeking { // the records may be slow on a thin link
-		q.deadline = max(q.deadline, n.now+holdFor)
-	}
+	q.found = true
 	n.launch(q, &wire.Routed{Path: path}, &wire.Scout{Full: true})
 }
 

@@ -20,7 +20,7 @@ type reach struct {
 	wasRouted bool
 	// exposed is set if it is on the map with no route, but may have one off the map.
 	exposed bool
-	// missed is set once it has been looked for in vain.
+	// missed is set if it has no card, and has been looked for in vain.
 	missed bool
 	// announced is set from the notice that it is up until the one that it is lost.
 	announced bool
@@ -40,6 +40,7 @@ func (n *Node) reviewReach(uncharted []*member) {
 	was, members := n.extent, sorted(n.charted)
 	n.extent = n.measureExtent(members)
 	if was.whole && !n.whole {
+		n.lacks, n.forgotCard = n.lacks || n.forgotCard, false
 		for _, m := range members {
 			if m.wasRouted { // it has our record, and is slow to forget
 				m.knowsUsUntil = max(m.knowsUsUntil, n.now+rememberMembers/2)
@@ -110,11 +111,11 @@ func (n *Node) updateReach(m *member) bool {
 	case m.wasRouted:
 		// Whoever sends to us will look for a new way. If none comes, it is cut off.
 		if m.lostAt = n.now; m.charted && n.now < m.talksUntil {
-			n.reviewLater(m, n.now+n.searchTime(m))
+			n.reviewLater(m, n.now+n.repairTime(m))
 		}
 	}
 	m.wasRouted = routed
-	m.reachable = routed || !n.closed && (m.exposed || !m.charted) && !m.missed && (!m.doubted || n.now < m.doubtedAt+answerDoubtIn)
+	m.reachable = routed || !n.closed && (m.exposed || !m.charted) && !m.missed && (!m.doubted || n.now < m.answerBy)
 	switch {
 	case m == n.self:
 		return false
@@ -131,7 +132,7 @@ func (n *Node) updateReach(m *member) bool {
 	if n.hurry(n.quests[m.name()]); m.reachable {
 		m.returns++
 		m.eachBinding(n.tell)
-	} else if !m.charted && !m.missed {
+	} else if !m.charted {
 		m.lostAt = n.now
 	}
 	return true
@@ -151,18 +152,34 @@ func (n *Node) reviewMember(m *member) {
 func (n *Node) reviewLater(m *member, at time.Duration) {
 	m.review.Fire = func() {
 		if m.charted && !m.routed() && n.now < m.talksUntil && !n.quests[m.name()].searching() {
-			if due := m.lostAt + n.searchTime(m); n.now < due {
+			if due := m.lostAt + n.repairTime(m); n.now < due {
 				n.timers.By(&m.review, due)
-			} else {
-				m.missed = true
+			} else if m.reachable {
+				n.miss(m)
 			}
 		}
-		if due := m.doubtedAt + answerDoubtIn; m.doubted && n.now < due {
-			n.timers.By(&m.review, due)
+		if m.doubted && n.now < m.answerBy {
+			n.timers.By(&m.review, m.answerBy)
 		}
 		n.reviewMember(m)
 	}
 	n.timers.By(&m.review, at)
+}
+
+// repairTime is how long another node may take to find a new way to us.
+func (n *Node) repairTime(m *member) time.Duration {
+	return patientScouts*(scoutPause+n.scoutTime(m)) + n.searchTime(m)
+}
+
+// miss follows a search in vain. A member with a card is doubted instead, so that it speaks up as soon as it can.
+func (n *Node) miss(m *member) {
+	switch {
+	case !hasCard(m.record):
+		m.missed = true
+		n.reviewMember(m)
+	case !m.doubted:
+		n.raiseDoubt(m, nil)
+	}
 }
 
 // heardAnew follows a sign that a member is there, though we may have given it up.

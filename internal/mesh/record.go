@@ -130,6 +130,9 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record, fed bool) error {
 	if m != nil && fed && compareLives(r.Life, m.life) < 0 && !from.elder() {
 		n.send(from, recordEvent(m.record)) // that node must hear of it, to overrule it
 	}
+	if m != nil && m.doubted && !fed && compareLives(r.Life, m.life) == 0 {
+		n.send(from, m.doubtEvent()) // it had forgotten the card, and the doubt with it
+	}
 	if fed {
 		return n.takeFeed(from, name)
 	}

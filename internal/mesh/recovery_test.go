@@ -73,6 +73,7 @@ func TestAPublisherFirstSeenAfterItsNodeIsLostHasNoRoute(t *testing.T) {
 	w.run(2 * time.Second)
 	sub := control.require("x")
 	control.require("bulk")
+	field.meet(control)
 	for range 200 {
 		relay.send("bulk", strings.Repeat("1", 1000), "priority", "9")
 	}

@@ -107,6 +107,7 @@ func TestAFasterPathOvertakesNothing(t *testing.T) {
 	sub := to.require("x")
 	fast[1].silent = true
 	w.run(10 * time.Second)
+	from.meet(to)
 	publish := from.counting("x")
 	w.during(time.Second, 5*ms, publish)
 	fast[1].silent = false

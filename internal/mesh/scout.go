@@ -39,7 +39,9 @@ type watcher struct {
 }
 
 // acquainted reports whether a node has our record, which it needs to open what we seal or box.
-func (n *Node) acquainted(m *member) bool { return n.whole || m != nil && n.now < m.knowsUsUntil }
+func (n *Node) acquainted(m *member) bool {
+	return n.whole || m != nil && (n.now < m.knowsUsUntil || n.linkTo(m.name()) != nil)
+}
 
 // launch sends a scout, whose Routed says which way.
 func (n *Node) launch(q *quest, r *wire.Routed, s *wire.Scout) {

@@ -3,6 +3,8 @@ package mesh
 import (
 	"cmp"
 	"errors"
+	"flag"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -18,15 +20,23 @@ import (
 	"github.com/weir-mesh/weir/internal/testenv"
 )
 
-// horizon is that of every node that a test does not give its own.
-var horizon = DefaultHorizon
+// horizon is that of every node that a test does not give its own. Unless the flag is set,
+// all tests run twice: with the default, and with nothing on the map but neighbours.
+var horizon = flag.Int("horizon", -1, "run the tests only with this horizon")
 
 func TestMain(m *testing.M) {
 	testenv.SeedProperties()
-	if os.Getenv("H0") != "" {
-		horizon = 0
+	if flag.Parse(); *horizon >= 0 {
+		os.Exit(m.Run())
 	}
-	os.Exit(m.Run())
+	*horizon = DefaultHorizon
+	code := m.Run()
+	if code == 0 && flag.Lookup("test.fuzz").Value.String() == "" {
+		fmt.Println("again with a horizon of 0")
+		*horizon = 0
+		code = m.Run()
+	}
+	os.Exit(code)
 }
 
 const ms = time.Millisecond
@@ -122,7 +132,7 @@ func (w *world) add(name string, options ...func(*site, *Config)) *site {
 	s := &site{world: w, offset: time.Duration(w.rand.Int64N(int64(time.Hour)))}
 	config := Config{
 		Name: name, Generation: w.rand.Uint64N(1000), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
-		Horizon: horizon, QueueBytes: 16 << 20, DurableExpiry: 24 * time.Hour, Log: slog.New(slog.DiscardHandler),
+		Horizon: *horizon, QueueBytes: 16 << 20, DurableExpiry: 24 * time.Hour, Log: slog.New(slog.DiscardHandler),
 	}
 	for _, option := range options {
 		option(s, &config)
@@ -223,6 +233,15 @@ func (s *site) subscribe(sub Subscription) uint64 {
 		}
 	}
 	return id
+}
+
+// meet finds the route to a far site, which a first event would wait for.
+func (s *site) meet(far *site) {
+	if s.refresh(); !s.whole {
+		s.questFor(far.name()).usedAt = s.clock()
+		s.find(far.name())
+		s.world.run(time.Second)
+	}
 }
 
 func (s *site) publish(e event.Event) { s.offer(e, Offered{}) }

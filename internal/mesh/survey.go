@@ -69,7 +69,7 @@ func (n *Node) tendWays(q *quest, m *member) {
 // relied reports whether we will hear of the changes to a path for a good while, and its far end knows us.
 func (n *Node) relied(to *member, path []string) bool {
 	soon := n.now + min(n.renewEvery(), rememberMembers/4)
-	return soon < to.knowsUsUntil && !slices.ContainsFunc(path, func(name string) bool {
+	return (soon < to.knowsUsUntil || n.linkTo(to.name()) != nil) && !slices.ContainsFunc(path, func(name string) bool {
 		m := n.members[name]
 		return !m.near && (m.trail == nil || m.watchedUntil < soon)
 	})

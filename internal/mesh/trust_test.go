@@ -62,6 +62,7 @@ func newSecuredLine(t *testing.T) securedLine {
 	l.ax, l.xb = l.join(l.a, l.x, 2*ms), l.join(l.x, l.b, 2*ms)
 	l.ax.tapped, l.xb.tapped = true, true
 	l.run(time.Second)
+	l.a.meet(l.b)
 	return l
 }
 
