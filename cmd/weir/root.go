@@ -22,6 +22,7 @@ func commands() []*cobra.Command {
 		newDemoCommand(),
 		newNodeCommand(),
 		newUpCommand(),
+		newSimCommand(),
 		newPubCommand(),
 		newSubCommand(),
 		newWhyCommand(),
