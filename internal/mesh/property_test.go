@@ -70,7 +70,7 @@ func TestNoEventBreaksARequirementAndEachIsCountedOnce(t *testing.T) {
 			checkDeliveries(t, control.self.subscriptions[c.id].need, c.got(), all)
 		}
 		for _, s := range sites {
-			checkCounts(t, s.status())
+			checkBalance(t, s.status())
 		}
 	})
 }
@@ -115,8 +115,8 @@ func (d delivery) GetBody() []byte {
 	return d.Body
 }
 
-// checkCounts holds for a node whose events have one destination and one path.
-func checkCounts(t *rapid.T, s api.Status) {
+// checkBalance holds for a node whose events have one destination and one path.
+func checkBalance(t failer, s api.Status) {
 	in, out := s.Events.Taken+s.Events.Resent, s.Events.Unwanted+s.Events.Delivered
 	for _, l := range s.Links {
 		in, out = in+l.RecvEvents, out+l.SentEvents

@@ -169,6 +169,7 @@ func (n *Node) learn(r *wire.Record, from *Conn) error {
 		n.members[name] = m
 	case compareLives(r.Life, m.life) > 0:
 		n.clearInterest(m)
+		n.sendNews(r, m.trail) // if a twin is there, it must hear of this one
 		m.life, m.wave, m.trail, m.knowsUsUntil = r.Life, wave{}, nil, 0
 		n.doubtSightings(name)
 		n.doubtStatements(name)
