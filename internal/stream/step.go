@@ -1,0 +1,67 @@
+package stream
+
+import (
+	"time"
+
+	"github.com/weir-mesh/weir/operators"
+	"github.com/weir-mesh/weir/qos"
+)
+
+// Role is the part that a step plays for its operator.
+type Role uint8
+
+// The roles.
+const (
+	// Whole is the operator itself, or the merge of its parts.
+	Whole Role = iota
+	// Copy is a source or a stateless operator, for one of the streams that feed it.
+	Copy
+	// Part aggregates one input ahead of the merge.
+	Part
+	// Guard stands beside a sink, and repeats the every of the trigger that feeds it.
+	Guard
+)
+
+// Step is one vertex of the physical graph. Nobody changes it.
+type Step struct {
+	// Key names it within one run of a query, and stays as more publishers' nodes appear.
+	Key string
+	// Operator is the user's, with its id, type and require. A Guard has its sink's.
+	Operator *operators.Operator
+	// Inputs may be none where no publisher is known yet.
+	Inputs []Input
+	// Subject has the binding filled in: a source's pattern, or where a sink publishes.
+	Subject string
+	// Node pins it to a node, and With to the step with that key. A source always has a Node.
+	Node, With string
+	// Signature is equal for steps, of any queries, that compute the same from the
+	// same under the same pins and QoS. A sink's or a guard's is its own. It
+	// changes with a parameter of the step, or of one before it.
+	Signature ID
+	Role      Role
+	// Stateless is set if a new task would do as well as one that has been running.
+	Stateless bool
+	// NeedsMarks is set if it, or a step behind it, acts on its inputs' marks and control items.
+	NeedsMarks bool
+
+	query *operators.Query
+	spec  *spec
+	// idle is how long a silent input is waited for.
+	idle time.Duration
+}
+
+// Input is an edge into a step. Several may share a port.
+type Input struct {
+	// From is the key of the step that feeds it.
+	From string
+	Port int
+}
+
+// Offer is the QoS of its output, which for a sink is what it publishes.
+func (s *Step) Offer() qos.Offer { return s.query.Offer(s.Operator.ID) }
+
+// IsSource reports whether it takes events from the mesh.
+func (s *Step) IsSource() bool { return s.Operator.Type == "source" }
+
+// IsSink reports whether it yields Results.
+func (s *Step) IsSink() bool { return s.Operator.Type == "sink" && s.Role != Guard }

@@ -1,0 +1,82 @@
+// Package operators reads and checks queries, and describes the types of
+// operator that they are made of. docs/queries.md is the manual.
+package operators
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weir-mesh/weir/qos"
+)
+
+// ErrInvalid is wrapped by the error for a query, or a change to one, that is refused.
+var ErrInvalid = errors.New("invalid query")
+
+// Query is a graph of operators. One that comes from [Parse] or [Query.Set] is
+// valid, and must not be changed.
+type Query struct {
+	Name string
+	// Operators are in the file's order, except that each comes after its inputs.
+	Operators []Operator
+	// QoS holds attributes of a [qos.Offer], sorted by name.
+	QoS []Setting
+}
+
+// Operator is one vertex of a query.
+type Operator struct {
+	ID, Type string
+	// In lists the operators that feed it, in the order of its ports.
+	In []string
+	// Params are those that were given, sorted by name. The members of a
+	// parameter such as set are named set.FIELD, and keep the file's order.
+	Params []Setting
+	// Node pins it to a node, and With to the node of another operator.
+	Node, With string
+	Require    Require
+	// Rate is its expected output in bytes a second, or 0 if none was given.
+	Rate float64
+	// QoS overrides the query's for its output.
+	QoS []Setting
+}
+
+// Setting is a named value in its text form.
+type Setting struct{ Name, Value string }
+
+// Require limits the nodes that may run an operator. Its zero value admits all.
+type Require struct {
+	Group string
+	// Labels are sorted by name.
+	Labels []Setting
+}
+
+// Operator returns the operator with that id, or nil.
+func (q *Query) Operator(id string) *Operator {
+	i := slices.IndexFunc(q.Operators, func(o Operator) bool { return o.ID == id })
+	if i < 0 {
+		return nil
+	}
+	return &q.Operators[i]
+}
+
+// Offer is the QoS of an operator's output: its own over the query's. For an
+// id that no operator has, it is the query's.
+func (q *Query) Offer(id string) qos.Offer {
+	offer := qos.Offer{Priority: qos.DefaultPriority}
+	settings := q.QoS
+	if o := q.Operator(id); o != nil && len(o.QoS) > 0 {
+		settings = slices.Concat(settings, o.QoS)
+	}
+	for _, s := range settings {
+		_ = offer.Set(s.Name, s.Value) // Parse has checked it
+	}
+	return offer
+}
+
+func lookup(settings []Setting, name string) (string, bool) {
+	for _, s := range settings {
+		if s.Name == name {
+			return s.Value, true
+		}
+	}
+	return "", false
+}
