@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,6 +17,21 @@ type Outcome struct {
 	Publications  []Publication
 	// LongestPath is the most links that one event or routed QMEvent crossed, whether or not it arrived.
 	LongestPath int
+}
+
+// Err lists the faults that the mesh had time to get over, and did not. What subscribers miss is no error.
+func (o *Outcome) Err() error {
+	var faults []error
+	for _, after := range o.Recoveries {
+		switch {
+		case after.Interrupted:
+		case !after.Whole:
+			faults = append(faults, fmt.Errorf("delivery was still not whole %v after the faults at %v", after.Watched, after.At))
+		case !after.Settled:
+			faults = append(faults, fmt.Errorf("after the faults at %v, %w", after.At, after.Err()))
+		}
+	}
+	return errors.Join(faults...)
 }
 
 // Play runs a script whose times count from now. It returns once the mesh has got over the last

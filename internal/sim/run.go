@@ -94,7 +94,7 @@ func (s Settling) Err() error {
 	return fmt.Errorf("the mesh did not settle (still busy: %s); raise --timeout if its links are slow", strings.Join(s.Restless, ", "))
 }
 
-// Err lists what went wrong with the mesh. The events that a script's subscribers miss are no part of that.
+// Err lists what went wrong with the mesh.
 func (r *Report) Err() error {
 	s := &r.Summary
 	faults := []error{s.Settling.Err()}
@@ -105,14 +105,5 @@ func (r *Report) Err() error {
 		faults = append(faults, fmt.Errorf("delivery is not whole: %d of %d subscribers were ready, and got %d of %d events, %d of them twice",
 			l.Ready, l.Subscribers, l.Received, l.Published, l.Doubled))
 	}
-	for _, after := range r.Recoveries {
-		switch {
-		case after.Interrupted:
-		case !after.Whole:
-			faults = append(faults, fmt.Errorf("delivery was still not whole %v after the faults at %v", after.Watched, after.At))
-		case !after.Settled:
-			faults = append(faults, fmt.Errorf("after the faults at %v, %w", after.At, after.Err()))
-		}
-	}
-	return errors.Join(faults...)
+	return errors.Join(append(faults, r.Outcome.Err())...)
 }
