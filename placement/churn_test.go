@@ -116,7 +116,7 @@ func TestFirstDelaysThatAreTooHighDoNoHarm(t *testing.T) {
 }
 
 func TestCoordinatesFollowSlowerLinksAndDeadLandmarks(t *testing.T) {
-	top := renamed(geo(t, 40, 4), 0)
+	top := renamed(geo(t, 50, 4), 0)
 	w := newWorld(t, 0)
 	w.build(top)
 	w.settle(time.Minute)
@@ -124,7 +124,7 @@ func TestCoordinatesFollowSlowerLinksAndDeadLandmarks(t *testing.T) {
 		w.connect(l.A, l.B, 3*l.Delay, false)
 	}
 	for _, name := range w.names() {
-		if len(w.hosts) > 32 && !w.partsWithout(name) {
+		if len(w.hosts) > 40 && !w.partsWithout(name) {
 			w.crash(name, silentFor)
 		}
 	}

@@ -38,7 +38,7 @@ func TestDegenerateMeshesSettleIntoTheDelaunayGraph(t *testing.T) {
 func TestRealMapsAreRoutedNearTheLeastDelay(t *testing.T) {
 	for _, name := range realMaps {
 		t.Run(name, func(t *testing.T) {
-			w := settledWorld(t, realMap(t, name), 0)
+			w := settledWorld(t, realMap(t, name), 5)
 			w.checkAccuracy(1.05)
 			w.check()
 		})

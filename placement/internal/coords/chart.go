@@ -10,7 +10,7 @@ import (
 
 const (
 	// Each landmark leaves those before it this long to draw the chart.
-	drawStagger = 500 * time.Millisecond
+	drawStagger = 300 * time.Millisecond
 	// A row that takes longer than this is probably a dead landmark's.
 	rowPatience = 2 * time.Second
 )

@@ -26,7 +26,7 @@ const (
 	minCalm     = 200 * time.Millisecond
 	maxRestless = 5 * time.Second
 	// A node that still has no full chart makes do after this long.
-	chartPatience = 12 * time.Second
+	chartPatience = maxLandmarks*drawStagger + 2*rowPatience
 )
 
 // Finder is one node's search for its position.

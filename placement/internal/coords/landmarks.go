@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	maxLandmarks = 16
+	// With 16, one continent of a real map often had too few, and folded:
+	// paths took up to 7% longer than the least, against 2% with 32.
+	maxLandmarks = 32
 
 	// Within a round delays only fall (Bellman-Ford), so they cannot count to
 	// infinity. A new round lets them rise.

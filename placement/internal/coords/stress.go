@@ -114,7 +114,7 @@ func (m matrix) springs() [][]anchor {
 // embed completes a layout in which some points are known. It moves those only
 // for a clear gain, since every node then moves too.
 func (m matrix) embed(points []vector, known []bool) (best []vector, moved bool) {
-	const freshStarts = 4
+	const freshStarts = 3
 	springs := m.springs()
 	for i := range points {
 		if known[i] {
@@ -150,7 +150,7 @@ func (m matrix) embed(points []vector, known []bool) (best []vector, moved bool)
 func clearlyUnder(misfit float64) float64 { return 0.85*misfit - 0.003 }
 
 func sweep(points []vector, springs [][]anchor) []vector {
-	const sweeps = 150
+	const sweeps = 80
 	for range sweeps {
 		for i, anchors := range springs {
 			points[i] = descend(points[i], tie(anchors, points), 1, uint64(i))
