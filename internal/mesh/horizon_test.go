@@ -309,6 +309,19 @@ func TestWhatWaitsForARouteIsBoundedAndShedByPriority(t *testing.T) {
 	checkBalance(t, s[0].status())
 }
 
+func TestEventsThatWaitForARouteKeepTheirPublishersOrder(t *testing.T) {
+	w := ownHorizon(t)
+	s, _ := w.chain(nil, nil, "n", 3, 5*ms)
+	w.run(5 * time.Second)
+	sub := s[2].require("x", "order", "source")
+	for i, priority := range []string{"1", "1", "9", "1"} {
+		s[0].send("x", strconv.Itoa(i), "priority", priority)
+	}
+	if w.run(time.Second); sub.bodies() != "0 1 2 3" {
+		t.Errorf("got %q", sub.bodies())
+	}
+}
+
 func TestTwinsThatAreFarApartAreFoundOut(t *testing.T) {
 	w := ownHorizon(t)
 	first := w.add("pump", withHorizon(0))

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/drop"
@@ -20,6 +21,7 @@ const (
 type parking struct {
 	events [qos.MaxPriority + 1][]parked
 	count  int
+	last   uint64
 	routed []*wire.Routed
 }
 
@@ -27,6 +29,9 @@ type parking struct {
 type parked struct {
 	*event.Event
 	since time.Duration
+	// number orders it among all priorities. One that is inOrder may not pass any that came before.
+	number  uint64
+	inOrder bool
 	// blocked says whether it must still wait. Then end sends it, unless it is given a reason to drop it.
 	blocked func() bool
 	end     func(drop.Reason)
@@ -55,14 +60,20 @@ func (n *Node) awaits(to *member, e *event.Event, demanding []*subscription) *qu
 	if n.whole || to == n.self {
 		return nil
 	}
-	if q := n.use(to); q != nil && (len(q.events[e.Priority]) > 0 || n.mustWait(to, e, demanding)) {
+	if q := n.use(to); q != nil && (len(q.events[e.Priority]) > 0 || q.count > 0 && anyInOrder(demanding) || n.mustWait(to, e, demanding)) {
 		return q
 	}
 	return nil
 }
 
-func (n *Node) park(q *quest, e *event.Event, blocked func() bool, end func(drop.Reason)) {
-	q.events[e.Priority] = append(q.events[e.Priority], parked{e, n.now, blocked, end})
+func anyInOrder(subscriptions []*subscription) bool {
+	return slices.ContainsFunc(subscriptions, func(s *subscription) bool { return s.need.Order == qos.BySource })
+}
+
+// park is given the subscriptions that the event has yet to be judged for.
+func (n *Node) park(q *quest, e *event.Event, demanding []*subscription, blocked func() bool, end func(drop.Reason)) {
+	q.last++
+	q.events[e.Priority] = append(q.events[e.Priority], parked{e, n.now, q.last, anyInOrder(demanding), blocked, end})
 	q.count++
 	n.parkedEvents++
 	n.parkedBytes += e.Size() + parkedOverhead
@@ -109,16 +120,26 @@ func (n *Node) releaseWaiting(q *quest) {
 		n.control.dropped[lostNoKey] += uint64(len(q.routed))
 		q.routed = nil
 	}
-	for priority := qos.MaxPriority; priority >= 0 && q.count > 0; priority-- {
-		for len(q.events[priority]) > 0 {
-			p := q.events[priority][0]
-			if limit := p.since + holdFor + 2*n.searchTime(m); n.now < limit && p.blocked() {
-				n.timers.By(&q.wake, limit)
-				break
-			}
-			n.unpark(q, priority).end(drop.None)
+	var stuck [qos.MaxPriority + 1]bool
+	for p := q.earliest(stuck); p != nil; p = q.earliest(stuck) {
+		behind := p.inOrder && slices.Contains(stuck[:], true)
+		if limit := p.since + holdFor + 2*n.searchTime(m); n.now < limit && (behind || p.blocked()) {
+			stuck[p.Priority] = true
+			n.timers.By(&q.wake, limit)
+		} else {
+			n.unpark(q, p.Priority).end(drop.None)
 		}
 	}
+}
+
+// earliest is nil if no event waits but at the priorities that are left out.
+func (w *parking) earliest(without [qos.MaxPriority + 1]bool) (p *parked) {
+	for priority, events := range w.events {
+		if !without[priority] && len(events) > 0 && (p == nil || events[0].number < p.number) {
+			p = &events[0]
+		}
+	}
+	return p
 }
 
 // dropWaiting returns how many events that loses.
@@ -149,7 +170,7 @@ func (n *Node) whenRouted(to *member, e *event.Event, send func()) {
 		}
 	}
 	if q := n.awaits(to, e, nil); q != nil {
-		n.park(q, e, func() bool { return n.mustWait(to, e, nil) }, end)
+		n.park(q, e, nil, func() bool { return n.mustWait(to, e, nil) }, end)
 	} else {
 		end(drop.None)
 	}
@@ -165,7 +186,7 @@ func (n *Node) parkStranded(e *event.Event, t event.Target) bool {
 	if q == nil || q.stage == resting && n.now < q.deadline && q.pause > 0 {
 		return false
 	}
-	n.park(q, e, func() bool { return !n.members[to].routed() && q.searching() }, func(why drop.Reason) {
+	n.park(q, e, nil, func() bool { return !n.members[to].routed() && q.searching() }, func(why drop.Reason) {
 		r := n.routeTo(to)
 		switch {
 		case why != drop.None:

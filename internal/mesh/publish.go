@@ -143,7 +143,7 @@ func (n *Node) sendLater(q *quest, e *event.Event, j *judgement, d destination, 
 	if judged {
 		j.parked++
 	}
-	n.park(q, e, func() bool { return n.mustWait(d.member, e, d.demanding) }, func(why drop.Reason) {
+	n.park(q, e, d.demanding, func() bool { return n.mustWait(d.member, e, d.demanding) }, func(why drop.Reason) {
 		d.demanding = slices.DeleteFunc(slices.Clone(d.demanding), func(s *subscription) bool { return d.member.subscriptions[s.Id] != s })
 		route := *d.route
 		route.Path, d.route = n.usualPath(d.member), &route

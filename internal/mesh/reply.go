@@ -66,7 +66,7 @@ func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
 		n.noRoute(e, "", to.Node)
 		return
 	}
-	n.park(q, e, func() bool { return n.members[to.Node] == nil && q.searching() }, func(why drop.Reason) {
+	n.park(q, e, nil, func() bool { return n.members[to.Node] == nil && q.searching() }, func(why drop.Reason) {
 		if m = n.members[to.Node]; m != nil && why == drop.None {
 			n.whenRouted(m, e, send)
 		} else {
