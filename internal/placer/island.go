@@ -37,7 +37,8 @@ func (p *problem) keepToIslands(steps []Step) error {
 	return nil
 }
 
-// islandFor finds an island that has a node for every unit. Only a part with no pin has a choice.
+// islandFor finds an island that has a node for every unit. Only a part
+// with no pin has a choice, and it is made without regard to room.
 func (p *problem) islandFor(steps []Step, part []*unit) (int, error) {
 	narrowest := slices.MinFunc(part, func(a, b *unit) int { return cmp.Compare(len(a.nodes), len(b.nodes)) })
 	tries := narrowest.nodes

@@ -62,11 +62,14 @@ type Placement struct {
 }
 
 // Place finds a node for each step. A node that rooms leaves out has room. A step
-// goes to a full node only if no allowed node has room, and then to the least loaded.
+// goes to a full node only if no allowed node has room, and then to the least loaded for its capacity.
 // Of equal nodes it takes the one where it runs now, and then the one furthest upstream.
 func (g *Graph) Place(steps []Step, rooms map[string]Room) (Placement, error) {
 	if err := check(steps); err != nil {
 		return Placement{}, err
+	}
+	if len(steps) == 0 {
+		return Placement{}, nil
 	}
 	if node, ok := oneNode(steps, rooms); ok {
 		return Placement{Nodes: slices.Repeat([]string{node}, len(steps))}, nil
@@ -75,10 +78,10 @@ func (g *Graph) Place(steps []Step, rooms map[string]Room) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	at := p.solve()
-	result := Placement{Nodes: make([]string, len(steps)), Overfilled: p.overfilled(at)}
+	best := p.solve()
+	result := Placement{Nodes: make([]string, len(steps)), Overfilled: best.overfilled()}
 	for i, u := range p.unitOf {
-		result.Nodes[i] = p.graph.names[at[u]]
+		result.Nodes[i] = p.graph.names[best.at[u]]
 	}
 	result.Cost, err = p.graph.Cost(steps, result.Nodes)
 	return result, err
@@ -121,7 +124,7 @@ func oneNode(steps []Step, rooms map[string]Room) (node string, ok bool) {
 		}
 	}
 	room, known := rooms[node]
-	return node, !known || max(room.Load+arriving, len(steps)) <= room.Capacity
+	return node, !known || len(steps) <= room.Capacity && room.fits(arriving)
 }
 
 func (s Step) allows(node string) bool { return s.Allowed == nil || s.Allowed(node) }

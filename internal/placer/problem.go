@@ -12,7 +12,7 @@ type problem struct {
 	unitOf  []int // by step
 	streams []stream
 	// rooms is by node, and leaves out the load of this query.
-	rooms []Room
+	rooms loads
 }
 
 // unit is a set of steps that run together.
@@ -105,7 +105,7 @@ func (p *problem) formStreams(steps []Step) {
 }
 
 func (p *problem) countRoom(steps []Step, rooms map[string]Room) {
-	p.rooms = make([]Room, len(p.graph.names))
+	p.rooms = make(loads, len(p.graph.names))
 	for n, name := range p.graph.names {
 		room, known := rooms[name]
 		if !known {
