@@ -70,18 +70,18 @@ func (o *Overlay) steer(c *wire.OverlayCourse) (next *link, arrived bool) {
 	o.advance(c, target)
 
 	var best *plan
-	if c.Waypoint != nil {
-		if o.usable(c.Path[0].Name) != nil {
-			best = &plan{siteOf(c.Waypoint), c.Path, onward(c, target, siteOf(c.Waypoint))}
-			for _, h := range c.Path {
-				best.estimate += legOf(h).cost()
-			}
-		} else if c.Detour {
-			o.dropped[noRoute]++
-			return nil, false
-		} else {
-			c.Detour = true
+	switch {
+	case c.Waypoint == nil:
+	case o.usable(c.Path[0].Name) != nil:
+		best = &plan{siteOf(c.Waypoint), c.Path, onward(c, target, siteOf(c.Waypoint))}
+		for _, h := range c.Path {
+			best.estimate += legOf(h).cost()
 		}
+	case c.Detour:
+		o.dropped[noRoute]++
+		return nil, false
+	default:
+		c.Detour = true
 	}
 	if best == nil || !c.Detour {
 		best = o.improve(c, target, best)

@@ -58,27 +58,27 @@ func (f *Finder) charted() bool {
 
 // planChart sets a time to draw a chart, if this one will not do.
 func (f *Finder) planChart(now time.Duration, rank int) {
-	if f.charted() {
-		if !f.rowsChanged {
-			return
-		}
-		if _, better := f.layout(); !better {
-			f.rowsChanged = false
-			return
-		}
+	if f.charted() && !f.rowsChanged {
+		return
+	}
+	m, whole := f.delays()
+	if points, _ := f.points(); f.charted() && !m.strained(points) {
+		f.rowsChanged = false
+		return
 	}
 	f.drawAt = now + time.Duration(rank)*drawStagger
-	if _, whole := f.delays(); !whole {
+	if !whole {
 		f.drawAt += rowPatience
 	}
 }
 
 func (f *Finder) draw(now time.Duration) {
-	points, _ := f.layout()
+	m, _ := f.delays()
+	points := m.embed(f.points())
 	var ids []uint64
 	var spots []space.Spot
 	for i, l := range f.landmarks {
-		ids, spots = append(ids, l.id), append(spots, space.Round(points[i]))
+		ids, spots = append(ids, l.id), append(spots, points[i].spot())
 	}
 	// Former landmarks pad it, or a smaller chart would lose.
 	for i, id := range f.chart.ids {
@@ -113,15 +113,14 @@ func (f *Finder) delays() (m matrix, whole bool) {
 	return m, whole
 }
 
-// layout places the landmarks, and reports whether it moved any that the chart has.
-func (f *Finder) layout() (points []vector, moved bool) {
+// points gives the landmarks' positions, and which of them the chart has.
+func (f *Finder) points() (points []vector, known []bool) {
 	points = make([]vector, len(f.landmarks))
-	known := make([]bool, len(f.landmarks))
+	known = make([]bool, len(f.landmarks))
 	for i, l := range f.landmarks {
 		var s space.Spot
 		s, known[i] = f.chart.spotOf(l.id)
 		points[i] = vectorOf(s)
 	}
-	m, _ := f.delays()
-	return m.embed(points, known)
+	return points, known
 }

@@ -82,13 +82,13 @@ func (f *Finder) step(now time.Duration) {
 	if s.stepsLeft--; s.stepsLeft > 0 {
 		f.stepAt = now + stepEvery
 	} else if !f.placed || f.movedFrom(f.position, publishShare) {
-		f.position, f.placed = space.Round(s.at), true
+		f.position, f.placed = s.at.spot(), true
 	}
 }
 
 func (f *Finder) tell(now time.Duration) {
 	if s := &f.spring; s.told.chart != s.chart || f.movedFrom(s.told.spot, tellShare) {
-		s.told = draft{space.Round(s.at), s.chart}
+		s.told = draft{s.at.spot(), s.chart}
 		f.gossipAt = now
 	}
 }

@@ -8,17 +8,19 @@ import (
 )
 
 // A vector is in microseconds.
-type vector [3]float64
+type vector struct{ x, y, z float64 }
 
 func vectorOf(s space.Spot) vector { return vector{float64(s[0]), float64(s[1]), float64(s[2])} }
 
-func (v vector) minus(u vector) vector { return vector{v[0] - u[0], v[1] - u[1], v[2] - u[2]} }
+func (v vector) minus(u vector) vector { return vector{v.x - u.x, v.y - u.y, v.z - u.z} }
 
 func (v vector) plus(k float64, u vector) vector {
-	return vector{v[0] + k*u[0], v[1] + k*u[1], v[2] + k*u[2]}
+	return vector{v.x + k*u.x, v.y + k*u.y, v.z + k*u.z}
 }
 
-func (v vector) length() float64 { return math.Sqrt(v[0]*v[0] + v[1]*v[1] + v[2]*v[2]) }
+func (v vector) length() float64 { return math.Sqrt(v.x*v.x + v.y*v.y + v.z*v.z) }
+
+func (v vector) spot() space.Spot { return space.Round([3]float64{v.x, v.y, v.z}) }
 
 // direction is a unit vector that depends only on the seed.
 func direction(seed uint64) vector {
@@ -111,10 +113,18 @@ func (m matrix) springs() [][]anchor {
 	return all
 }
 
+// strained reports whether embed would move the points. Every landmark asks
+// this after every change, so it takes only the first few sweeps.
+func (m matrix) strained(points []vector) bool {
+	const sweeps = 12
+	springs := m.springs()
+	return misfit(sweep(slices.Clone(points), springs, sweeps), springs) < clearlyUnder(misfit(points, springs))
+}
+
 // embed completes a layout in which some points are known. It moves those only
 // for a clear gain, since every node then moves too.
-func (m matrix) embed(points []vector, known []bool) (best []vector, moved bool) {
-	const freshStarts = 3
+func (m matrix) embed(points []vector, known []bool) (best []vector) {
+	const freshStarts, sweeps = 4, 120
 	springs := m.springs()
 	for i := range points {
 		if known[i] {
@@ -132,25 +142,24 @@ func (m matrix) embed(points []vector, known []bool) (best []vector, moved bool)
 
 	best = points
 	bar := clearlyUnder(misfit(points, springs))
-	if warm := sweep(slices.Clone(points), springs); misfit(warm, springs) < bar {
-		best, moved, bar = warm, true, clearlyUnder(misfit(warm, springs))
+	if warm := sweep(slices.Clone(points), springs, sweeps); misfit(warm, springs) < bar {
+		best, bar = warm, clearlyUnder(misfit(warm, springs))
 	}
 	for start := range freshStarts {
 		fresh := make([]vector, len(m))
 		for i := range fresh {
 			fresh[i] = vector{}.plus(slices.Max(m[i]), direction(uint64(start<<8+i)))
 		}
-		if e := misfit(sweep(fresh, springs), springs); e < bar {
-			best, moved, bar = fresh, true, e
+		if e := misfit(sweep(fresh, springs, sweeps), springs); e < bar {
+			best, bar = fresh, e
 		}
 	}
-	return best, moved
+	return best
 }
 
 func clearlyUnder(misfit float64) float64 { return 0.85*misfit - 0.003 }
 
-func sweep(points []vector, springs [][]anchor) []vector {
-	const sweeps = 80
+func sweep(points []vector, springs [][]anchor, sweeps int) []vector {
 	for range sweeps {
 		for i, anchors := range springs {
 			points[i] = descend(points[i], tie(anchors, points), 1, uint64(i))
@@ -163,7 +172,7 @@ func sweep(points []vector, springs [][]anchor) []vector {
 }
 
 // rounded is v as a chart holds it. A gain that rounding undid would be found again and again.
-func rounded(v vector) vector { return vectorOf(space.Round(v)) }
+func rounded(v vector) vector { return vectorOf(v.spot()) }
 
 func tie(anchors []anchor, points []vector) []anchor {
 	for j := range anchors {
