@@ -5,16 +5,13 @@ import (
 	"slices"
 )
 
-// relieve moves units off overfull nodes, as far as they have anywhere better to go. It reports whether any moved.
-func (l *layout) relieve() bool {
-	changed := false
+// relieve moves units off overfull nodes, as far as they have anywhere better to go.
+func (l *layout) relieve() {
 	for range maxRounds {
 		if !l.eachCrowded(l.toRoom) && !l.eachCrowded(l.makeRoom) && !l.eachCrowded(l.toLeastLoaded) {
-			break
+			return
 		}
-		changed = true
 	}
-	return changed
 }
 
 // eachCrowded tries a remedy on the units of overfull nodes, first on those that lose least by leaving.
