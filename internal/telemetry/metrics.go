@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,6 +24,7 @@ const (
 	labelName      = attribute.Key("subscription")
 	labelNode      = attribute.Key("subscriber_node")
 	labelScope     = attribute.Key("scope")
+	labelKind      = attribute.Key("kind")
 )
 
 // producer derives every metric from the node's status when it is collected,
@@ -36,6 +38,8 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	status := p.status()
 	c := collection{started: p.started, now: time.Now()}
 	c.addNode(status)
+	c.addMap(status)
+	c.addControl(status.Control)
 	c.addEvents(status.Events)
 	c.addStore(status)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
@@ -50,7 +54,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 
 func (c *collection) addNode(s api.Status) {
 	c.gauge(metric{"weir.uptime", "s", "Time since the node started."}, s.UptimeSeconds)
-	c.gauge(metric{"weir.routes", "{node}", "Other nodes that there is a route to."}, float64(len(s.Routes)))
+	c.gauge(metric{"weir.routes", "{node}", "Other nodes on the map that there is a route to."}, float64(len(s.Routes)))
 	c.gauge(metric{"weir.problems", "{problem}", "What keeps links from coming up or the store from working, or soon will."}, float64(len(s.Problems)))
 	subscriptions := metric{"weir.subscriptions", "{subscription}", "Subscriptions that the node knows of."}
 	c.gauge(subscriptions, float64(s.Subscriptions.Local), labelScope.String("local"))
@@ -59,6 +63,25 @@ func (c *collection) addNode(s api.Status) {
 		c.gauge(metric{"weir.creds.remaining", "s", "Time until the node's certificate expires."}, s.Credentials.NotAfter.Sub(c.now).Seconds())
 	}
 	c.count(metric{"weir.clients.slow", "{client}", "Clients that were disconnected for not reading."}, uint64(s.SlowClients))
+}
+
+func (c *collection) addMap(s api.Status) {
+	nodes := metric{"weir.map.nodes", "{node}", "Other nodes on the map."}
+	c.gauge(nodes, float64(s.Map.Near), labelKind.String("near"))
+	c.gauge(nodes, float64(s.Map.Traced), labelKind.String("traced"))
+	c.gauge(metric{"weir.events.waiting", "{event}", "Events that wait for a route to be found."}, float64(s.Map.WaitingEvents))
+	c.gauge(metric{"weir.overlay.neighbours", "{node}", "Delaunay neighbours."}, float64(len(cmp.Or(s.Overlay, new(api.Overlay)).Neighbours)))
+}
+
+func (c *collection) addControl(control api.Control) {
+	add := func(kind string, u api.Usage) {
+		c.count(metric{"weir.control.sent", "By", "QMEvents sent, without their frames."}, u.SentBytes, labelKind.String(kind))
+		c.gauge(metric{"weir.control.state", "By", "What the node keeps of the mesh, at its size on the wire."}, float64(u.StateBytes), labelKind.String(kind))
+	}
+	add("map", control.Map)
+	add("overlay", control.Overlay)
+	add("subscriptions", control.Subscriptions)
+	c.countByReason(metric{"weir.control.dropped", "{message}", "QMEvents dropped at this node."}, control.Dropped)
 }
 
 func (c *collection) addStore(s api.Status) {
