@@ -14,7 +14,7 @@ import (
 
 func TestZeroConfigGetsDefaults(t *testing.T) {
 	want := Config{
-		Listen: "127.0.0.1:4222", HTTP: "127.0.0.1:8422", Logger: slog.Default(),
+		Listen: "127.0.0.1:4222", HTTP: "127.0.0.1:8422", Logger: slog.Default(), Horizon: new(64), Probe: 5 * time.Second,
 		Limits: Limits{LinkQueueBytes: 16 << 20, StoreBytes: 1 << 30, DurableExpiry: 14 * 24 * time.Hour,
 			EventBytes: 1088 << 10, Attributes: 1024, AttributeBytes: 128 << 10, Subscriptions: 250_000, Connections: 65_536},
 	}
@@ -31,6 +31,8 @@ func TestConfigAccepts(t *testing.T) {
 		{Store: "store", Topics: []Topic{{Subject: "a", Delivery: qos.ExactlyOnce}}, Limits: Limits{StoreBytes: 1 << 20, DurableExpiry: time.Second}},
 		{LinkListen: ":7422", Creds: "a.creds", Groups: []string{"plant/north"}},
 		{Listen: ":4222", HTTP: ":8422", Users: []User{user("a", nil, nil)}},
+		{Horizon: new(0), Probe: time.Second},
+		{Horizon: new(16_384), Probe: 10 * time.Minute},
 		{Peers: []string{"relay.example:7422", "[2001:db8::1]:7422", "192.0.2.1:1"}},
 	} {
 		if _, err := c.checked(); err != nil {
@@ -50,6 +52,8 @@ func TestConfigRefuses(t *testing.T) {
 		"`weir keys issue DIR NODE` and give --creds":                                    {LinkListen: ":1", Users: []User{user("a", nil, nil)}},
 		"give exactly one of password":                                                   {Users: []User{{Name: "a"}}},
 		"the limit connections is -1":                                                    {Limits: Limits{Connections: -1}},
+		"horizon is -1; give a number of nodes":                                          {Horizon: new(-1)},
+		"probe is 1ms; give a duration from 1s":                                          {Probe: time.Millisecond},
 		"max-priority is 10":                                                             {Topics: []Topic{{Subject: "a", MaxPriority: new(10)}}},
 		"nest groups with /":                                                             {Topics: []Topic{{Subject: "a", Confidentiality: "a//b"}}},
 		`listen "4222" is not HOST:PORT`:                                                 {Listen: "4222"},

@@ -6,6 +6,8 @@ peer:
   - relay-1.example:7422
   - relay-2.example:7422
 link-cost: {relay-2: 10}
+horizon: 16
+probe: 60s
 http: off
 store: /var/lib/weir
 group: safety

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 )
 
 // TestMain puts weir on the PATH of the tests.
@@ -35,6 +36,16 @@ func TestScripts(t *testing.T) {
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no scripts: %v", err)
 	}
+	runScripts(t, files...)
+}
+
+func TestBeyondTheHorizon(t *testing.T) { horizon.Zero(t, scriptsOnALine) }
+
+func scriptsOnALine(t *testing.T) {
+	runScripts(t, "testdata/pub_sub.txtar", "testdata/require.txtar", "testdata/status_trace.txtar", "testdata/why.txtar")
+}
+
+func runScripts(t *testing.T, files ...string) {
 	testscript.Run(t, testscript.Params{
 		Files: files,
 		Setup: func(env *testscript.Env) error {
@@ -46,14 +57,16 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":       scriptExits,
-			"await":       scriptAwait,
-			"append":      scriptAppend,
-			"mesh":        scriptMesh,
-			"lone-node":   scriptLoneNode,
-			"stored-node": scriptStoredNode,
-			"restart":     func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
-			"plain-nats":  scriptPlainNATS,
+			"exits":        scriptExits,
+			"await":        scriptAwait,
+			"await-output": scriptAwaitOutput,
+			"addresses":    scriptAddresses,
+			"append":       scriptAppend,
+			"mesh":         scriptMesh,
+			"lone-node":    scriptLoneNode,
+			"stored-node":  scriptStoredNode,
+			"restart":      func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
+			"plain-nats":   scriptPlainNATS,
 		},
 	})
 }
@@ -81,6 +94,22 @@ func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 		text, _ := os.ReadFile(ts.MkAbs(args[0]))
 		return pattern.Match(text)
 	})
+}
+
+// await-output REGEXP COMMAND… repeats a command until its stdout has a match.
+func scriptAwaitOutput(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	testmesh.Eventually(stateOf(ts).t, args[0], func() bool {
+		ts.Check(ts.Exec(args[1], args[2:]...))
+		return pattern.MatchString(ts.ReadFile("stdout"))
+	})
+}
+
+// addresses FILE sets $NAME, in upper case, to the URL of each node that `weir up` has printed.
+func scriptAddresses(ts *testscript.TestScript, _ bool, args []string) {
+	for _, row := range regexp.MustCompile(`(\S+) +(nats://\S+)`).FindAllStringSubmatch(ts.ReadFile(args[0]), -1) {
+		ts.Setenv(strings.ToUpper(row[1]), row[2])
+	}
 }
 
 // append FILE LINE adds a line to a file.

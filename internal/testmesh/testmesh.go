@@ -4,6 +4,8 @@ package testmesh
 import (
 	"context"
 	"log/slog"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,9 @@ import (
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/testenv"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
+	"github.com/weir-mesh/weir/internal/topology"
 )
 
 // Patience bounds each wait of a test, generously enough for a loaded machine.
@@ -42,7 +47,7 @@ func Eventually(t testing.TB, what string, done func() bool) {
 // Start starts a node with a new store that dials peers, and closes it when the test ends.
 func Start(t testing.TB, name string, peers ...string) *broker.Node {
 	t.Helper()
-	return StartWith(t, broker.Config{Name: name, Peers: peers, Store: t.TempDir()})
+	return StartWith(t, broker.Config{Name: name, Peers: peers, Store: t.TempDir(), Horizon: horizon.Of(t)})
 }
 
 // StartWith is Start for a configuration, whose listeners and logger it sets.
@@ -58,14 +63,25 @@ func StartWith(t testing.TB, config broker.Config) *broker.Node {
 	return node
 }
 
-// Line starts nodes that each link to the one before, and returns once each has a route to all.
+// Line starts nodes that each link to the one before, and returns once each has its map.
 func Line(t testing.TB, names ...string) []*broker.Node {
 	t.Helper()
 	nodes := []*broker.Node{Start(t, names[0])}
 	for i, name := range names[1:] {
 		nodes = append(nodes, Start(t, name, nodes[i].LinkAddr()))
 	}
-	AwaitRoutes(t, nodes...)
+	if !horizon.IsZero(t) {
+		AwaitRoutes(t, nodes...)
+		return nodes
+	}
+	for i := range nodes[1:] {
+		for _, ends := range [][2]int{{i, i + 1}, {i + 1, i}} {
+			from, to := nodes[ends[0]], names[ends[1]]
+			Eventually(t, "a route from "+from.Name()+" to "+to, func() bool {
+				return slices.ContainsFunc(Status(t, from).Routes, func(r api.Route) bool { return r.To == to })
+			})
+		}
+	}
 	return nodes
 }
 
@@ -75,6 +91,21 @@ func AwaitRoutes(t testing.TB, nodes ...*broker.Node) {
 	for _, node := range nodes {
 		Eventually(t, "the routes of "+node.Name(), func() bool { return len(Status(t, node).Routes) >= len(nodes)-1 })
 	}
+}
+
+// SharedTopology reads one of the real maps, or skips the test.
+func SharedTopology(t testing.TB, name string) topology.Topology {
+	t.Helper()
+	file, err := os.Open(testenv.Shared(t, "topologies/"+name+".csv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	layout, err := topology.Read(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return layout
 }
 
 // Status asks node as a client would.
