@@ -12,6 +12,8 @@ import (
 	"github.com/weir-mesh/weir/placement"
 )
 
+var pair = topology.Topology{Nodes: []string{"a", "b"}, Links: []topology.Link{{A: "a", B: "b", Delay: time.Millisecond}}}
+
 func TestAlarmsRingInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var (
@@ -77,6 +79,20 @@ func TestBruteForceTellsWrongAnswers(t *testing.T) {
 	}
 }
 
+func TestOriginIsAPointLikeAnyOther(t *testing.T) {
+	m := New(pair, Options{})
+	_, err := m.Settle(t.Context())
+	pings := []ping{{from: m.nodes[0]}, {from: m.nodes[1]}}
+	if err = cmp.Or(err, m.pingAll(t.Context(), pings)); err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range pings {
+		if sites := m.reach().sites().around(p.from); !p.endedNearest(sites) {
+			t.Errorf("it took the path %v, want it to end at the nearest of %v", p.path, sites)
+		}
+	}
+}
+
 func TestSpreadTakesNearestRanks(t *testing.T) {
 	var figures []Figure
 	for i := range 20 {
@@ -88,7 +104,7 @@ func TestSpreadTakesNearestRanks(t *testing.T) {
 }
 
 func TestCablesCountWhatLinksCount(t *testing.T) {
-	m := New(topology.Topology{Nodes: []string{"a", "b"}, Links: []topology.Link{{A: "a", B: "b", Delay: time.Millisecond}}}, Options{})
+	m := New(pair, Options{})
 	a := m.nodes[0]
 	counted := func() uint64 { return a.core.Status(a.enter()).Links[0].SentBytes }
 	_, err := m.Settle(t.Context())
@@ -103,7 +119,7 @@ func TestCablesCountWhatLinksCount(t *testing.T) {
 }
 
 func TestOutagesLeaveNoSocketsBehind(t *testing.T) {
-	m := New(topology.Topology{Nodes: []string{"a", "b"}, Links: []topology.Link{{A: "a", B: "b", Delay: time.Millisecond}}}, Options{})
+	m := New(pair, Options{})
 	c := m.cables[0]
 	for i, outage := range slices.Repeat([]time.Duration{time.Second, 6 * time.Second, time.Minute}, 3) {
 		n := m.nodes[i%2]

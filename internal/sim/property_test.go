@@ -32,9 +32,12 @@ func drawTopology(t *rapid.T) (layout topology.Topology) {
 	return layout
 }
 
+// drawScript runs a guaranteed flow through faults, and ends by undoing them.
 func drawScript(t *rapid.T, layout topology.Topology) string {
 	var text strings.Builder
-	var at time.Duration
+	fmt.Fprintln(&text, "0s subscribe", rapid.SampledFrom(layout.Nodes).Draw(t, "subscriber"), "x --name kept --delivery exactly-once")
+	fmt.Fprintln(&text, "3s publish", rapid.SampledFrom(layout.Nodes).Draw(t, "publisher"), "x --count 60 --rate 3 --delivery exactly-once")
+	at := 4 * time.Second
 	for i := range rapid.IntRange(1, 5).Draw(t, "faults") {
 		node, link := rapid.SampledFrom(layout.Nodes).Draw(t, "node"), rapid.SampledFrom(layout.Links).Draw(t, "link")
 		ends := link.A + " " + link.B
@@ -44,6 +47,7 @@ func drawScript(t *rapid.T, layout topology.Topology) string {
 		}).Draw(t, "fault"))
 		at += rapid.SampledFrom([]time.Duration{0, 300 * time.Millisecond, 3 * time.Second, 12 * time.Second, 31 * time.Second}).Draw(t, "pause")
 	}
+	fmt.Fprintf(&text, "%v heal\n%[1]v restart\n", at)
 	return text.String()
 }
 
@@ -58,5 +62,8 @@ func TestAnyMeshGetsOverAnyFaults(t *testing.T) {
 		t.Logf("weir sim --seed %d --horizon %d, with this topology and these faults:\n%s\n%s", o.Seed, o.Horizon, &csv, text)
 		_, outcome := play(t, table(t, csv.String()), o, text)
 		checkRecoveries(t, outcome)
+		if s := outcome.Subscriptions[0]; s.Missing > 0 || s.Doubled > 0 {
+			t.Fatalf("got %+v, want each event once", s)
+		}
 	})
 }

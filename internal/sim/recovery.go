@@ -32,11 +32,13 @@ type Recovery struct {
 
 // watcher pings one sample of pairs and points in rounds, until the mesh is whole and has settled.
 type watcher struct {
-	world  *Mesh
-	report Recovery
-	quiet  *quiet
-	reach  reach
-	sample []ping
+	world         *Mesh
+	report        Recovery
+	quiet         *quiet
+	reach         reach
+	pairs, points []ping
+	// placed is set once the points have been drawn with every node's position known.
+	placed bool
 	// rounds grows by one a second until the timeout.
 	rounds []*round
 	over   bool
@@ -56,8 +58,7 @@ type round struct {
 func (m *Mesh) watch(report Recovery) *watcher {
 	w := &watcher{world: m, report: report, quiet: m.awaitQuiet(), reach: m.reach()}
 	w.report.Running, w.report.Parts = len(w.reach.running), len(w.reach.parts)
-	pairs := min(roundPairs, pairsPerNode*len(w.reach.running), max(m.askingRoom()/2, 1))
-	w.sample = append(m.samplePairs(w.reach, pairs), m.samplePoints(w.reach, (pairs+pairsPerPoint-1)/pairsPerPoint)...)
+	w.pairs = m.samplePairs(w.reach, min(roundPairs, pairsPerNode*len(w.reach.running), max(m.askingRoom()/2, 1)))
 	w.alarm.ring = w.look
 	m.set(&w.alarm, m.now)
 	return w
@@ -80,8 +81,12 @@ func (w *watcher) look() {
 
 func (w *watcher) sendRound() {
 	m := w.world
-	r := &round{began: m.now, ended: m.now, pings: slices.Clone(w.sample), sites: w.reach.sites(), out: len(w.sample)}
-	w.rounds = append(w.rounds, r)
+	if !w.placed {
+		w.points = m.samplePoints(w.reach, 1+(len(w.pairs)-1)/pairsPerPoint)
+		w.placed = !slices.ContainsFunc(w.reach.running, func(n *node) bool { return n.position() == nil })
+	}
+	r := &round{began: m.now, ended: m.now, pings: slices.Concat(w.pairs, w.points), sites: w.reach.sites()}
+	r.out, w.rounds = len(r.pings), append(w.rounds, r)
 	for i := range r.pings {
 		r.pings[i].send(func() { r.out, r.ended = r.out-1, m.now })
 	}
@@ -104,11 +109,17 @@ func (w *watcher) judge() {
 	}
 }
 
-// streak is the run of whole rounds that ends with the latest to be judged.
+// streak is the run of whole rounds that ends with the latest to be judged. A later one that is overdue breaks it.
 func (w *watcher) streak() []*round {
 	end := len(w.rounds)
 	for end > 0 && !w.rounds[end-1].judged {
 		end--
+	}
+	if end > 0 && end < len(w.rounds) {
+		last := w.rounds[end-1]
+		if w.world.now-w.rounds[end].began > last.ended-last.began+w.quiet.hold {
+			return nil
+		}
 	}
 	first := end
 	for first > 0 && w.rounds[first-1].whole {
