@@ -97,7 +97,7 @@ func (s Settling) Err() error {
 // Err lists what went wrong with the mesh.
 func (r *Report) Err() error {
 	s := &r.Summary
-	faults := []error{s.Settling.Err()}
+	faults := []error{s.Err()}
 	if s.Survey != nil && !s.Whole() {
 		faults = append(faults, fmt.Errorf("delivery is not whole: %s", s.Failures[0]))
 	}
