@@ -63,7 +63,7 @@ func pinned(r *wire.Routed) bool {
 
 // nextHop is empty if the QMEvent can go no further.
 func (n *Node) nextHop(r *wire.Routed) (hop string) {
-	to, steered := n.members[r.To], len(r.Course) > 0
+	to, steered := n.members[r.To], len(r.Course) > 0 || r.To == "" // the course to the origin is empty
 	switch {
 	case len(r.Path) > 0 && (pinned(r) || !n.broken(r.Path)):
 		hop, r.Path = r.Path[0], r.Path[1:]
