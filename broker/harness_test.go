@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,6 +58,7 @@ func newSite(t *testing.T, name string, peers ...string) *site {
 func startSite(t *testing.T, config Config, wall func() time.Time) *site {
 	t.Helper()
 	s := &site{t: t, log: new(logBuffer)}
+	config.Horizon = cmp.Or(config.Horizon, horizon.Of(t))
 	config.Logger = slog.New(slog.NewTextHandler(s.log, nil))
 	for _, address := range []*string{&config.Listen, &config.LinkListen, &config.HTTP} {
 		if *address == "" {
@@ -184,9 +187,26 @@ func (s *site) awaitLog(text string) {
 	eventually(s.t, s.Name()+" logs "+text, func() bool { return strings.Contains(s.log.String(), text) })
 }
 
-// settle waits until each node has a working path to each other.
+// settle waits until each node has a working path to each other. With a horizon of 0
+// a path is found only for an event, so it waits for each link to work at both ends.
 func settle(sites ...*site) {
-	sites[0].t.Helper()
+	t := sites[0].t
+	t.Helper()
+	if horizon.IsZero(t) {
+		eventually(t, "every link is up", func() bool {
+			ends := 0
+			for _, s := range sites {
+				ends -= 2 * len(s.config.Peers)
+				for _, l := range s.status().Links {
+					if s.pathTo(l.Peer) != "" && l.Up {
+						ends++
+					}
+				}
+			}
+			return ends >= 0
+		})
+		return
+	}
 	for _, from := range sites {
 		eventually(from.t, from.Name()+" reaches all", func() bool {
 			return !slices.ContainsFunc(sites, func(to *site) bool { return to != from && from.pathTo(to.Name()) == "" })

@@ -14,7 +14,21 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 )
+
+func TestBeyondTheHorizon(t *testing.T) {
+	horizon.Zero(t,
+		TestEveryNodeGetsEachEventOnceOnAnyTopology,
+		TestBodyAndHeadersArriveAsSent,
+		TestEventsGoOnlyWhereTheyAreWanted,
+		TestEventsTakeThePathOfLeastDelay,
+		TestRequestAndReplyCrossTheMesh,
+		TestAQueueGroupGetsEachEventOnce,
+		TestANewNodeLearnsOfEarlierSubscriptions,
+		TestABurstLosesNothingAndKeepsItsOrder,
+	)
+}
 
 func TestEveryNodeGetsEachEventOnceOnAnyTopology(t *testing.T) {
 	// Node i dials the earlier nodes in its list.
@@ -38,18 +52,26 @@ func TestEveryNodeGetsEachEventOnceOnAnyTopology(t *testing.T) {
 			for _, s := range sites {
 				subs = append(subs, s.subscribe("plant.>"))
 			}
-			for _, from := range sites {
-				from.publish("plant.x", []byte(from.Name()))
-				for _, sub := range subs {
-					expect(t, sub, from.Name())
+			// round returns how many events the links have carried so far.
+			round := func() (crossings uint64) {
+				for _, from := range sites {
+					from.publish("plant.x", []byte(from.Name()))
+					for _, sub := range subs {
+						expect(t, sub, from.Name())
+					}
 				}
-			}
-			var crossings uint64
-			for _, s := range sites {
-				for _, l := range s.status().Links {
-					crossings += l.SentEvents
+				for _, s := range sites {
+					for _, l := range s.status().Links {
+						crossings += l.SentEvents
+					}
 				}
+				return crossings
 			}
+			var before uint64
+			if horizon.IsZero(t) {
+				before = round() // an event that waits for a route travels in a copy of its own
+			}
+			crossings := round() - before
 			if want := uint64(len(sites) * (len(sites) - 1)); crossings != want {
 				t.Errorf("links carried %d events, want %d: one for each node that it had to reach", crossings, want)
 			}
