@@ -14,6 +14,7 @@ import (
 	"github.com/weir-mesh/weir/internal/lab"
 	"github.com/weir-mesh/weir/internal/telemetry/otlptest"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -50,7 +51,13 @@ func startCarried(t *testing.T, withCreds bool) carried {
 	m.links = startCapture(t, m.carrier.LinkAddr())
 	m.field = startSite(t, config("field", []string{m.links.address}, "plant/north"))
 	m.control = startSite(t, config("control", []string{m.links.address}, "plant"))
-	awaitRoutes(t, m.field, m.carrier, m.control)
+	if horizon.IsZero(t) {
+		testmesh.Eventually(t, "the carrier's links", func() bool {
+			return len(m.carrier.status().Routes) == 2 && m.field.linked("carrier") && m.control.linked("carrier")
+		})
+	} else {
+		awaitRoutes(t, m.field, m.carrier, m.control)
+	}
 	return m
 }
 
@@ -177,6 +184,7 @@ func TestALongerPathInsideTheGroupIsPreferred(t *testing.T) {
 	}},
 		link("field", "carrier", 0), link("carrier", "control", 0),
 		link("field", "yard", 40*time.Millisecond), link("yard", "gate", 40*time.Millisecond), link("gate", "control", 40*time.Millisecond))
+	m.awaitRoute("field", "control")
 	must(t, m.Await(testmesh.Context(t), "field", func(s api.Status) error {
 		if path := lab.PathTo(s, "control"); !slices.Contains(path, "carrier") {
 			return fmt.Errorf("its path is %v", path)

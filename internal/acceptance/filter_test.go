@@ -42,7 +42,7 @@ func TestSubscribersOfOneNodeShareOneCopy(t *testing.T) {
 	thirds.expect(ids(0, 61, 3)...)
 	steps.expect(ids(0, 61, 12)...)
 	slow.expect("0")
-	if got := m.sentTo("control"); got != 41 {
+	if got := m.sentTo(m.hub); got != 41 {
 		t.Errorf("%d events crossed the link, want the 41 that are even or a multiple of 3", got)
 	}
 	if got := slow.why(); len(got) != 1 || got[0].Delivered != 1 {
@@ -63,6 +63,7 @@ func TestNodesGetOnlyWhatTheirOwnSubscribersWant(t *testing.T) {
 	m := startLine(t)
 	even := m.subscribe("relay", "even", "x", qos.Requirement{Where: "value % 2 == 0"})
 	thirds := m.subscribe("control", "thirds", "x", qos.Requirement{Where: "value % 3 == 0"})
+	m.awaitRoute("field", "control") // an event that waits for a route travels in a copy of its own
 	m.sensor("field", "/gauge", "x", nil).send(ramp(0, 61, 0)...)
 	even.expect(ids(0, 61, 2)...)
 	thirds.expect(ids(0, 61, 3)...)
@@ -84,7 +85,7 @@ func TestFilterThatFailsOnTheDataIsExplained(t *testing.T) {
 
 	m.sensor("field", "/missing", "x", nil).sendValues(4)
 	sub.expect("4")
-	sub.awaitWhy(verdict{source: "/missing", state: qos.Delivering, path: "field control"})
+	sub.awaitWhy(verdict{source: "/missing", state: qos.Delivering, path: m.pathFrom("field")})
 }
 
 func TestBadFilterIsRefusedWithItsPosition(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,11 +14,14 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"go.uber.org/goleak"
 
+	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/lab"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 	"github.com/weir-mesh/weir/internal/topology"
+	"github.com/weir-mesh/weir/qos"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -33,6 +37,8 @@ func must(t *testing.T, err error) {
 type mesh struct {
 	*lab.Lab
 	t *testing.T
+	// hub is where the links to control end.
+	hub string
 }
 
 func link(a, b string, delay time.Duration) topology.Link {
@@ -43,6 +49,22 @@ func link(a, b string, delay time.Duration) topology.Link {
 func start(t *testing.T, options lab.Options, links ...topology.Link) mesh {
 	t.Helper()
 	t.Parallel()
+	configure := options.Configure
+	options.Configure = func(c *broker.Config) {
+		if c.Horizon = horizon.Of(t); configure != nil {
+			configure(c)
+		}
+	}
+	hub := "control"
+	if !slices.ContainsFunc(links, func(l topology.Link) bool { return l.B != "control" }) {
+		hub = hubOf(t)
+	}
+	if hub != "control" {
+		for i := range links {
+			links[i].B = hub
+		}
+		links = append(links, link(hub, "control", 0))
+	}
 	plan := topology.Topology{Links: links}
 	for _, l := range links {
 		for _, name := range []string{l.A, l.B} {
@@ -54,7 +76,21 @@ func start(t *testing.T, options lab.Options, links ...topology.Link) mesh {
 	running, err := lab.Start(testmesh.Context(t), plan, options)
 	must(t, err)
 	t.Cleanup(func() { must(t, running.Close()) })
-	return mesh{running, t}
+	return mesh{running, t, hub}
+}
+
+// hubOf is the middle of a star around control. Neighbours are within any
+// horizon, so with one of 0 it is a node of its own, in front of control.
+func hubOf(t *testing.T) string {
+	if horizon.IsZero(t) {
+		return "hub"
+	}
+	return "control"
+}
+
+// pathFrom is the path from a point of a star to control, joined by spaces.
+func (m mesh) pathFrom(node string) string {
+	return strings.Join(slices.Compact([]string{node, m.hub, "control"}), " ")
 }
 
 // startPair starts the nodes field and control.
@@ -94,6 +130,13 @@ func (m mesh) awaitWithheld(node, reason string, want uint64) {
 	m.awaitCount(node, reason, want, func(s api.Status) uint64 { return s.Withheld[reason] })
 }
 
+// awaitRoute sends no event. A far node has a route kept ready for it once a subscription of its own minds latency.
+func (m mesh) awaitRoute(from, to string) {
+	m.t.Helper()
+	m.subscribe(to, "ready", "ready", qos.Requirement{WarnLatency: time.Minute})
+	testmesh.Eventually(m.t, "a route from "+from+" to "+to, func() bool { return lab.PathTo(m.status(from), to) != nil })
+}
+
 // sentTo counts the events that the node field has put on a link.
 func (m mesh) sentTo(peer string) uint64 {
 	m.t.Helper()
@@ -103,7 +146,7 @@ func (m mesh) sentTo(peer string) uint64 {
 
 // uplinkBytes counts both directions of a node's link to control.
 func (m mesh) uplinkBytes(node string) int64 {
-	return m.Carried(node, "control") + m.Carried("control", node)
+	return m.Carried(node, m.hub) + m.Carried(m.hub, node)
 }
 
 // reading is the data of an event.

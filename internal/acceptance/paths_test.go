@@ -91,7 +91,7 @@ func TestThinPathIsRejectedUntilItWidens(t *testing.T) {
 	m.sensor("field", "/camera", "x", nil).run(200*time.Millisecond, 0)
 	sub.awaitExplained(verdict{source: "/camera", state: qos.Rejected, rule: qos.PS, cause: "min-bandwidth", says: []string{"kbit/s", "1 Mbit/s"}})
 
-	m.Link("field", "control").SetShape(netem.Shape{Delay: time.Millisecond, BitsPerSecond: 10e6})
+	m.Link("field", m.hub).SetShape(netem.Shape{Delay: time.Millisecond, BitsPerSecond: 10e6})
 	sub.next()
 }
 
@@ -105,7 +105,7 @@ func TestSlowPathRejectsWarnsOrExpires(t *testing.T) {
 	warned.expect("1", "2")
 	warned.awaitExplained(verdict{source: "/gauge", state: qos.Delivering, cause: "warn-latency", says: []string{"200ms"}})
 	warned.awaitExplained(verdict{source: "/brief", state: qos.Rejected, rule: qos.GD, cause: "validity", says: []string{"100ms"}})
-	strict.awaitExplained(verdict{source: "/gauge", state: qos.Rejected, rule: qos.PS, cause: "max-latency", path: "field control", says: []string{"200ms"}})
+	strict.awaitExplained(verdict{source: "/gauge", state: qos.Rejected, rule: qos.PS, cause: "max-latency", path: m.pathFrom("field"), says: []string{"200ms"}})
 	if got := m.status("control").Events.Delivered; got != 2 {
 		t.Errorf("%d events were delivered, want 2", got)
 	}
@@ -118,9 +118,11 @@ func TestEventThatQueuedPastMaxLatencyIsDropped(t *testing.T) {
 	m.sensor("field", "/gauge", "x", nil).send(ramp(0, events, 1024)...)
 	var late uint64
 	testmesh.Eventually(t, "each event to be delivered or dropped as late", func() bool {
-		field, control := m.status("field"), m.status("control")
-		late = field.Dropped["late"] + control.Dropped["late"]
-		return late+control.Events.Delivered == events
+		late = 0
+		for _, node := range m.Names() {
+			late += m.status(node).Dropped["late"]
+		}
+		return late+m.status("control").Events.Delivered == events
 	})
 	if late == 0 {
 		t.Error("no event was dropped as late")

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -56,6 +57,7 @@ func startSite(t *testing.T, config broker.Config) *site {
 	t.Helper()
 	s := &site{t: t, config: config}
 	s.config.Listen, s.config.LinkListen, s.config.HTTP, s.config.Store = "127.0.0.1:0", "127.0.0.1:0", "off", t.TempDir()
+	s.config.Horizon = horizon.Of(t)
 	s.run()
 	s.door = testmesh.Proxy(t, s.LinkAddr(), netem.Shape{})
 	t.Cleanup(func() { must(t, s.Close()) })

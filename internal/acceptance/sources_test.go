@@ -41,17 +41,25 @@ func TestBestSourceWinsAndTheOthersAreMuted(t *testing.T) {
 	m, _ := startGauges(t, lab.Options{}, map[string]string{"near": "0.6", "mid": "0.9", "far": "0.9"})
 	sub := m.subscribe("control", "level", "level", qos.Requirement{Sources: 1})
 	sub.awaitWhy(
-		verdict{source: "/mid", state: qos.Delivering, path: "mid control"},
+		verdict{source: "/mid", state: qos.Delivering, path: m.pathFrom("mid")},
 		verdict{source: "/near", state: qos.Standby, rule: qos.App, cause: "quality", says: []string{"0.6", "0.9"}},
 		verdict{source: "/far", state: qos.Standby, rule: qos.Net, cause: "distance", says: []string{"/mid"}})
 	sub.awaitAdvice(verdict{source: "/near", state: qos.Standby, cause: "quality"})
+	for _, node := range []string{"near", "far"} {
+		testmesh.Eventually(t, node+" to be muted, and to have sent its backlog", func() bool {
+			s := m.status(node)
+			return s.Withheld["standby"] > 0 && s.Links[0].QueuedEvents == 0 && s.Links[0].InFlightBytes == 0
+		})
+	}
 	sub.awaitOnly("mid")
 
 	before := map[string]int64{}
 	for _, node := range []string{"near", "mid", "far"} {
 		before[node] = m.uplinkBytes(node)
 	}
-	for range 150 {
+	// The subscriber may be behind, so it is the winner's node that counts them.
+	sent := func() uint64 { return m.status("mid").Links[0].SentEvents }
+	for end := sent() + 150; sent() < end; {
 		if msg := sub.next(); msg.Node != "mid" {
 			t.Fatalf("got an event from %s, want only those from mid", msg.Node)
 		}
@@ -60,9 +68,6 @@ func TestBestSourceWinsAndTheOthersAreMuted(t *testing.T) {
 	for _, node := range []string{"near", "far"} {
 		if standby := m.uplinkBytes(node) - before[node]; 100*standby > 15*winner {
 			t.Errorf("the link of %s carried %d bytes and the winner's %d, want 15%% at most", node, standby, winner)
-		}
-		if m.status(node).Withheld["standby"] == 0 {
-			t.Errorf("%s counts no event as withheld on standby", node)
 		}
 	}
 }
@@ -74,7 +79,7 @@ func TestStandbyTakesOverAndGivesWayAgain(t *testing.T) {
 
 	stop["near"]()
 	sub.awaitOnly("far")
-	m.Link("far", "control").Close()
+	m.Link("far", m.hub).Close()
 	sub.awaitOnly("mid")
 
 	m.sensor("near", "/near", "level", offer{"quality": "0.9", "period": gaugePeriod}).run(20*time.Millisecond, 0)
@@ -92,7 +97,7 @@ func TestTwoSourcesOfThree(t *testing.T) {
 func TestCheaperSourceBeatsTheNearer(t *testing.T) {
 	m, _ := startGauges(t, lab.Options{Configure: func(c *broker.Config) {
 		if c.Name == "near" {
-			c.LinkCosts = map[string]int64{"control": 5}
+			c.LinkCosts = map[string]int64{hubOf(t): 5}
 		}
 	}}, map[string]string{"near": "0.9", "mid": "0.9"})
 	sub := m.subscribe("control", "level", "level", qos.Requirement{Sources: 1})
