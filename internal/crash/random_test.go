@@ -19,6 +19,7 @@ import (
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 	"github.com/weir-mesh/weir/internal/testproc"
 )
 
@@ -36,6 +37,11 @@ func TestRandomFaultsLoseNothingOfASubscriberThatIsAway(t *testing.T) { surviveF
 
 func TestRandomFaultsLoseNothingOfASubscriberThatStays(t *testing.T) { surviveFaults(t, true) }
 
+func TestBeyondTheHorizon(t *testing.T) {
+	t.Parallel()
+	horizon.Zero(t, TestRandomFaultsLoseNothingOfASubscriberThatStays)
+}
+
 func surviveFaults(t *testing.T, stays bool) {
 	t.Parallel()
 	seed, count := setting(t, "WEIR_SEED", 1), setting(t, "WEIR_FAULTS", 20)
@@ -43,7 +49,11 @@ func surviveFaults(t *testing.T, stays bool) {
 	a.Config, c.Config = "limits: {store: 16GiB}", "limits: {store: 16GiB}"
 	shape := netem.Shape{Delay: 5 * time.Millisecond, Jitter: time.Millisecond}
 	f := newFaults(t, seed, []*testproc.Node{a, b, c}, []*netem.Link{testproc.Join(a, b, shape), testproc.Join(b, c, shape)})
-	testproc.Start(a, b, c)
+	testproc.Start(b, c)
+	a.Start()
+	if testproc.AwaitRoutes(a, b); !horizon.IsZero(t) {
+		testproc.AwaitRoutes(a, c)
+	}
 
 	publishers := []*retrier{
 		{series: series{source: "one-by-one", size: 30}, burst: 1},
@@ -106,7 +116,9 @@ func surviveFaults(t *testing.T, stays bool) {
 type retrier struct {
 	series
 	burst int
-	nc    *nats.Conn
+	// drains is set if its node is stopped cleanly, and so says that it is unavailable.
+	drains bool
+	nc     *nats.Conn
 	// recognised counts the events that were stored by an attempt that got no answer.
 	acknowledged, recognised int
 }
@@ -142,7 +154,8 @@ var errWrongAnswer = errors.New("the node's answers are wrong")
 func (p *retrier) insist(ctx context.Context, n *testproc.Node, end int) error {
 	for deadline := time.Now().Add(testmesh.Patience); ; time.Sleep(10 * time.Millisecond) {
 		err := p.attempt(n, end)
-		_, refused := errors.AsType[*api.Error](err)
+		refusal, refused := errors.AsType[*api.Error](err)
+		refused = refused && (!p.drains || refusal.Code != api.CodeUnavailable)
 		if err == nil || refused || errors.Is(err, errWrongAnswer) || ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testmesh/horizon"
 )
 
 // Node is a node through all its runs. Each run has new free ports, which its
@@ -29,6 +30,8 @@ type Node struct {
 	Name string
 	// Store and Config, the text of its YAML file, count from the next start.
 	Store, Config string
+	// Binary, if set, is another build of weir, and counts from the next start too.
+	Binary string
 
 	t       testing.TB
 	peers   []string
@@ -89,6 +92,9 @@ func (n *Node) Reaches(to *Node) bool {
 func (n *Node) Launch() {
 	n.t.Helper()
 	args := []string{"node", "--name", n.Name, "--store", n.Store, "--listen", "127.0.0.1:0", "--link-listen", "127.0.0.1:0", "--http", "off"}
+	if horizon.IsZero(n.t) {
+		args = append(args, "--horizon", "0")
+	}
 	if n.Config != "" {
 		file := filepath.Join(n.t.TempDir(), "weir.yaml")
 		Must(n.t, os.WriteFile(file, []byte(n.Config), 0o600))
@@ -97,7 +103,7 @@ func (n *Node) Launch() {
 	if n.Process != nil {
 		n.earlier = append(n.earlier, n.Stderr.String()...)
 	}
-	n.Process = spawn(n.t, append(args, n.peers...))
+	n.Process = spawn(n.t, n.Binary, append(args, n.peers...))
 }
 
 // Start returns once the node serves clients.

@@ -43,6 +43,25 @@ func Main(m *testing.M) {
 	_ = os.RemoveAll(dir) // it is temporary
 }
 
+// Build builds weir as it was at a git revision, and returns its path.
+func Build(t testing.TB, revision string) string {
+	t.Helper()
+	run := func(dir string, args ...string) string {
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Dir = dir
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %v\n%s", cmd, err, out)
+		}
+		return strings.TrimSpace(string(out))
+	}
+	dir := t.TempDir()
+	run(run("", "git", "rev-parse", "--show-toplevel"), "git", "archive", "--output", filepath.Join(dir, "source.tar"), revision)
+	run(dir, "tar", "-xf", "source.tar")
+	run(dir, "go", "build", "-buildvcs=false", "-o", "weir", "./cmd/weir")
+	return filepath.Join(dir, "weir")
+}
+
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()
@@ -89,16 +108,20 @@ type Process struct {
 // Run starts a command, which is killed when the test ends.
 func Run(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := spawn(t, args)
+	p := spawn(t, "", args)
 	showOnFailure(t, "stderr of "+p.String(), p.Stderr.String)
 	t.Cleanup(p.Kill)
 	return p
 }
 
-func spawn(t testing.TB, args []string) *Process {
+// spawn runs the tree's own weir if path is empty.
+func spawn(t testing.TB, path string, args []string) *Process {
 	t.Helper()
-	path, err := binary()
-	Must(t, err)
+	if path == "" {
+		var err error
+		path, err = binary()
+		Must(t, err)
+	}
 	p := &Process{t: t, cmd: exec.Command(path, args...), ended: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = []string{}, &p.Stdout, &p.Stderr
 	// A test that times out runs no cleanup.
