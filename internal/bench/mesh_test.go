@@ -17,7 +17,7 @@ import (
 	"github.com/weir-mesh/weir/internal/topology"
 )
 
-const setupWait = time.Minute
+const setupWait = testmesh.Patience
 
 // line starts field → relay → control with the given last link, and returns
 // the URLs of its ends.
