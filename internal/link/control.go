@@ -1,5 +1,7 @@
 package link
 
+import "slices"
+
 // While events wait too, QMEvents get one byte for every qmShare bytes of
 // theirs, after a burst of qmBurstBytes.
 const (
@@ -15,11 +17,19 @@ type control struct {
 	bytes  int
 	// beforeData counts those that must go before any event.
 	beforeData int
-	debtBytes  int
+	// ahead counts those at the front that no other may pass.
+	ahead     int
+	debtBytes int
 }
 
 func (c *control) push(qmEvent []byte) {
 	c.waiting = append(c.waiting, qmEvent)
+	c.bytes += len(qmEvent)
+}
+
+func (c *control) pushAhead(qmEvent []byte) {
+	at := max(c.ahead, c.beforeData, min(c.offset, 1))
+	c.waiting, c.ahead = slices.Insert(c.waiting, at, qmEvent), at+1
 	c.bytes += len(qmEvent)
 }
 
@@ -49,7 +59,7 @@ func (c *control) next(n int) (piece []byte, more bool) {
 	if !more {
 		c.waiting[0] = nil
 		c.waiting, c.offset = c.waiting[1:], 0
-		c.beforeData = max(0, c.beforeData-1)
+		c.beforeData, c.ahead = max(0, c.beforeData-1), max(0, c.ahead-1)
 	}
 	return piece, more
 }

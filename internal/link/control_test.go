@@ -30,6 +30,17 @@ func TestQMEventsArriveWholeAndInOrder(t *testing.T) {
 	d.checkArrivals(len(texts))
 }
 
+func TestAQMEventThatIsSentAheadPassesThoseNotYetBegun(t *testing.T) {
+	d := newDuplex(t, false)
+	d.from.Send(wire.Bytes(qmWithText(randomBytes)))
+	d.from.Send(wire.Bytes(qmWithText([]byte("last"))))
+	d.exchange()
+	d.from.SendAhead(wire.Bytes(qmWithText([]byte("1"))))
+	d.from.SendAhead(wire.Bytes(qmWithText([]byte("2"))))
+	d.settle()
+	d.checkTexts(randomBytes, []byte("1"), []byte("2"), []byte("last"))
+}
+
 func TestQMEventsGoFirstButTakeOnlyTheirShare(t *testing.T) {
 	d := newDuplex(t, false)
 	d.messages = nil

@@ -109,6 +109,9 @@ func (l *Link) Attach(peer string, queue *sched.Queue, counts *Counts) {
 // Send queues a serialized QMEvent, which nobody may change afterwards.
 func (l *Link) Send(qmEvent []byte) { l.control.push(qmEvent) }
 
+// SendAhead is Send for one that passes those that Send has queued since Attach.
+func (l *Link) SendAhead(qmEvent []byte) { l.control.pushAhead(qmEvent) }
+
 // SendLast drops whatever has not been begun, and queues a parting QMEvent.
 // What arrives from now on is not acknowledged, so the peer keeps it.
 func (l *Link) SendLast(qm *wire.QMEvent) {

@@ -62,6 +62,7 @@ type Conn struct {
 	digest *wire.Digest // from the peer's Accept
 	peer   *peer        // while linked
 	feed
+	jam
 }
 
 // Peer is the name that the other end gave, if it has.
@@ -101,6 +102,7 @@ func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again t
 	if c.state == closed {
 		return dst, event.Never, c.err
 	}
+	c.releaseOverlay()
 	out, again = c.link.Next(now, dst)
 	c.woken = len(out) > len(dst)
 	return out, again, nil
@@ -205,8 +207,7 @@ func (n *Node) send(c *Conn, qm *wire.QMEvent) {
 }
 
 func (n *Node) sendBytes(c *Conn, qm []byte, usage *api.Usage) {
-	usage.SentMessages++
-	usage.SentBytes += uint64(len(qm))
+	countSent(usage, qm)
 	c.link.Send(qm)
 	n.wake(c)
 }
@@ -280,7 +281,7 @@ func (n *Node) watchConn(c *Conn) {
 		n.end(c, fmt.Errorf("nothing came for %v", dead.Round(time.Second)))
 	case c.state < linked && n.now-c.since > handshakeLimit:
 		n.end(c, fmt.Errorf("the handshake took more than %v", handshakeLimit))
-	case c.link.Backlog() > maxBacklogBytes:
+	case c.link.Backlog()+c.overlayBytes > maxBacklogBytes:
 		n.hangUp(c, wire.Close_CAUSE_ERROR, errors.New("subscriptions change faster than the link can carry the news"))
 	case c.state == contending:
 		n.judge(c)

@@ -28,6 +28,11 @@ type control struct {
 	dropped                                     [kindsOfControlLoss]uint64
 }
 
+func countSent(usage *api.Usage, qm []byte) {
+	usage.SentMessages++
+	usage.SentBytes += uint64(len(qm))
+}
+
 func (n *Node) usageOfRecord(card bool) *api.Usage {
 	if card {
 		return &n.control.forSubscriptions
@@ -41,8 +46,6 @@ func (n *Node) usageOf(qm *wire.QMEvent) *api.Usage {
 		return n.usageOfRecord(!qm.Fed)
 	case *wire.QMEvent_Feed, *wire.QMEvent_Digest, *wire.QMEvent_Accept, *wire.QMEvent_Seek:
 		return &n.control.forMap
-	case *wire.QMEvent_Overlay:
-		return &n.control.forOverlay
 	case *wire.QMEvent_Interest, *wire.QMEvent_Wave, *wire.QMEvent_Doubt:
 		return &n.control.forSubscriptions
 	case *wire.QMEvent_Routed:

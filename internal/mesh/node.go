@@ -115,6 +115,8 @@ type Node struct {
 	horizonStale bool
 	reviewAt     time.Duration
 	extent
+	// slowestExit is the longest delay of a working link that leads off the map.
+	slowestExit time.Duration
 	// forgotCard is set if a card was forgotten while the mesh was whole. Once it is not, lacks has the neighbours asked for it.
 	forgotCard, lacks bool
 	overlay           *placement.Overlay

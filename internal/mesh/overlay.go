@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
-	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/placement"
 )
 
 func (n *Node) startOverlay() {
 	n.overlay = placement.New(n.now, placement.Config{Name: n.name(), Rand: n.config.Rand, Send: func(peer string, message []byte) {
 		if c := n.peers[peer].conn; c != nil {
-			n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Overlay{Overlay: message}})
+			n.sendOverlay(c, message)
 		}
 	}})
 }
@@ -72,7 +71,7 @@ func (n *Node) Quiet() bool {
 		}
 	}
 	return n.overlay.Settled() && !n.horizonStale && !n.cardLags() && len(n.own.changed) == 0 && len(n.own.riding) == 0 &&
-		!slices.ContainsFunc(n.conns, func(c *Conn) bool { return c.state < linked || len(c.marks) > 0 })
+		!slices.ContainsFunc(n.conns, func(c *Conn) bool { return c.state < linked || len(c.marks) > 0 || len(c.overlay) > 0 })
 }
 
 func (n *Node) overlayStatus(s placement.Status) *api.Overlay {

@@ -154,7 +154,9 @@ func (n *Node) unlink(c *Conn) {
 
 func (n *Node) watchPeer(p *peer) {
 	p.queue.Expire(n.now)
-	n.shareLink(p)
+	if n.shareLink(p); p.conn != nil {
+		p.conn.noteJam(n.now)
+	}
 	switch {
 	case p.state == up && p.conn.link.Silent(n.now):
 		n.setState(p, suspect, errors.New("it acknowledges nothing"))

@@ -150,8 +150,12 @@ func (n *Node) estimate(m *member) (delay time.Duration) {
 	return min(max(delay, m.lastDelay), maxLinkDelay)
 }
 
-func (n *Node) scoutTime(m *member) time.Duration  { return 100*time.Millisecond + 4*n.estimate(m) }
-func (n *Node) searchTime(m *member) time.Duration { return time.Second + 8*n.estimate(m) }
+func (n *Node) scoutTime(m *member) time.Duration { return 100*time.Millisecond + 4*n.estimate(m) }
+
+// searchTime allows for the slowest way off the map, since positions say little while two meshes join.
+func (n *Node) searchTime(m *member) time.Duration {
+	return time.Second + 8*max(n.estimate(m), n.slowestExit)
+}
 
 func (n *Node) pursue(q *quest) {
 	n.refresh()
@@ -197,8 +201,8 @@ func (n *Node) search(q *quest, m *member) {
 	case !n.reaches(q.name) && (m == nil || !m.missed || !urgent), !urgent && !q.checking && !n.inUse(q):
 		q.stage, q.checking = resting, false
 	case q.stage == seeking && q.found: // the scout that followed was lost, or is slow on a thin link
-		q.scouts, q.pause = 1, min(2*q.pause+scoutPause, lastPause)
-		after(scouting, q.pause-scoutPause)
+		q.scouts, q.pause = 1, min(max(2*q.pause, firstPause), lastPause)
+		after(scouting, q.pause)
 	case q.stage == seeking, q.scouts >= patientScouts && !urgent && !used:
 		q.scouts, q.checking, q.pause = 0, false, min(max(2*q.pause, firstPause), lastPause)
 		after(resting, q.pause)
@@ -249,6 +253,10 @@ func (n *Node) renew(q *quest, m *member) {
 }
 
 func (n *Node) pathFound(q *quest, path []string) {
+	if m := n.members[q.name]; m != nil && m.doubted { // its new card is on the way, and may be slow
+		m.answerBy = max(m.answerBy, n.now+holdFor+n.searchTime(m))
+		n.reviewLater(m, n.now)
+	}
 	q.found = true
 	n.launch(q, &wire.Routed{Path: path}, &wire.Scout{Full: true})
 }

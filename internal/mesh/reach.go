@@ -38,7 +38,8 @@ type extent struct {
 // reviewReach needs the routes.
 func (n *Node) reviewReach(uncharted []*member) {
 	was, members := n.extent, sorted(n.charted)
-	n.extent = n.measureExtent(members)
+	n.extent, n.slowestExit = n.measureExtent(members)
+	n.markExposed(members)
 	if was.whole && !n.whole {
 		n.lacks, n.forgotCard = n.lacks || n.forgotCard, false
 		for _, m := range members {
@@ -59,13 +60,31 @@ func (n *Node) reviewReach(uncharted []*member) {
 	}
 }
 
-func (n *Node) measureExtent(charted []*member) extent {
+func (n *Node) measureExtent(charted []*member) (e extent, slowestExit time.Duration) {
 	if len(n.elders) > 0 { // it would not pass a search on
-		for _, m := range charted {
-			m.exposed = false
-		}
-		return extent{true, true}
+		return extent{true, true}, 0
 	}
+	closed, count, room := true, 0, MaxHorizon
+	for _, m := range charted {
+		if !m.routed() {
+			continue
+		}
+		links := 0
+		for _, l := range m.record.Links {
+			if !works(l) {
+				continue
+			}
+			if links++; !n.charted[l.Peer].routed() {
+				closed, slowestExit = false, max(slowestExit, delayOf(l, l))
+			}
+		}
+		closed, count, room = closed && m.current(), count+1, min(room, 1+links+int(min(m.record.GetHorizon(), MaxHorizon)))
+	}
+	return extent{closed, closed && count <= room}, slowestExit
+}
+
+// markExposed finds the members with no route whose links lead to where the map cannot be relied on.
+func (n *Node) markExposed(charted []*member) {
 	var exposed []*member
 	expose := func(m *member) {
 		if m != nil && !m.exposed && !m.routed() {
@@ -75,20 +94,14 @@ func (n *Node) measureExtent(charted []*member) extent {
 	for _, m := range charted {
 		m.exposed = false
 	}
-	closed, count, room := true, 0, MaxHorizon
 	for _, m := range charted {
-		links := 0
 		for _, l := range m.record.Links {
 			switch other := n.charted[l.Peer]; {
 			case !m.routed() && (other == nil || other.routed() && !other.current()):
 				expose(m)
 			case m.routed() && works(l):
-				links, closed = links+1, closed && other.routed()
 				expose(other)
 			}
-		}
-		if m.routed() {
-			closed, count, room = closed && m.current(), count+1, min(room, 1+links+int(min(m.record.GetHorizon(), MaxHorizon)))
 		}
 	}
 	for i := 0; i < len(exposed); i++ {
@@ -96,7 +109,6 @@ func (n *Node) measureExtent(charted []*member) extent {
 			expose(n.charted[l.Peer])
 		}
 	}
-	return extent{closed, closed && count <= room}
 }
 
 // updateReach reports whether it has changed.

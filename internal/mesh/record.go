@@ -104,7 +104,7 @@ func (n *Node) watchDelays() {
 	}
 	changed := false
 	for _, p := range n.neighbours {
-		if p.state != up {
+		if p.state != up || n.now < p.conn.jammedUntil { // it would measure its own news, and add to it
 			continue
 		}
 		measured := p.conn.link.Window().LeastRoundTrip() / 2

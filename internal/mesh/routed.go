@@ -108,7 +108,12 @@ func (n *Node) passRouted(r *wire.Routed) bool {
 		n.control.dropped[lostCrowded]++
 		return false
 	}
-	n.send(p.conn, qm)
+	switch s := r.GetScout(); {
+	case r.GetFound() != nil:
+		n.sendAhead(p.conn, qm)
+	case s == nil || p.conn.admitScout(n.now, r, s):
+		n.send(p.conn, qm)
+	}
 	return true
 }
 

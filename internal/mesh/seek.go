@@ -112,7 +112,7 @@ func (n *Node) spreadSeek(s *wire.Seek) {
 		case p.conn.link.Backlog() > 16*crowdedBytes:
 			n.control.dropped[lostCrowded]++
 		default:
-			n.send(p.conn, &wire.QMEvent{Kind: &wire.QMEvent_Seek{Seek: next}})
+			n.sendAhead(p.conn, &wire.QMEvent{Kind: &wire.QMEvent_Seek{Seek: next}})
 		}
 	}
 }

@@ -30,8 +30,8 @@ type survey struct {
 type surveys struct {
 	usedAt, twiceAt time.Duration
 	better, second  survey
-	// scoutAt is when its paths may be scouted again.
-	scoutAt time.Duration
+	// scoutAt is when its paths may be scouted again. The pause grows while no scout comes back.
+	scoutAt, scoutPause time.Duration
 }
 
 func compareWays(a, b *way) int {
@@ -50,10 +50,16 @@ func (n *Node) tendWays(q *quest, m *member) {
 		if n.now-w.twiceAt < useFor {
 			routes = append(routes, n.twoPaths(w)...)
 		}
-		for _, r := range routes {
-			if n.now >= w.scoutAt && r.sound() && !n.relied(m, r.path) && !slices.ContainsFunc(scouted, func(p []string) bool { return slices.Equal(p, r.path) }) {
-				scouted = append(scouted, r.path)
-				defer func() { w.scoutAt = n.now + n.scoutTime(m) }()
+		routes = slices.DeleteFunc(routes, func(r *route) bool { return !r.sound() || n.relied(m, r.path) })
+		if len(routes) == 0 {
+			w.scoutAt, w.scoutPause = 0, 0
+		} else if n.now >= w.scoutAt {
+			w.scoutPause = min(max(2*w.scoutPause, n.scoutTime(m)), lastPause)
+			w.scoutAt = n.now + w.scoutPause
+			for _, r := range routes {
+				if !slices.ContainsFunc(scouted, func(p []string) bool { return slices.Equal(p, r.path) }) {
+					scouted = append(scouted, r.path)
+				}
 			}
 		}
 		if n.now-q.usedAt < useFor {
