@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/drop"
@@ -158,10 +159,15 @@ func (n *Node) watchAccounts() {
 	}
 	n.refresh()
 	n.config.Store.Tick(n.now)
+	var absent []*member
 	for _, m := range n.members {
-		if m.booked = m.booked && !m.reachable; !m.reachable && n.config.Store.InUse() {
-			n.bookAbsent(m)
+		if m.booked = m.booked && !m.reachable; !m.reachable && !m.booked && n.config.Store.InUse() {
+			absent = append(absent, m)
 		}
+	}
+	slices.SortFunc(absent, compareMembers)
+	for _, m := range absent {
+		n.bookAbsent(m)
 	}
 	for _, q := range n.config.Store.Queues() {
 		switch a := n.accounts[q.ID()]; {

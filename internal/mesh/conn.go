@@ -59,7 +59,7 @@ type Conn struct {
 	secured *Secured
 
 	hello  *wire.Hello
-	digest *wire.Digest // from the peer's Accept
+	digest *wire.Digest // the peer's latest, until it is answered
 	peer   *peer        // while linked
 	feed
 	jam
@@ -166,9 +166,8 @@ func (n *Node) receiveQM(c *Conn, qm *wire.QMEvent) error {
 	}
 	switch kind := qm.Kind.(type) {
 	case *wire.QMEvent_Digest:
-		if c.link.Backlog() <= crowdedBytes { // else it asks again, if what waits is not enough
-			n.answerDigest(c, kind.Digest)
-		}
+		c.digest = kind.Digest
+		n.answerWhenFree(c)
 	case *wire.QMEvent_Record:
 		return n.receiveRecord(c, kind.Record, qm.Fed)
 	case *wire.QMEvent_Feed:
@@ -285,5 +284,7 @@ func (n *Node) watchConn(c *Conn) {
 		n.hangUp(c, wire.Close_CAUSE_ERROR, errors.New("subscriptions change faster than the link can carry the news"))
 	case c.state == contending:
 		n.judge(c)
+	case c.state == linked:
+		n.answerWhenFree(c)
 	}
 }

@@ -17,10 +17,11 @@ const (
 	lostMalformed
 	lostWatchers
 	lostSeeks
+	lostMembers
 	kindsOfControlLoss
 )
 
-var controlLossNames = [kindsOfControlLoss]string{"no_route", "no_key", "too_many_hops", "shed", "malformed", "too_many_watchers", "too_many_seeks"}
+var controlLossNames = [kindsOfControlLoss]string{"no_route", "no_key", "too_many_hops", "shed", "malformed", "too_many_watchers", "too_many_seeks", "too_many_nodes"}
 
 // control counts the QMEvents that a node has sent and dropped.
 type control struct {

@@ -7,7 +7,7 @@ import (
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
-// askEvery limits the digests sent to fill a hole in the map.
+// askEvery limits the digests sent to fill a hole in the map. It doubles while the hole stays.
 const askEvery = 5 * time.Second
 
 func (n *Node) digest() *wire.Digest {
@@ -18,6 +18,14 @@ func (n *Node) digest() *wire.Digest {
 		})
 	}
 	return d
+}
+
+// answerWhenFree lets a crowded link clear first. The peer may not ask twice: it cannot tell what it has forgotten.
+func (n *Node) answerWhenFree(c *Conn) {
+	if d := c.digest; d != nil && c.link.Backlog() <= crowdedBytes {
+		c.digest = nil
+		n.answerDigest(c, d)
+	}
 }
 
 // answerDigest sends what the peer lacks. From then on flooding and feeding keep it level with us.
@@ -53,6 +61,9 @@ func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
 	}
 }
 
+// hole spaces the digests that ask for what we lack of one member.
+type hole struct{ askAt, askPause time.Duration }
+
 // askForUnknown fills in a node, or its subscriptions, that we forgot while our
 // neighbours did not. With all it looks beyond the map too.
 func (n *Node) askForUnknown(all bool) {
@@ -65,7 +76,13 @@ func (n *Node) askForUnknown(all bool) {
 	}
 	unknown := func(l *wire.Record_Link) bool { return works(l) && n.members[l.Peer] == nil && n.isFed(l.Peer) }
 	for _, m := range members {
-		n.lacks = n.lacks || m.reachable && m.version < max(m.record.InterestVersion, m.heardOf) || m.routed() && slices.ContainsFunc(m.record.Links, unknown)
+		lacksInterest := m.reachable && m.version < max(m.record.InterestVersion, m.heardOf)
+		if lacksPeer := m.routed() && slices.ContainsFunc(m.record.Links, unknown); !lacksInterest && !lacksPeer {
+			m.hole = hole{}
+		} else if n.now >= m.askAt {
+			m.askPause = min(max(2*m.askPause, askEvery), n.renewEvery())
+			m.askAt, n.lacks = n.now+m.askPause, true
+		}
 	}
 	if n.lacks {
 		n.askedAt, n.lacks = n.now, false

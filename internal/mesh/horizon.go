@@ -91,7 +91,7 @@ func (n *Node) receiveFeed(c *Conn, f *wire.Feed) error {
 
 func (n *Node) takeFeed(c *Conn, name string) error {
 	if !c.takes[name] {
-		if len(c.takes) > maxMembers {
+		if len(c.takes) > 2*maxMembers { // what it takes back follows what it adds
 			return fmt.Errorf("it passes on the records of more than %d nodes", maxMembers)
 		}
 		if err := identity.CheckName(name); err != nil {

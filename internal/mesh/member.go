@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	// Records that no neighbour has checked may fill half of maxMembers.
 	maxMembers = 1 << 14
 	// rememberMembers is how long a node is remembered that cannot be reached, or is of no more concern.
 	rememberMembers = 10 * time.Minute
@@ -28,6 +29,7 @@ type member struct {
 	watch
 	doubt
 	reach
+	hole
 
 	// route is nil if no path on the map leads there.
 	route *route
@@ -131,8 +133,8 @@ func (n *Node) outlived(m *member) bool {
 	switch absent := n.now - m.seenAt; {
 	case m.route != nil:
 		return false
-	case n.whole:
-		return absent > rememberMembers
+	case n.whole: // a far one was there until our part of the mesh was cut off
+		return min(absent, n.now-m.lostAt) > rememberMembers
 	case hasCard(m.record):
 		return m.doubted && n.now-m.doubtedAt > rememberMembers
 	case m.talksUntil > 0 && !m.reachable: // `weir why` must still know that it is cut off
@@ -152,6 +154,10 @@ func (n *Node) forgetMember(m *member) {
 	n.clearInterest(m)
 	n.setNear(m, false)
 	m.watch = watch{}
+	if q := n.quests[m.name()]; q != nil { // if it returns, its past is not held against it
+		q.pause = 0
+		q.forgive()
+	}
 	delete(n.members, m.name())
 	delete(n.charted, m.name())
 	delete(n.elders, m.name())

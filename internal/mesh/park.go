@@ -21,8 +21,10 @@ const (
 type parking struct {
 	events [qos.MaxPriority + 1][]parked
 	count  int
-	last   uint64
-	routed []*wire.Routed
+	// streams counts the events of each publisher.
+	streams map[uint64]int
+	last    uint64
+	routed  []*wire.Routed
 }
 
 // parked is an event that waits for the route to one node.
@@ -42,7 +44,7 @@ func (w *parking) waits() bool { return w.count > 0 || len(w.routed) > 0 }
 // mustWait reports whether our event cannot be sent to a member, or judged for it, with the map as it is.
 func (n *Node) mustWait(to *member, e *event.Event, demanding []*subscription) bool {
 	if n.whole || !to.reachable {
-		return false
+		return to.awaited
 	}
 	if to.route == nil || e.Group != "" && !n.acquainted(to) {
 		return true
@@ -57,13 +59,18 @@ func (n *Node) mustWait(to *member, e *event.Event, demanding []*subscription) b
 
 // awaits is nil if our event can go to a member now. Otherwise it is the quest to park it with.
 func (n *Node) awaits(to *member, e *event.Event, demanding []*subscription) *quest {
-	if n.whole || to == n.self {
+	if n.whole && !to.awaited || to == n.self {
 		return nil
 	}
-	if q := n.use(to); q != nil && (len(q.events[e.Priority]) > 0 || q.count > 0 && anyInOrder(demanding) || n.mustWait(to, e, demanding)) {
+	if q := n.use(to); q != nil && (q.precedes(e, demanding) || n.mustWait(to, e, demanding)) {
 		return q
 	}
 	return nil
+}
+
+// precedes reports whether any event may wait that this one must not pass.
+func (w *parking) precedes(e *event.Event, demanding []*subscription) bool {
+	return w.count > 0 && w.streams[e.Stream()] > 0 && (len(w.events[e.Priority]) > 0 || anyInOrder(demanding))
 }
 
 func anyInOrder(subscriptions []*subscription) bool {
@@ -75,6 +82,7 @@ func (n *Node) park(q *quest, e *event.Event, demanding []*subscription, blocked
 	q.last++
 	q.events[e.Priority] = append(q.events[e.Priority], parked{e, n.now, q.last, anyInOrder(demanding), blocked, end})
 	q.count++
+	q.streams[e.Stream()]++
 	n.parkedEvents++
 	n.parkedBytes += e.Size() + parkedOverhead
 	n.hurry(q)
@@ -97,6 +105,9 @@ func (n *Node) unpark(q *quest, priority int) parked {
 	p := q.events[priority][0]
 	q.events[priority][0], q.events[priority] = parked{}, q.events[priority][1:]
 	q.count--
+	if q.streams[p.Stream()]--; q.streams[p.Stream()] == 0 {
+		delete(q.streams, p.Stream())
+	}
 	n.parkedEvents--
 	n.parkedBytes -= p.Size() + parkedOverhead
 	return p
@@ -144,7 +155,7 @@ func (w *parking) earliest(without [qos.MaxPriority + 1]bool) (p *parked) {
 
 // dropWaiting returns how many events that loses.
 func (n *Node) dropWaiting(why drop.Reason) (lost int) {
-	for _, q := range n.quests {
+	for _, q := range n.sortedQuests() {
 		for priority := range q.events {
 			for len(q.events[priority]) > 0 {
 				p := n.unpark(q, priority)

@@ -153,7 +153,7 @@ func (n *Node) makePlan(matches []*subscription, within string) *plan {
 }
 
 // hasWay reports whether a route leads to a member, or may yet be found.
-func (m *member) hasWay() bool { return m.route != nil || m.reachable }
+func (m *member) hasWay() bool { return m.route != nil || m.reachable || m.awaited }
 
 // usualPath names only the member itself while it has no route.
 func (n *Node) usualPath(to *member) []string {

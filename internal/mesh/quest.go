@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -82,7 +83,7 @@ func (n *Node) renewEvery() time.Duration {
 func (n *Node) questFor(name string) *quest {
 	q := n.quests[name]
 	if q == nil && len(n.quests) < maxQuests {
-		q = &quest{name: name, usedAt: longAgo, wantedAt: longAgo, readiedAt: longAgo}
+		q = &quest{name: name, usedAt: longAgo, wantedAt: longAgo, readiedAt: longAgo, parking: parking{streams: map[uint64]int{}}}
 		q.wake.Fire = func() { n.hurry(q) }
 		n.quests[name] = q
 	}
@@ -197,21 +198,27 @@ func (n *Node) search(q *quest, m *member) {
 		q.stage, q.deadline = stage, n.now+wait
 		n.timers.By(&q.wake, q.deadline)
 	}
+	// One that has no card cannot answer a doubt, so only another search shows that it is back.
+	hope := n.reaches(q.name) || m != nil && m.missed && urgent
+	wanted := urgent || m != nil && (q.checking || n.inUse(q))
+	// Only a route that something needs is worth a flood.
+	exhausted := q.stage == seeking || q.scouts >= patientScouts && !urgent && !used
+	patient := !urgent && q.scouts < patientScouts
 	switch {
-	case !n.reaches(q.name) && (m == nil || !m.missed || !urgent), !urgent && !q.checking && !n.inUse(q):
+	case !hope || !wanted:
 		q.stage, q.checking = resting, false
 	case q.stage == seeking && q.found: // the scout that followed was lost, or is slow on a thin link
 		q.scouts, q.pause = 1, min(max(2*q.pause, firstPause), lastPause)
 		after(scouting, q.pause)
-	case q.stage == seeking, q.scouts >= patientScouts && !urgent && !used:
+	case exhausted:
 		q.scouts, q.checking, q.pause = 0, false, min(max(2*q.pause, firstPause), lastPause)
 		after(resting, q.pause)
 		if m != nil {
 			n.miss(m)
 		}
-	case q.stage == scouting && !urgent && q.scouts < patientScouts:
+	case q.stage == scouting && patient:
 		after(resting, time.Duration(q.scouts)*scoutPause)
-	case q.scouts == 0 || !urgent && q.scouts < patientScouts:
+	case q.scouts == 0 || patient:
 		q.scouts++
 		after(scouting, n.scoutTime(m))
 		n.lastAsk++
@@ -222,7 +229,7 @@ func (n *Node) search(q *quest, m *member) {
 	case n.seek(&wire.Seek{To: q.name}):
 		q.found = false
 		after(seeking, n.searchTime(m))
-	default:
+	default: // too many seeks of late
 		after(scouting, seekBurst/4)
 	}
 }
@@ -326,7 +333,11 @@ func (n *Node) tidyQuests() {
 }
 
 func (n *Node) hurryQuests() {
-	for _, name := range slices.Sorted(maps.Keys(n.quests)) {
-		n.hurry(n.quests[name])
+	for _, q := range n.sortedQuests() {
+		n.hurry(q)
 	}
+}
+
+func (n *Node) sortedQuests() []*quest {
+	return slices.SortedFunc(maps.Values(n.quests), func(a, b *quest) int { return cmp.Compare(a.name, b.name) })
 }

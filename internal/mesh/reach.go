@@ -22,6 +22,9 @@ type reach struct {
 	exposed bool
 	// missed is set if it has no card, and has been looked for in vain.
 	missed bool
+	// awaited is set for holdFor after the last way off the map has failed, if it lay beyond.
+	// Events then wait for it, as they would for that link if it had a route.
+	awaited bool
 	// announced is set from the notice that it is up until the one that it is lost.
 	announced bool
 	review    timer.Timer
@@ -141,11 +144,17 @@ func (n *Node) updateReach(m *member) bool {
 	if m.reachable == was {
 		return false
 	}
-	if n.hurry(n.quests[m.name()]); m.reachable {
+	n.hurry(n.quests[m.name()])
+	switch {
+	case m.reachable:
+		m.awaited = false
 		m.returns++
 		m.eachBinding(n.tell)
-	} else if !m.charted {
+	case !m.charted:
 		m.lostAt = n.now
+		if m.awaited = n.closed && len(m.subscriptions) > 0; m.awaited {
+			n.reviewLater(m, n.now+holdFor)
+		}
 	}
 	return true
 }
@@ -169,6 +178,13 @@ func (n *Node) reviewLater(m *member, at time.Duration) {
 			} else if m.reachable {
 				n.miss(m)
 			}
+		}
+		if m.awaited && n.now < m.lostAt+holdFor {
+			n.timers.By(&m.review, m.lostAt+holdFor)
+		} else if m.awaited {
+			m.awaited = false
+			n.forgetPlans()
+			n.hurry(n.quests[m.name()])
 		}
 		if m.doubted && n.now < m.answerBy {
 			n.timers.By(&m.review, m.answerBy)

@@ -13,6 +13,8 @@ import (
 const (
 	// maxLifeBytes leaves a later release some room. Every digest repeats every life.
 	maxLifeBytes = 120
+	// maxRecordBytes holds a link to every member, and leaves room for whatever a relay wraps it in.
+	maxRecordBytes = 2 << 20
 	// delaysEvery limits how often a change of delay alone renews our record.
 	// About as many nodes hear of it as are on our map, so with many it is longer.
 	delaysEvery     = time.Second
@@ -130,7 +132,7 @@ func (n *Node) receiveRecord(from *Conn, r *wire.Record, fed bool) error {
 	if m != nil && fed && compareLives(r.Life, m.life) < 0 && !from.elder() {
 		n.send(from, recordEvent(m.record)) // that node must hear of it, to overrule it
 	}
-	if m != nil && m.doubted && !fed && compareLives(r.Life, m.life) == 0 {
+	if m != nil && m.doubted && !from.elder() && compareLives(r.Life, m.life) == 0 {
 		n.send(from, m.doubtEvent()) // it had forgotten the card, and the doubt with it
 	}
 	if fed {
@@ -162,15 +164,16 @@ func (n *Node) learn(r *wire.Record, from *Conn) error {
 	case m == n.self:
 		n.receiveOwnName(r)
 		return nil
-	case m == nil && len(n.members) >= maxMembers:
-		return fmt.Errorf("this node knows %d others, and takes no more", maxMembers)
+	case m == nil && (len(n.members) >= maxMembers || from == nil && len(n.members) >= maxMembers/2):
+		n.control.dropped[lostMembers]++ // the neighbour is not to blame: it may know fewer
+		return nil
 	case m == nil:
 		m = newMember(n.now, r.Life)
 		n.members[name] = m
 	case compareLives(r.Life, m.life) > 0:
 		n.clearInterest(m)
 		n.sendNews(r, m.trail) // if a twin is there, it must hear of this one
-		m.life, m.wave, m.trail, m.knowsUsUntil = r.Life, wave{}, nil, 0
+		m.life, m.wave, m.hole, m.trail, m.knowsUsUntil = r.Life, wave{}, hole{}, nil, 0
 		n.doubtSightings(name)
 		n.doubtStatements(name)
 	}
@@ -190,6 +193,9 @@ func checkShape(r *wire.Record) error {
 	}
 	if r.Life.SizeVT() > maxLifeBytes {
 		return fmt.Errorf("the life of node %q takes more than %d bytes", name, maxLifeBytes)
+	}
+	if r.SizeVT() > maxRecordBytes {
+		return fmt.Errorf("the record of node %q takes more than %d bytes", name, maxRecordBytes)
 	}
 	for i := 1; i < len(r.Links); i++ {
 		if r.Links[i-1].Peer >= r.Links[i].Peer {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/wire"
 )
@@ -125,7 +126,16 @@ func boxable(r *wire.Routed) bool {
 	return true
 }
 
+// fits reports whether names could be those of the nodes on a path.
+func fits(names ...string) bool {
+	return len(names) <= event.MaxHops+1 && !slices.ContainsFunc(names, func(name string) bool { return len(name) > identity.MaxNameBytes })
+}
+
 func (n *Node) receiveRouted(r *wire.Routed) {
+	if !fits(r.From, r.To) || !fits(r.Via...) || !fits(r.Path...) || !fits(r.GetScout().GetTrail()...) {
+		n.control.dropped[lostMalformed]++
+		return
+	}
 	switch kind := r.Kind.(type) {
 	case *wire.Routed_Scout:
 		n.receiveScout(r, kind.Scout)
@@ -194,7 +204,7 @@ func (n *Node) flushPost() {
 		case len(n.heard) > 0:
 			m := n.heard[0]
 			n.heard = n.heard[1:]
-			if !m.reachable && (!m.charted || !n.mapChanged) || !m.announced && m.talksUntil > 0 {
+			if !m.reachable && (!m.charted || !n.healthChanged) || !m.announced && m.talksUntil > 0 {
 				n.reviewMember(m)
 			}
 		case len(n.newsFor) > 0:

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
-	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
@@ -86,7 +85,7 @@ func (n *Node) advanceScout(r *wire.Routed, s *wire.Scout) {
 
 func (n *Node) returnScout(r *wire.Routed, s *wire.Scout) {
 	here := slices.Index(s.Trail, n.name())
-	if here < 0 || len(s.Trail) > event.MaxHops+1 {
+	if here < 0 {
 		return
 	}
 	if s.Arrived {
@@ -155,7 +154,9 @@ func (n *Node) hearOf(r *wire.Record, path []string) {
 	case compareLives(r.Life, m.life) < 0:
 		n.sendNews(m.record, path)
 	case !m.charted:
-		m.seenAt = n.now
+		if m.seenAt = n.now; !m.reachable && !hasCard(m.record) {
+			n.heardAnew(m)
+		}
 	}
 }
 
@@ -177,7 +178,7 @@ func (n *Node) watchedBy(name string) bool {
 }
 
 func (n *Node) addWatcher(path []string, s *wire.Scout) {
-	if len(path) == 0 || slices.ContainsFunc(path, func(name string) bool { return len(name) > identity.MaxNameBytes }) {
+	if len(path) == 0 {
 		return
 	}
 	name := path[len(path)-1]
