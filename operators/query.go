@@ -5,6 +5,7 @@ package operators
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/weir-mesh/weir/qos"
 )
@@ -40,7 +41,10 @@ type Operator struct {
 }
 
 // Setting is a named value in its text form.
-type Setting struct{ Name, Value string }
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
 
 // Require limits the nodes that may run an operator. Its zero value admits all.
 type Require struct {
@@ -70,6 +74,38 @@ func (q *Query) Offer(id string) qos.Offer {
 		_ = offer.Set(s.Name, s.Value) // Parse has checked it
 	}
 	return offer
+}
+
+// Param is a parameter's value: the one given, else its preset's, else its default.
+func (o *Operator) Param(name string) string {
+	if value, ok := lookup(o.Params, name); ok {
+		return value
+	}
+	d := describe(o.Type)
+	if d == nil {
+		return ""
+	}
+	chosen, _ := lookup(o.Params, presetKey)
+	for _, preset := range d.Presets {
+		if value, ok := lookup(preset.Params, name); ok && preset.Name == chosen {
+			return value
+		}
+	}
+	if p := d.param(name); p != nil {
+		return p.Default
+	}
+	return ""
+}
+
+// sortSettings keeps the order among the members of one parameter.
+func sortSettings(settings []Setting) {
+	slices.SortStableFunc(settings, func(a, b Setting) int { return strings.Compare(a.param(), b.param()) })
+}
+
+// param is the name without the member that follows a dot.
+func (s Setting) param() string {
+	name, _, _ := strings.Cut(s.Name, ".")
+	return name
 }
 
 func lookup(settings []Setting, name string) (string, bool) {

@@ -46,6 +46,7 @@ type compiler struct {
 	patternSteps int
 	inPredicate  bool
 	joinsText    bool
+	makesObjects bool
 
 	price     price
 	ownBytes  int64
@@ -109,6 +110,10 @@ func (c *compiler) lenient(n ast.Node, mayLack bool) term {
 		return constant(strconv.Quote(n.Value), textOf(n.Value))
 	case *ast.ArrayNode:
 		return c.list(n)
+	case *ast.MapNode:
+		if c.makesObjects {
+			return c.object(n)
+		}
 	case *ast.IdentifierNode:
 		return c.identifier(n, mayLack)
 	case *ast.MemberNode:

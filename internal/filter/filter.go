@@ -37,7 +37,8 @@ type Program struct {
 	readsData bool
 }
 
-// Compile reads an expression. Its error gives the position, the spot and a remedy.
+// Compile reads an expression of any result, which may also write objects such as
+// {"state": "off"}. Its error gives the position, the spot and a remedy.
 func Compile(source string) (*Program, error) { return compile(source, unknown) }
 
 // CompileCondition is Compile, but refuses an expression that is never true or false.
@@ -60,7 +61,7 @@ func compile(source string, result kind) (*Program, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	var c compiler
+	c := compiler{makesObjects: result == unknown}
 	root := c.typed(tree.Node, result)
 	if c.refused != nil {
 		return nil, c.refused.in(source)

@@ -36,6 +36,10 @@ func Parse(r io.Reader) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseYAML(text)
+}
+
+func parseYAML(text string) (*Node, error) {
 	body, err := parseBody(text)
 	if err != nil {
 		return nil, err

@@ -96,25 +96,31 @@ func (s *Schema) faults(doc *Node, failure *jsonschema.ValidationError) []fault 
 	case *kind.Required:
 		return []fault{{1, n.Line, fmt.Sprintf("%s has no %s; %s", name, strings.Join(k.Missing, " or "), remedy)}}
 	}
-	return []fault{{1, n.Line, fmt.Sprintf("%s is %s; %s", name, n.describe(), remedy)}}
+	return []fault{{1, n.Line, fmt.Sprintf("%s is %s; %s", name, n.Describe(), remedy)}}
 }
 
 func unknownKey(key string, known []string) string {
+	if nearest, ok := Nearest(key, known); ok {
+		return fmt.Sprintf("unknown key %.64q; did you mean %q?", key, nearest)
+	}
+	return fmt.Sprintf("unknown key %.64q; the keys here are %s", key, strings.Join(known, ", "))
+}
+
+// Nearest finds the known word that was probably meant.
+func Nearest(word string, known []string) (string, bool) {
+	if len(known) == 0 {
+		return "", false
+	}
 	fold := strings.NewReplacer("-", "", "_", "", " ", "").Replace
-	folded := fold(strings.ToLower(fmt.Sprintf("%.64s", key)))
+	folded := fold(strings.ToLower(fmt.Sprintf("%.64s", word)))
 	distance := func(candidate string) int {
 		if len(folded) >= 3 && folded != fold(candidate) && strings.HasPrefix(fold(candidate), folded) {
 			return 1 // an abbreviation
 		}
 		return levenshtein.ComputeDistance(folded, fold(candidate))
 	}
-	if len(known) > 0 {
-		nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-		if distance(nearest) <= max(2, len(nearest)/3) {
-			return fmt.Sprintf("unknown key %.64q; did you mean %q?", key, nearest)
-		}
-	}
-	return fmt.Sprintf("unknown key %.64q; the keys here are %s", key, strings.Join(known, ", "))
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	return nearest, distance(nearest) <= max(2, len(nearest)/3)
 }
 
 // find follows a path that the validator reported, and names what is there.
@@ -131,7 +137,8 @@ func (n *Node) find(path []string) (*Node, string) {
 	return n, name
 }
 
-func (n *Node) describe() string {
+// Describe words the value for an error.
+func (n *Node) Describe() string {
 	switch n.Kind {
 	case Null:
 		return "empty"
