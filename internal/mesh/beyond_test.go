@@ -253,3 +253,41 @@ func TestAThinLinkComesToRestAfterAJoinAndAReset(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatIsFedButBeyondTheHorizonIsNotAskedForAgainAndAgain(t *testing.T) {
+	w := ownHorizon(t)
+	s, _ := w.chain(nil, nil, "n", 7, 0, withHorizon(1))
+	w.run(time.Second)
+	w.fastForward(rememberMembers + time.Minute)
+	for _, n := range s {
+		if n.askedAt > n.started+time.Minute {
+			t.Errorf("%s sent a digest after %v", n.name(), n.askedAt-n.started)
+		}
+	}
+}
+
+func TestNoiseInTheDelayOfAnIdleLinkSoonStopsBeingNews(t *testing.T) {
+	w := ownHorizon(t)
+	a, b := w.add("a"), w.add("b")
+	c := w.join(a, b, ms)
+	w.run(5 * time.Second)
+	b.require("x")
+	version, overlay := a.self.record.Version, a.Control().Overlay.SentBytes
+	for range 6 {
+		c.delay = 30 * ms
+		w.run(30 * time.Second)
+		c.delay = ms
+		w.run(10 * time.Second)
+	}
+	if records, bytes := a.self.record.Version-version, a.Control().Overlay.SentBytes-overlay; records > 2 || bytes > 0 {
+		t.Errorf("it cost %d records, and %d bytes for the overlay", records, bytes)
+	}
+
+	c.delay = 30 * ms
+	if w.during(5*time.Second, 100*ms, a.counting("x")); a.peers["b"].delay < 30*ms {
+		t.Errorf("with events on it, the delay stays %v", a.peers["b"].delay)
+	}
+	if w.run(overlayTrustsAfter); a.peers["b"].shared.Delay < 30*ms {
+		t.Errorf("the overlay's delay stays %v", a.peers["b"].shared.Delay)
+	}
+}

@@ -140,7 +140,7 @@ func (n *Node) outlived(m *member) bool {
 	case m.talksUntil > 0 && !m.reachable: // `weir why` must still know that it is cut off
 		return absent > rememberPublishers
 	default:
-		return absent > rememberMembers && n.now > m.watchedUntil && n.now > m.talksUntil
+		return absent > rememberMembers && n.now > m.watchedUntil && n.now > m.talksUntil && !n.isFed(m.name())
 	}
 }
 

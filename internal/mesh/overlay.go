@@ -20,7 +20,7 @@ func (n *Node) startOverlay() {
 func (n *Node) shareLink(p *peer) {
 	var l placement.Link
 	if p.state == up && p.conn != nil && !p.conn.elder() && !n.retiring {
-		l = placement.Link{Peer: p.name, Delay: p.delay, Costly: n.linkCost(p) > 0, Refresh: probesPerRenewal * n.probeOf(p.conn)}
+		l = placement.Link{Peer: p.name, Delay: p.overlayDelay(n.now), Costly: n.linkCost(p) > 0, Refresh: probesPerRenewal * n.probeOf(p.conn)}
 	}
 	switch was := p.shared; {
 	case l == was:

@@ -44,6 +44,7 @@ type peer struct {
 	// delay and bytesPerSecond are what our record says of the link.
 	delay          time.Duration
 	bytesPerSecond int64
+	delays         delays
 	trial          trial
 	// shared is what the overlay has been told of it.
 	shared placement.Link

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -15,10 +14,6 @@ const (
 	maxLifeBytes = 120
 	// maxRecordBytes holds a link to every member, and leaves room for whatever a relay wraps it in.
 	maxRecordBytes = 2 << 20
-	// delaysEvery limits how often a change of delay alone renews our record.
-	// About as many nodes hear of it as are on our map, so with many it is longer.
-	delaysEvery     = time.Second
-	delaysPerMember = 50 * time.Millisecond
 )
 
 func (n *Node) publishRecord() {
@@ -96,27 +91,6 @@ func recordEvent(r *wire.Record) *wire.QMEvent {
 
 func fedEvent(r *wire.Record) *wire.QMEvent {
 	return &wire.QMEvent{Kind: &wire.QMEvent_Record{Record: r}, Fed: true}
-}
-
-// watchDelays renews our record when a delay has changed enough. It is quicker
-// to believe a shorter one, since noise only adds.
-func (n *Node) watchDelays() {
-	if n.now-n.recordAt < max(delaysEvery, time.Duration(len(n.charted))*delaysPerMember) {
-		return
-	}
-	changed := false
-	for _, p := range n.neighbours {
-		if p.state != up || n.now < p.conn.jammedUntil { // it would measure its own news, and add to it
-			continue
-		}
-		measured := p.conn.link.Window().LeastRoundTrip() / 2
-		if p.delay-measured > max(p.delay/20, 150*time.Microsecond) || measured-p.delay > max(p.delay/4, 2*time.Millisecond) {
-			p.delay, changed = measured, true
-		}
-	}
-	if changed {
-		n.publishRecord()
-	}
 }
 
 // receiveRecord takes a record from a neighbour, who has checked it.
