@@ -53,7 +53,7 @@ func (n *Node) watchDelays() {
 	}
 	changed := false
 	for _, p := range n.neighbours {
-		if p.state == up && n.now >= p.conn.jammedUntil { // a jammed link would measure its own news, and add to it
+		if p.state == up {
 			changed = p.reviewDelay(n.now, p.conn.link.Window().LeastRoundTrip()/2) || changed
 		}
 	}
@@ -66,6 +66,9 @@ func (n *Node) watchDelays() {
 func (p *peer) reviewDelay(now, measured time.Duration) bool {
 	d, events := &p.delays, p.counts.SentEvents+p.counts.ReceivedEvents
 	if measured-p.delay > max(p.delay/4, 2*time.Millisecond) {
+		if now < p.conn.jammedUntil { // it would measure its own news, and add to it
+			return false
+		}
 		span := d.distrust
 		if events != d.idleEvents { // their paths depend on it
 			span = 0

@@ -71,9 +71,7 @@ func (n *Node) Quiet() bool {
 		}
 	}
 	return n.overlay.Settled() && !n.horizonStale && !n.cardLags() && len(n.own.changed) == 0 && len(n.own.riding) == 0 &&
-		!slices.ContainsFunc(n.conns, func(c *Conn) bool {
-			return c.state < linked || len(c.marks) > 0 || len(c.overlay) > 0 || n.now < c.jammedUntil
-		})
+		!slices.ContainsFunc(n.conns, func(c *Conn) bool { return c.state < linked || len(c.marks) > 0 || len(c.overlay) > 0 })
 }
 
 func (n *Node) overlayStatus(s placement.Status) *api.Overlay {
