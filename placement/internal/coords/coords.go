@@ -47,6 +47,7 @@ type Finder struct {
 
 	restlessSince                                        time.Duration
 	gossipAt, calmAt, drawAt, makeDoAt, stepAt, roundsAt time.Duration
+	restartAt, waryUntil                                 time.Duration
 }
 
 type peer struct {
@@ -57,6 +58,8 @@ type peer struct {
 	// What it is known to have.
 	round uint64
 	chart uint32
+	// deaf is set if it may have ignored what it was told, while in the last round.
+	deaf bool
 
 	draft, toldDraft draft
 }
@@ -65,7 +68,7 @@ type peer struct {
 func New(now time.Duration, name string) *Finder {
 	f := &Finder{
 		id:       xxhash.Sum64String(name),
-		gossipAt: space.Never, calmAt: space.Never, drawAt: space.Never, makeDoAt: space.Never, stepAt: space.Never,
+		gossipAt: space.Never, calmAt: space.Never, drawAt: space.Never, makeDoAt: space.Never, stepAt: space.Never, restartAt: space.Never,
 	}
 	f.startRound(now, 0)
 	return f
@@ -117,11 +120,14 @@ func (f *Finder) Due() time.Duration {
 func (f *Finder) Settled() bool { return f.workAt() == space.Never }
 
 func (f *Finder) workAt() time.Duration {
-	return min(f.gossipAt, f.calmAt, f.drawAt, f.makeDoAt, f.stepAt)
+	return min(f.gossipAt, f.calmAt, f.drawAt, f.makeDoAt, f.stepAt, f.restartAt)
 }
 
 // Tick does what is due.
 func (f *Finder) Tick(now time.Duration, send Send) {
+	if expired(&f.restartAt, now) {
+		f.restart(now)
+	}
 	if len(f.peers) > 0 && now >= f.roundsAt {
 		f.startRound(now, successor(f.round))
 	}

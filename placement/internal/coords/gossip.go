@@ -34,7 +34,7 @@ func Check(g *wire.OverlayGossip) error {
 // Receive takes gossip that has passed Check.
 func (f *Finder) Receive(now time.Duration, from string, g *wire.OverlayGossip) {
 	i, ok := f.find(from)
-	if !ok {
+	if !ok || !f.heeds(now, f.peers[i], g) {
 		return
 	}
 	p := f.peers[i]
