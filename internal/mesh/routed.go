@@ -126,13 +126,13 @@ func boxable(r *wire.Routed) bool {
 	return true
 }
 
-// fits reports whether names could be those of the nodes on a path.
-func fits(names ...string) bool {
+// couldBePath reports whether names could be those of the nodes on a path.
+func couldBePath(names ...string) bool {
 	return len(names) <= event.MaxHops+1 && !slices.ContainsFunc(names, func(name string) bool { return len(name) > identity.MaxNameBytes })
 }
 
 func (n *Node) receiveRouted(r *wire.Routed) {
-	if !fits(r.From, r.To) || !fits(r.Via...) || !fits(r.Path...) || !fits(r.GetScout().GetTrail()...) {
+	if !couldBePath(r.From, r.To) || !couldBePath(r.Via...) || !couldBePath(r.Path...) || !couldBePath(r.GetScout().GetTrail()...) {
 		n.control.dropped[lostMalformed]++
 		return
 	}
