@@ -128,3 +128,22 @@ func boundMark(mark int64) int64 {
 	}
 	return min(mark, maxTime)
 }
+
+// edge reads NoMark, or the start or end of a window, which may lie a little beyond maxTime.
+func (r *reader) edge() int64 {
+	const limit = maxTime + maxTime/16
+	t := r.int()
+	if r.require(t == NoMark || -limit <= t && t <= limit); r.failed {
+		return 0
+	}
+	return t
+}
+
+// total reads a count of things that do not follow.
+func (r *reader) total() int64 {
+	n := r.uint()
+	if r.require(n < 1<<60); r.failed {
+		return 0
+	}
+	return int64(n)
+}

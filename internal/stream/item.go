@@ -26,8 +26,12 @@ const NoMark = math.MinInt64
 // spans that a query may name does not overflow.
 const maxTime = 8e18
 
-// passedAttribute counts the queries that an event and its causes have passed.
-const passedAttribute = "weirqueries"
+// passedHeader counts the queries that an event and its causes have passed. A
+// source refuses one at maxPassed, which ends a loop between queries.
+const (
+	passedHeader = "ce-weirqueries"
+	maxPassed    = 16
+)
 
 // ID names an item. It derives from the item's causes, so a replay gives the same.
 type ID [16]byte
@@ -95,7 +99,7 @@ func FromEvent(e *event.Event, node string) *Item {
 		it.Trace, it.Sampled = *e.Trace, true
 	}
 	for name, value := range attrs.Headers(e.Header) {
-		if bytes.EqualFold(name, []byte("ce-"+passedAttribute)) {
+		if bytes.EqualFold(name, []byte(passedHeader)) {
 			passed, _ := strconv.ParseUint(string(value), 10, 8)
 			it.Passed = uint8(passed)
 		}
@@ -151,4 +155,18 @@ func (it *Item) view() *filter.Input {
 		})
 	}
 	return it.input
+}
+
+// changed returns a copy that may be changed, but for its event.
+func (it *Item) changed() *Item { return new(*it) }
+
+// floor rounds an event time down to a multiple.
+func floor(t, unit int64) int64 { return t - (t%unit+unit)%unit }
+
+// behind moves a mark back.
+func behind(mark, by int64) int64 {
+	if mark == NoMark {
+		return NoMark
+	}
+	return boundMark(mark - by)
 }

@@ -48,6 +48,10 @@ type Step struct {
 	spec  *spec
 	// idle is how long a silent input is waited for.
 	idle time.Duration
+	// group is the confidentiality that it gives its output.
+	group string
+	// copies counts the steps that share its operator's rate.
+	copies int
 }
 
 // Input is an edge into a step. Several may share a port.
@@ -65,3 +69,47 @@ func (s *Step) IsSource() bool { return s.Operator.Type == "source" }
 
 // IsSink reports whether it yields Results.
 func (s *Step) IsSink() bool { return s.Operator.Type == "sink" && s.Role != Guard }
+
+// Guesses at what has not been measured.
+const (
+	sourceRate  = 200 // bytes a second: one reading
+	resultBytes = 200
+	selectivity = 0.5
+)
+
+// Estimate is the step's output in bytes a second, given that of each of its
+// Inputs. It is the user's rate, where there is one.
+func (s *Step) Estimate(inputs []float64) float64 {
+	if s.Operator.Rate > 0 && (s.Role == Whole || s.Role == Copy) {
+		return s.Operator.Rate / float64(max(s.copies, 1))
+	}
+	var in float64
+	for _, rate := range inputs {
+		in += rate
+	}
+	p := s.spec
+	// once is the rate of so many results in each period, if the input has as many.
+	once := func(results, period int64) float64 {
+		if p.counted {
+			return in * min(1, float64(results)/float64(period))
+		}
+		return min(in, float64(results)*resultBytes/time.Duration(period).Seconds())
+	}
+	switch {
+	case p.kind == sourceKind:
+		return sourceRate
+	case p.kind == generateKind:
+		return resultBytes / time.Duration(p.every).Seconds()
+	case p.kind == filterKind, p.kind == joinKind, p.kind == differenceKind:
+		return in * selectivity
+	case p.kind == dropKind:
+		return in * (1 - 1/float64(p.n))
+	case p.kind == aggregateKind && p.window > 0:
+		return once(1, p.step)
+	case p.kind == topkKind:
+		return once(p.n, p.window)
+	case p.kind == triggerKind && p.every > 0:
+		return once(1, p.every)
+	}
+	return in
+}
