@@ -283,6 +283,12 @@ func TestNoiseInTheDelayOfAnIdleLinkSoonStopsBeingNews(t *testing.T) {
 		t.Errorf("it cost %d records, and %d bytes for the overlay", records, bytes)
 	}
 
+	c.delay = 300 * ms
+	if w.run(30 * time.Second); a.peers["b"].delay < 300*ms {
+		t.Errorf("after a rise that is no noise, the delay stays %v", a.peers["b"].delay)
+	}
+	c.delay = ms
+	w.run(10 * time.Second)
 	c.delay = 30 * ms
 	if w.during(5*time.Second, 100*ms, a.counting("x")); a.peers["b"].delay < 30*ms {
 		t.Errorf("with events on it, the delay stays %v", a.peers["b"].delay)

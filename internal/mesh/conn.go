@@ -14,8 +14,12 @@ import (
 )
 
 const (
-	// How seldom an idle link is probed. That is how long a silent one may go unnoticed.
-	DefaultProbe, MinProbe, MaxProbe = link.ProbeEvery, time.Second, 10 * time.Minute
+	// DefaultProbe is how seldom an idle link is probed. That is how long a silent one may go unnoticed.
+	DefaultProbe = link.ProbeEvery
+	// MinProbe is the least that may be set.
+	MinProbe = time.Second
+	// MaxProbe is the most.
+	MaxProbe = 10 * time.Minute
 	// A connection is closed when a probe has been overdue for the longer of these.
 	deadAfter      = 15 * time.Second
 	deadRoundTrips = 8

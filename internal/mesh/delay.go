@@ -15,6 +15,8 @@ const (
 	delaysPerMember = 50 * time.Millisecond
 	// Each rise that does not last makes the next on an idle link wait longer, from firstDistrust to lastDistrust.
 	firstDistrust, lastDistrust = 2 * time.Minute, 30 * time.Minute
+	// maxNoise is about twice what a machine with seven times too much to do has been seen to add.
+	maxNoise = 100 * time.Millisecond
 	// overlayTrustsAfter is how long a rise must last to move nodes and virtual links.
 	overlayTrustsAfter = 10 * time.Minute
 )
@@ -70,7 +72,7 @@ func (p *peer) reviewDelay(now, measured time.Duration) bool {
 			return false
 		}
 		span := d.distrust
-		if events != d.idleEvents { // their paths depend on it
+		if events != d.idleEvents || measured-p.delay > maxNoise { // events' paths depend on it
 			span = 0
 		}
 		least, ok := d.forRecord.lasted(now, measured, span)

@@ -296,7 +296,7 @@ func (s *subscription) pressing() bool {
 }
 
 // ready keeps a route to a member with such a subscription, if it is among the first few.
-func (n *Node) ready(m *member) *quest {
+func (n *Node) ready(m *member) {
 	ahead := 0
 	for name := range n.pressed {
 		if name < m.name() {
@@ -304,14 +304,12 @@ func (n *Node) ready(m *member) *quest {
 		}
 	}
 	if n.whole || n.pressed[m.name()] != m || ahead >= maxPressing {
-		return nil
+		return
 	}
-	q := n.questFor(m.name())
-	if q != nil {
+	if q := n.questFor(m.name()); q != nil {
 		q.readiedAt = n.now - useFor + 2*sweepEvery
 		n.hurry(q)
 	}
-	return q
 }
 
 // tidyQuests runs once a second.
