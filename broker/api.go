@@ -64,6 +64,18 @@ func (c *core) serve(name string, from asker, body []byte) {
 		err = handle(body, from, c.serveWhy)
 	case api.SubjectTrace:
 		err = handle(body, from, c.serveTrace)
+	case api.SubjectQuerySubmit:
+		err = handle(body, from, c.serveQuerySubmit)
+	case api.SubjectQueryList:
+		c.serveQueryList(from)
+	case api.SubjectQueryShow:
+		err = handle(body, from, c.serveQueryShow)
+	case api.SubjectQueryStop:
+		err = handle(body, from, c.serveQueryStop)
+	case api.SubjectQuerySet:
+		err = handle(body, from, c.serveQuerySet)
+	case api.SubjectQueryMove:
+		err = handle(body, from, c.serveQueryMove)
 	default:
 		err = fmt.Errorf("this node has no %s; %w", name, errNoSuchRequest)
 	}
@@ -75,6 +87,9 @@ func (c *core) serve(name string, from asker, body []byte) {
 var errNoSuchRequest = errors.New("docs/api.md lists what it answers")
 
 func codeOf(err error) api.Code {
+	if coded, ok := errors.AsType[*api.Error](err); ok {
+		return coded.Code
+	}
 	is := func(targets ...error) bool {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}

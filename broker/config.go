@@ -109,6 +109,11 @@ type Limits struct {
 	Subscriptions int
 	// Connections bounds the clients: 65,536 by default.
 	Connections int
+	// Operators is how many of the queries' operators the node has room for: 500,000 by default.
+	// It takes more only if no other node has room.
+	Operators int
+	// QueryBytes bounds the events that queries hold for other nodes: 64 MiB by default, 2 MiB at least.
+	QueryBytes int
 	// EventsPerSecond and BytesPerSecond bound what each user publishes, or with no users
 	// all clients. Priorities from 7 up have as much again. By default there is no bound.
 	EventsPerSecond, BytesPerSecond int64

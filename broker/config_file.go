@@ -320,6 +320,10 @@ func (l *Limits) setKey(n *yamldoc.Node) (err error) {
 		return readLimit(&l.Subscriptions, n, parseCount)
 	case "connections":
 		return readLimit(&l.Connections, n, parseCount)
+	case "operators":
+		return readLimit(&l.Operators, n, parseCount)
+	case "query-buffer":
+		return readLimit(&l.QueryBytes, n, units.ParseSize)
 	case "rate":
 		return readRate(&l.EventsPerSecond, n, parseCount)
 	case "bandwidth":

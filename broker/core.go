@@ -26,6 +26,7 @@ type core struct {
 	telemetry *telemetry.Telemetry
 	creds     *credentials // nil if the node has none
 	storage   *storage     // nil if the node has no store
+	saves     *saves
 	started   time.Time
 	wall      func() time.Time
 
@@ -47,6 +48,9 @@ type core struct {
 	// woken holds the connections' writers that are due a signal.
 	woken   []chan struct{}
 	notices []mesh.Notice
+	results []result
+	// parsing counts the submissions that are being read.
+	parsing int
 	// problems says, for each peer address, why there is no link.
 	problems map[string]string
 	draining bool
@@ -79,6 +83,7 @@ func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetr
 // Start returns once the taps see every publish.
 func (c *core) Start() error {
 	c.running.Go(c.tick)
+	c.running.Go(c.runSaves)
 	if c.creds != nil {
 		c.running.Go(c.watchCreds)
 	}
@@ -114,10 +119,15 @@ func (c *core) enter() {
 
 // leave ends a turn, and then does the I/O that the turn asked for.
 func (c *core) leave() {
-	for len(c.notices) > 0 {
-		notice := c.notices[0]
-		c.notices = c.notices[1:]
-		c.publishNotice(notice)
+	for len(c.notices)+len(c.results) > 0 {
+		notices, results := c.notices, c.results
+		c.notices, c.results = nil, nil
+		for _, notice := range notices {
+			c.publishNotice(notice)
+		}
+		for _, r := range results {
+			c.publishResult(r)
+		}
 	}
 	if due := c.mesh.Due(); due < c.alarmAt {
 		c.alarmAt = due
@@ -153,7 +163,7 @@ func (c *core) Status() api.Status {
 func (c *core) status() api.Status {
 	s := c.mesh.Status(c.now)
 	s.ID, s.Labels, s.SlowClients = c.id, c.labels, int64(c.server.NumSlowConsumersClients())
-	s.Events.Capped = c.capped
+	s.Events.Capped, s.Problems = c.capped, append(s.Problems, c.saves.problems()...)
 	for why, count := range c.unshared.ByName() {
 		s.Dropped[why] += count
 	}

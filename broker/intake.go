@@ -151,24 +151,27 @@ func (c *core) timeOf(data []byte, topic *topic, wall time.Time) int64 {
 	return wall.UnixNano()
 }
 
-func (c *core) refuse(from asker, e *event.Event, source []byte, err error) {
-	why := drop.Malformed
+func reasonOf(refusal error) drop.Reason {
 	switch {
-	case errors.Is(err, qos.ErrUnsupported):
-		why = drop.Unsupported
-	case errors.Is(err, errOversized), errors.Is(err, errOversizedKept):
-		why = drop.Oversized
-	case errors.Is(err, access.ErrForbidden):
-		why = drop.Forbidden
-	case errors.Is(err, errRate):
-		why = drop.Limited
-	case errors.Is(err, errExpired):
-		why = drop.Expired
-	case errors.Is(err, errDraining):
-		why = drop.Shutdown
+	case errors.Is(refusal, qos.ErrUnsupported):
+		return drop.Unsupported
+	case errors.Is(refusal, errOversized), errors.Is(refusal, errOversizedKept):
+		return drop.Oversized
+	case errors.Is(refusal, access.ErrForbidden):
+		return drop.Forbidden
+	case errors.Is(refusal, errRate):
+		return drop.Limited
+	case errors.Is(refusal, errExpired):
+		return drop.Expired
+	case errors.Is(refusal, errDraining):
+		return drop.Shutdown
 	}
+	return drop.Malformed
+}
+
+func (c *core) refuse(from asker, e *event.Event, source []byte, err error) {
 	e.Subject = strings.ToValidUTF8(e.Subject[:min(len(e.Subject), subject.MaxBytes)], "?")
-	c.mesh.Refuse(e, why, err.Error())
+	c.mesh.Refuse(e, reasonOf(err), err.Error())
 	c.warn("event refused", slog.String("subject", e.Subject), slog.Any("error", err))
 	if from.canBeTold() {
 		c.fail(from, err)

@@ -22,11 +22,18 @@ var (
 	errKeptAnswer    = fmt.Errorf("%w: nothing is kept for an inbox, so an answer has no delivery guarantee; leave it out, or answer on a subject", qos.ErrUnsupported)
 )
 
+// checkKeptSize holds that what is acknowledged must be deliverable, even if tidying its headers doubles them.
+func checkKeptSize(e *event.Event) error {
+	if len(e.Body)+2*len(e.Header)+addedBytes > api.MaxEventBytes {
+		return errOversizedKept
+	}
+	return nil
+}
+
 // keep takes an event with a delivery guarantee.
 func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs.Attrs) {
-	// What is acknowledged must be deliverable, even if tidying its headers doubles them.
-	if len(e.Body)+2*len(e.Header)+addedBytes > api.MaxEventBytes {
-		c.refuse(from, e, found.Source, errOversizedKept)
+	if err := checkKeptSize(e); err != nil {
+		c.refuse(from, e, found.Source, err)
 		return
 	}
 	var key recent.Key

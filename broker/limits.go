@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 )
 
 // urgentPriority and above have a rate of their own.
@@ -35,6 +36,7 @@ func (l *Limits) fillForClients() {
 	l.AttributeBytes = cmp.Or(l.AttributeBytes, defaultAttributeBytes)
 	l.Subscriptions = cmp.Or(l.Subscriptions, defaultSubscriptions)
 	l.Connections = cmp.Or(l.Connections, defaultConnections)
+	l.Operators, l.QueryBytes = cmp.Or(l.Operators, engine.DefaultCapacity), cmp.Or(l.QueryBytes, engine.DefaultBufferBytes)
 }
 
 func (l *Limits) checkForClients() error {
@@ -42,6 +44,7 @@ func (l *Limits) checkForClients() error {
 		checkLimit("event-size", int64(l.EventBytes)), checkLimit("attributes", int64(l.Attributes)),
 		checkLimit("attribute-size", int64(l.AttributeBytes)), checkLimit("subscriptions", int64(l.Subscriptions)),
 		checkLimit("connections", int64(l.Connections)), checkLimit("rate", l.EventsPerSecond), checkLimit("bandwidth", l.BytesPerSecond),
+		checkLimit("operators", int64(l.Operators)), checkLimit("query-buffer", int64(l.QueryBytes)),
 	)
 }
 
@@ -50,6 +53,8 @@ func checkLimit(key string, value int64) error {
 	switch key {
 	case "event-size", "attribute-size":
 		most = api.MaxEventBytes
+	case "query-buffer":
+		least = minLinkQueueBytes
 	case "rate", "bandwidth":
 		least, most = 0, maxPerSecond
 	}

@@ -115,6 +115,12 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		n.closers = append(n.closers, kept.disk.Close)
 	}
 
+	saves, saved, err := openSaves(n.config.Store)
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, saves.Close)
+
 	if n.server, err = startEmbedded(n.Name(), n.config, n.log); err != nil {
 		return err
 	}
@@ -126,6 +132,9 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		Horizon: *n.config.Horizon, Probe: n.config.Probe,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
+	if err := n.core.startQueries(saves, saved); err != nil {
+		return err
+	}
 	if err := n.core.Start(); err != nil {
 		return err
 	}

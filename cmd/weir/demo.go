@@ -13,9 +13,10 @@ func newDemoCommand() *cobra.Command {
 	var length time.Duration
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch alarms cross an overloaded uplink, and a cut link routed round",
+		Short: "Watch alarms cross an overloaded uplink, a cut link routed round, and a query close a valve",
 		Long: `Run a small refinery in one process, on free ports, and narrate what is measured there:
-a thin uplink under overload, alarms that arrive anyway, and a silent link that is routed round.`,
+a thin uplink under overload, alarms that arrive anyway, a silent link that is routed round,
+and a query that closes a leaking tank's valve while the control room is cut off.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if length <= 0 {

@@ -19,6 +19,7 @@ type Status struct {
 	// Overlay is nil until the node has a position in the cost space.
 	Overlay *Overlay `json:"overlay,omitempty"`
 	Control Control  `json:"control"`
+	Queries QueryStatus `json:"queries"`
 	// Credentials is nil if the node has none.
 	Credentials *Credentials `json:"credentials,omitempty"`
 	// Store is nil if the node has none.

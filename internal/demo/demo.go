@@ -33,6 +33,7 @@ type show struct {
 	Options
 	start   time.Time
 	sensors sync.WaitGroup
+	tank    tank
 	fail    context.CancelCauseFunc
 }
 
@@ -55,11 +56,15 @@ func (s *show) run(ctx context.Context) error {
 	defer s.fail(nil)
 
 	s.introduce()
+	if err := s.submitLeakQuery(ctx); err != nil {
+		return err
+	}
+	s.sensors.Go(func() { s.runGauges(ctx) })
 	story := min(s.For, DefaultLength)
 	for _, act := range []struct {
 		play    func(ctx context.Context, until time.Time) error
 		percent int // of the story, at its end
-	}{{s.quiet, 12}, {s.overload, 56}, {s.cut, 84}, {s.repair, 100}} {
+	}{{s.quiet, 12}, {s.overload, 52}, {s.cut, 80}, {s.repair, 95}, {s.leak, 100}} {
 		until := notBeforeShortestAct(s.start.Add(story * time.Duration(act.percent) / 100))
 		if err := act.play(ctx, until); err != nil {
 			return cmp.Or(context.Cause(ctx), err)

@@ -45,6 +45,7 @@ The nodes are not told the links' rates. Every result below is measured in this 
 	}
 	s.say("\nWhile it runs, try in another terminal:")
 	s.say("  weir status -s %s", s.Node(gateway).URL())
+	s.say("  weir query show leak -s %s", s.Node(control).URL())
 	s.say("  weir sub 'plant.*.alarm' -s %s", s.Node(control).URL())
 }
 

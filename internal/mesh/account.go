@@ -50,6 +50,8 @@ type account struct {
 	queue    *store.Queue
 	creditor *creditor
 	durable  *durable
+	// tap is set instead if it belongs to a query's source.
+	tap bool
 
 	need   qos.Requirement
 	filter *filter.Program
@@ -74,6 +76,8 @@ func (n *Node) openAccounts() {
 	for _, q := range n.config.Store.Queues() {
 		if a := n.newAccount(q); q.Terms().GetLife() != nil {
 			n.addCreditor(a)
+		} else if a.subscription().GetTap() {
+			n.addTap(a)
 		} else if err := n.addDurable(a); err != nil {
 			n.config.Log.Error("a durable subscription cannot be restored", "name", a.subscription().GetName(), "error", err)
 			delete(n.accounts, q.ID())
@@ -138,6 +142,8 @@ func (n *Node) serveAccounts() {
 		for _, a := range due {
 			switch a.isDue = false; {
 			case !n.isOpen(a):
+			case a.tap:
+				n.later(func() { n.engine.Readable(n.now, a.subscription().Id) })
 			case a.durable != nil:
 				n.serveClient(a.durable)
 			default:
@@ -171,7 +177,7 @@ func (n *Node) watchAccounts() {
 	}
 	for _, q := range n.config.Store.Queues() {
 		switch a := n.accounts[q.ID()]; {
-		case a == nil:
+		case a == nil || a.tap:
 		case a.durable != nil:
 			n.watchDurable(a.durable, elapsed)
 		default:

@@ -67,7 +67,7 @@ func (n *Node) controlStatus(overlay placement.Status) api.Control {
 		u := n.usageOfMember(&c, m)
 		u.Entries++
 		u.StateBytes += m.record.SizeVT() + namesBytes(m.trail)
-		c.Subscriptions.Entries += len(m.subscriptions)
+		c.Subscriptions.Entries += len(m.subscriptions) + len(m.watches)
 		c.Subscriptions.StateBytes += m.bytes
 	}
 	for _, w := range n.watchers {

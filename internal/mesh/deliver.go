@@ -57,6 +57,10 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 		n.dropped(n.copyOf(e, []event.Target{t}), "", why, "")
 		return
 	}
+	if len(t.Subscriptions) == 1 && t.Subscriptions[0] == edges {
+		n.receiveFrame(e)
+		return
+	}
 	if len(t.Subscriptions)+len(t.Ordered) == 0 {
 		n.settle(&arrival{Event: e}, n.driver.Deliver(e, t.Queues))
 		return

@@ -28,6 +28,7 @@ type interest struct {
 	// heardOf is a later version, of which a change came that we could not apply.
 	version, heardOf uint64
 	subscriptions    map[uint64]*subscription
+	watches          map[uint64]*posted
 	bytes            int
 	// durable holds those that are, by name.
 	durable map[string]*subscription
@@ -38,6 +39,24 @@ type interest struct {
 	ranks [qos.MaxPriority + 1]int
 	// pressing counts those that are.
 	pressing int
+}
+
+// ids lists those of the subscriptions and the watches.
+func (i *interest) ids() []uint64 {
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(i.subscriptions)), maps.Keys(i.watches))
+	slices.Sort(ids)
+	return ids
+}
+
+// spread is a subscription or a watch as it goes over a link, or nil.
+func (i *interest) spread(id uint64) *wire.Subscription {
+	if s := i.subscriptions[id]; s != nil {
+		return s.Subscription
+	}
+	if w := i.watches[id]; w != nil {
+		return w.wire
+	}
+	return nil
 }
 
 // topRank is the highest priority among the subscriptions.
@@ -197,8 +216,8 @@ func (n *Node) SpreadInterest(now time.Duration) {
 	}
 	change := &wire.Interest{Life: n.self.life, Base: n.self.version, Version: n.self.version + 1}
 	for _, id := range slices.Sorted(maps.Keys(n.own.changed)) {
-		if s := n.self.subscriptions[id]; s != nil {
-			change.Set = append(change.Set, s.Subscription)
+		if s := n.self.spread(id); s != nil {
+			change.Set = append(change.Set, s)
 		} else {
 			change.Removed = append(change.Removed, id)
 		}
@@ -214,8 +233,8 @@ func interestEvent(i *wire.Interest) *wire.QMEvent {
 
 func (m *member) wholeInterest() *wire.QMEvent {
 	whole := &wire.Interest{Life: m.life, Version: m.version, Signature: m.signature}
-	for _, id := range slices.Sorted(maps.Keys(m.subscriptions)) {
-		whole.Set = append(whole.Set, m.subscriptions[id].Subscription)
+	for _, id := range m.ids() {
+		whole.Set = append(whole.Set, m.spread(id))
 	}
 	return interestEvent(whole)
 }
@@ -238,7 +257,7 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 		for _, s := range i.Set {
 			stays[s.Id] = true
 		}
-		for id := range m.subscriptions {
+		for _, id := range m.ids() {
 			if !stays[id] {
 				n.removeSubscription(m, id)
 			}
@@ -266,6 +285,9 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	}
 	if err != nil {
 		return err
+	}
+	if s.Watch != nil {
+		return n.setWatch(m, s)
 	}
 	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.bytes == sizeOf(s) && proto.Equal(lasting(old.Subscription), lasting(s)) {
 		old.Subscription = s
@@ -306,6 +328,7 @@ func sizeOf(s *wire.Subscription) int {
 }
 
 func (n *Node) removeSubscription(m *member, id uint64) {
+	n.removeWatch(m, id)
 	if s := m.subscriptions[id]; s != nil {
 		delete(m.subscriptions, id)
 		delete(n.wide, s)
@@ -328,7 +351,7 @@ func (n *Node) removeSubscription(m *member, id uint64) {
 }
 
 func (n *Node) clearInterest(m *member) {
-	for id := range m.subscriptions {
+	for _, id := range m.ids() {
 		n.removeSubscription(m, id)
 	}
 	m.interest = interest{}

@@ -42,6 +42,9 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 		return
 	}
 
+	if n.engine != nil {
+		n.engine.Expect(n.now, e.Subject, e.Group)
+	}
 	p := n.prepare(e, o)
 	kept := n.keptPlanFor(p, e)
 	j := n.hear(e, o, p.redundant, p.timely || kept.timely)
@@ -63,6 +66,7 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 		} else {
 			n.tally.Stored++
 			n.sendOrdinary(j, len(claims) > 0)
+			n.later(func() { n.engine.Offer(n.now, e) })
 		}
 		done(api.Stored{OK: true, Owed: owed}, err)
 	})
@@ -111,7 +115,7 @@ func (n *Node) claim(j *judgement, p *keptPlan) (claims []store.Claim, owed int)
 // laneFor keeps apart what may overtake: each priority, and at the subscriber's node the backlog of each.
 func (a *account) laneFor(e *event.Event) int {
 	switch {
-	case a.inOrder():
+	case a.inOrder() || a.tap:
 		return 0
 	case a.durable == nil:
 		return e.Priority
@@ -209,7 +213,7 @@ func (n *Node) keptPlanFor(p *plan, e *event.Event) *keptPlan {
 }
 
 func (n *Node) makeKeptPlan(subject, within string) *keptPlan {
-	p, matches := new(keptPlan), n.matching(subject)
+	p, matches := &keptPlan{debts: n.tapped.Match(subject, nil)}, n.matching(subject)
 	// NATS serves a queue group that has a member here. One that is served the ordinary way is so as a whole.
 	ordinaryGroups := map[string]bool{}
 	for _, s := range matches {

@@ -25,6 +25,9 @@ func (n *Node) reportLoss(c event.Copy, why drop.Reason, reason func() string) {
 			to = t.Path[len(t.Path)-1]
 		}
 		for _, id := range slices.Concat(t.Subscriptions, t.Ordered) {
+			if id == edges { // an edge mends its own gaps
+				continue
+			}
 			key := dropKey{id, c.Series(), why}
 			if at, ok := n.dropsTold[key]; ok && n.now-at < dropsEvery || !n.dropReports.spend(n.now, dropReportCost, dropReportBurst) {
 				continue

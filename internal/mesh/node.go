@@ -167,6 +167,7 @@ type Node struct {
 
 	keeping
 	trust
+	querying
 
 	tally                           tally
 	control                         control
@@ -182,7 +183,8 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
 		charted: map[string]*member{}, elders: map[string]*member{}, pressed: map[string]*member{},
 		quests: map[string]*quest{}, watchers: map[string]watcher{}, seeks: map[uint64]*passedSeek{}, extent: extent{true, true},
-		sent: map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
+		querying: querying{taps: map[uint64]*account{}, homes: map[string]map[*member]int{}},
+		sent:     map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
 		wide: map[*subscription]struct{}{}, choices: map[restriction]map[*member][]*route{}, ways: map[wayKey]*way{},
 		publishers: map[uint64]*publisher{}, allowances: map[uint64]*bucket{}, dropsTold: map[dropKey]time.Duration{},
 		own: ownInterest{receivers: map[uint64]*receiver{}, named: map[string]*receiver{}},
@@ -205,7 +207,9 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 }
 
 // Due is when to call Tick. Any other call may bring it forward.
-func (n *Node) Due() time.Duration { return min(n.tickAt, n.timers.Due(), n.overlay.Due()) }
+func (n *Node) Due() time.Duration {
+	return min(n.tickAt, n.timers.Due(), n.overlay.Due(), n.queriesDue())
+}
 
 // Tick does what is due by now.
 func (n *Node) Tick(now time.Duration) {
@@ -213,6 +217,9 @@ func (n *Node) Tick(now time.Duration) {
 	n.timers.Run(now)
 	if now >= n.overlay.Due() {
 		n.overlay.Tick(now)
+	}
+	if n.engine != nil && now >= n.engine.Due() {
+		n.engine.Tick(now)
 	}
 	if now >= n.tickAt {
 		n.tickAt = now + TickEvery
@@ -237,6 +244,7 @@ func (n *Node) watch() {
 	n.watchBandwidth()
 	n.finishMeasuredWaves()
 	n.expireAsks()
+	n.reviewCharting()
 	if n.now >= n.sweepAt {
 		n.sweepAt = n.now + sweepEvery
 		n.forgetWatchers()

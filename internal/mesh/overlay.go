@@ -63,14 +63,14 @@ func (n *Node) Nearest(now time.Duration, p placement.Point, k int, done func([]
 	n.overlay.Nearest(now, p, k, done)
 }
 
-// Quiet reports whether the node has nothing left to do for its map and the overlay, but to renew them.
+// Quiet reports whether the node has nothing left to do for its map, the overlay and its queries, but to renew them.
 func (n *Node) Quiet() bool {
 	for _, q := range n.quests {
 		if q.stage != resting || q.waits() {
 			return false
 		}
 	}
-	return n.overlay.Settled() && !n.horizonStale && !n.cardLags() && len(n.own.changed) == 0 && len(n.own.riding) == 0 &&
+	return (n.engine == nil || n.engine.Quiet()) && n.overlay.Settled() && !n.horizonStale && !n.cardLags() && len(n.own.changed) == 0 && len(n.own.riding) == 0 &&
 		!slices.ContainsFunc(n.conns, func(c *Conn) bool { return c.state < linked || len(c.marks) > 0 || len(c.overlay) > 0 })
 }
 

@@ -46,7 +46,7 @@ func (n *Node) mustWait(to *member, e *event.Event, demanding []*subscription) b
 	if n.whole || !to.reachable {
 		return to.awaited
 	}
-	if to.route == nil || e.Group != "" && !n.acquainted(to) {
+	if to.route == nil || (e.Group != "" || e.Subject == edgeSubject && n.config.Creds != nil) && !n.acquainted(to) {
 		return true
 	}
 	for _, s := range demanding {
@@ -127,7 +127,7 @@ func (n *Node) releaseWaiting(q *quest) {
 	m := n.members[q.name]
 	if m.routed() || !n.reaches(q.name) {
 		n.outbox, q.routed = append(n.outbox, q.routed...), nil
-	} else if m == nil {
+	} else if m == nil && !q.searching() {
 		n.control.dropped[lostNoKey] += uint64(len(q.routed))
 		q.routed = nil
 	}

@@ -56,7 +56,7 @@ func (n *Node) refuse(e *event.Event, why drop.Reason, detail string) {
 func (n *Node) Wanted(subject string) (plainHere, others bool) {
 	n.refresh()
 	p := n.planFor(subject)
-	return p.servedLocally, len(p.destinations) > 0
+	return p.servedLocally, len(p.destinations) > 0 || len(n.watched.Match(subject, nil)) > 0
 }
 
 // Publish sends an event that was taken to its subscribers, and reports whether any will get it.
@@ -66,7 +66,11 @@ func (n *Node) Publish(e *event.Event, o *Offered) bool {
 	if p.demanding || o.Period > 0 {
 		j = n.hear(e, o, p.redundant, p.timely)
 	}
-	sent := n.sendByPlan(e, p, j, false)
+	queried := n.queried(e)
+	sent := n.sendByPlan(e, p, j, queried)
+	if n.engine != nil {
+		n.engine.Offer(n.now, e)
+	}
 	n.flushPost()
 	return sent
 }

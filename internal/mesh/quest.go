@@ -42,6 +42,8 @@ type quest struct {
 	// usedAt is when our events last went there, wantedAt when anything else needed
 	// a route, and readiedAt when one was last kept ready for a first event.
 	usedAt, wantedAt, readiedAt time.Duration
+	// hint is where it is said to be, for want of its record.
+	hint placement.Point
 	// checking is set while all that we want to know is whether it is there.
 	checking bool
 
@@ -236,14 +238,14 @@ func (n *Node) search(q *quest, m *member) {
 
 // scoutToward reports false if it cannot tell which way.
 func (n *Node) scoutToward(q *quest, m *member, full bool) bool {
-	if m == nil {
-		return false
-	}
-	if m.wave.parent != nil && q.scouts == 1 {
+	if m != nil && m.wave.parent != nil && q.scouts == 1 {
 		n.launch(q, &wire.Routed{Ask: q.scout}, &wire.Scout{Full: full, ByWave: true})
 		return true
 	}
-	p, ok := pointOf(m.record.Position)
+	p, ok := q.hint, q.hint != placement.Point{}
+	if m != nil && len(m.record.Position) > 0 {
+		p, ok = pointOf(m.record.Position)
+	}
 	if ok {
 		n.launch(q, &wire.Routed{Ask: q.scout, Course: placement.Toward(placement.Site{Name: q.name, Position: p})}, &wire.Scout{Full: full})
 	}

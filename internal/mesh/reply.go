@@ -51,26 +51,35 @@ func (n *Node) Answer(e *event.Event, o *Offered, to Return) {
 	n.refresh()
 	defer n.flushPost()
 	e.Subject, e.Twice, e.Excess = to.Inbox, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
-	m := n.members[to.Node]
+	n.sendTo(to.Node, e, event.Route{Plain: true}, nil)
+}
+
+// sendTo sends our event to one node, for those there whom the route names. Finish may be nil, and else comes just before.
+func (n *Node) sendTo(node string, e *event.Event, route event.Route, finish func(to *member)) {
+	m := n.members[node]
 	send := func() {
+		if finish != nil {
+			finish(m)
+		}
 		w := n.wayTo(m, e.Need())
-		n.dispatch(e, n.appendTargets(nil, e, m, &event.Route{Path: w.path, Need: w.need, Plain: true}, nil))
+		route.Path, route.Need = w.path, w.need
+		n.dispatch(e, n.appendTargets(nil, e, m, &route, nil))
 	}
 	if m != nil {
 		n.whenRouted(m, e, send)
 		return
 	}
-	// The request has come ahead of its node's record, or the answer is very late.
-	q := n.find(to.Node)
-	if q == nil || !n.reaches(to.Node) {
-		n.noRoute(e, "", to.Node)
+	// A request may come ahead of its node's record.
+	q := n.find(node)
+	if q == nil || !n.reaches(node) {
+		n.noRoute(e, "", node)
 		return
 	}
-	n.park(q, e, nil, func() bool { return n.members[to.Node] == nil && q.searching() }, func(why drop.Reason) {
-		if m = n.members[to.Node]; m != nil && why == drop.None {
+	n.park(q, e, nil, func() bool { return n.members[node] == nil && q.searching() }, func(why drop.Reason) {
+		if m = n.members[node]; m != nil && why == drop.None {
 			n.whenRouted(m, e, send)
 		} else {
-			n.dropped(n.copyOf(e, nil), "", cmp.Or(why, drop.NoRoute), waitedFor(to.Node))
+			n.dropped(n.copyOf(e, nil), "", cmp.Or(why, drop.NoRoute), waitedFor(node))
 		}
 	})
 }

@@ -21,7 +21,7 @@ func (n *Node) sendRouted(r *wire.Routed) {
 	if m.routed() || n.whole || n.broken(path) {
 		path = nil
 	}
-	if m != nil && m.reachable && !m.routed() && len(path) == 0 {
+	if n.reaches(r.To) && !m.routed() && (len(path) == 0 || m == nil) {
 		n.parkRouted(r)
 		return
 	}
@@ -186,6 +186,8 @@ func (n *Node) handleRouted(r *wire.Routed) {
 		n.answerFilter(r, kind.FilterQuery)
 	case *wire.Routed_FilterAnswer:
 		n.receiveFilter(r.From, kind.FilterAnswer)
+	case *wire.Routed_Engine:
+		n.later(func() { n.engine.Hear(n.now, r.From, kind.Engine) })
 	case *wire.Routed_RemoveQuery:
 		n.answerRemove(r, kind.RemoveQuery)
 	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer, *wire.Routed_RemoveAnswer:
@@ -217,6 +219,8 @@ func (n *Node) flushPost() {
 			r := n.outbox[0]
 			n.outbox[0], n.outbox = nil, n.outbox[1:]
 			n.sendRouted(r)
+		case len(n.deferred) > 0:
+			n.runDeferred()
 		default:
 			return
 		}

@@ -25,6 +25,9 @@ func (n *Node) Status(now time.Duration) api.Status {
 	}
 	overlay := n.overlay.Status()
 	s.Map, s.Overlay, s.Control = n.mapStatus(), n.overlayStatus(overlay), n.controlStatus(overlay)
+	if n.engine != nil {
+		s.Queries = n.engine.Status()
+	}
 	n.addStoreStatus(&s)
 	n.addCredsStatus(&s)
 	s.Subscriptions.Local = len(n.self.subscriptions)

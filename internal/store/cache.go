@@ -191,6 +191,9 @@ func Describe(t *wire.Terms) string {
 	if t.GetLife() != nil {
 		where = "node " + t.Life.Name
 	}
+	if sub.GetTap() {
+		return "a query's source on " + sub.Subject
+	}
 	if !sub.IsDurable() {
 		return fmt.Sprintf("a subscription to %s on %s", sub.GetSubject(), where)
 	}

@@ -366,7 +366,7 @@ type Hello struct {
 	Instance       uint64 `protobuf:"fixed64,4,opt,name=instance,proto3" json:"instance,omitempty"` // random for each run of a node
 	// As in Record.
 	Horizon *uint32 `protobuf:"varint,5,opt,name=horizon,proto3,oneof" json:"horizon,omitempty"`
-	// How seldom it wants an idle link probed. The longer of the two counts.
+	// How seldom it wants an idle link probed. The longer of the two counts, unless it is the default.
 	ProbeMs       uint64 `protobuf:"varint,6,opt,name=probe_ms,json=probeMs,proto3" json:"probe_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1295,7 +1295,11 @@ type Subscription struct {
 	ExpiryMs uint64 `protobuf:"varint,9,opt,name=expiry_ms,json=expiryMs,proto3" json:"expiry_ms,omitempty"`
 	Away     bool   `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"` // it is durable, and has no client
 	// It has a filter that only the nodes of its confidential group may ask for.
-	HiddenFilter  bool `protobuf:"varint,11,opt,name=hidden_filter,json=hiddenFilter,proto3" json:"hidden_filter,omitempty"`
+	HiddenFilter bool `protobuf:"varint,11,opt,name=hidden_filter,json=hiddenFilter,proto3" json:"hidden_filter,omitempty"`
+	// It stands for a query, and draws no events. Its subject is then one on which nothing is published.
+	Watch *Watch `protobuf:"bytes,12,opt,name=watch,proto3" json:"watch,omitempty"`
+	// In a store only: it keeps this node's own events for a query's source.
+	Tap           bool `protobuf:"varint,13,opt,name=tap,proto3" json:"tap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1407,6 +1411,81 @@ func (x *Subscription) GetHiddenFilter() bool {
 	return false
 }
 
+func (x *Subscription) GetWatch() *Watch {
+	if x != nil {
+		return x.Watch
+	}
+	return nil
+}
+
+func (x *Subscription) GetTap() bool {
+	if x != nil {
+		return x.Tap
+	}
+	return false
+}
+
+// A Watch asks the publishers' nodes of some subjects to speak up.
+type Watch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Query         string                 `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
+	Pattern       string                 `protobuf:"bytes,2,opt,name=pattern,proto3" json:"pattern,omitempty"`
+	Terms         []byte                 `protobuf:"bytes,3,opt,name=terms,proto3" json:"terms,omitempty"` // see query.proto
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watch) Reset() {
+	*x = Watch{}
+	mi := &file_qm_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watch) ProtoMessage() {}
+
+func (x *Watch) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watch.ProtoReflect.Descriptor instead.
+func (*Watch) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Watch) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *Watch) GetPattern() string {
+	if x != nil {
+		return x.Pattern
+	}
+	return ""
+}
+
+func (x *Watch) GetTerms() []byte {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
 // A Wave floods the mesh behind its origin's Interest. Each node echoes it
 // once every neighbour that it told has echoed.
 type Wave struct {
@@ -1421,7 +1500,7 @@ type Wave struct {
 
 func (x *Wave) Reset() {
 	*x = Wave{}
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1512,7 @@ func (x *Wave) String() string {
 func (*Wave) ProtoMessage() {}
 
 func (x *Wave) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[14]
+	mi := &file_qm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1525,7 @@ func (x *Wave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wave.ProtoReflect.Descriptor instead.
 func (*Wave) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{14}
+	return file_qm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Wave) GetLife() *Life {
@@ -1500,6 +1579,7 @@ type Routed struct {
 	//	*Routed_RemoveAnswer
 	//	*Routed_FilterQuery
 	//	*Routed_FilterAnswer
+	//	*Routed_Engine
 	//	*Routed_Boxed
 	//	*Routed_Scout
 	//	*Routed_Found
@@ -1516,7 +1596,7 @@ type Routed struct {
 
 func (x *Routed) Reset() {
 	*x = Routed{}
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1528,7 +1608,7 @@ func (x *Routed) String() string {
 func (*Routed) ProtoMessage() {}
 
 func (x *Routed) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[15]
+	mi := &file_qm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1541,7 +1621,7 @@ func (x *Routed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routed.ProtoReflect.Descriptor instead.
 func (*Routed) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{15}
+	return file_qm_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Routed) GetFrom() string {
@@ -1696,6 +1776,15 @@ func (x *Routed) GetFilterAnswer() *FilterAnswer {
 	return nil
 }
 
+func (x *Routed) GetEngine() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Engine); ok {
+			return x.Engine
+		}
+	}
+	return nil
+}
+
 func (x *Routed) GetBoxed() []byte {
 	if x != nil {
 		if x, ok := x.Kind.(*Routed_Boxed); ok {
@@ -1825,6 +1914,10 @@ type Routed_FilterAnswer struct {
 	FilterAnswer *FilterAnswer `protobuf:"bytes,17,opt,name=filter_answer,json=filterAnswer,proto3,oneof"`
 }
 
+type Routed_Engine struct {
+	Engine []byte `protobuf:"bytes,27,opt,name=engine,proto3,oneof"` // see query.proto
+}
+
 type Routed_Boxed struct {
 	// A Routed with only ask and kind, encrypted for its node. Two nodes whose
 	// records have keys send each other none of the above in any other way.
@@ -1874,6 +1967,8 @@ func (*Routed_FilterQuery) isRouted_Kind() {}
 
 func (*Routed_FilterAnswer) isRouted_Kind() {}
 
+func (*Routed_Engine) isRouted_Kind() {}
+
 func (*Routed_Boxed) isRouted_Kind() {}
 
 func (*Routed_Scout) isRouted_Kind() {}
@@ -1903,7 +1998,7 @@ type Scout struct {
 
 func (x *Scout) Reset() {
 	*x = Scout{}
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2010,7 @@ func (x *Scout) String() string {
 func (*Scout) ProtoMessage() {}
 
 func (x *Scout) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[16]
+	mi := &file_qm_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2023,7 @@ func (x *Scout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scout.ProtoReflect.Descriptor instead.
 func (*Scout) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{16}
+	return file_qm_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Scout) GetLeaseMs() uint64 {
@@ -1983,7 +2078,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2090,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[17]
+	mi := &file_qm_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2103,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{17}
+	return file_qm_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Found) GetStories() bool {
@@ -2028,7 +2123,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +2135,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[18]
+	mi := &file_qm_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +2148,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{18}
+	return file_qm_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ping) GetTrail() []string {
@@ -2072,7 +2167,7 @@ type FilterQuery struct {
 
 func (x *FilterQuery) Reset() {
 	*x = FilterQuery{}
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2179,7 @@ func (x *FilterQuery) String() string {
 func (*FilterQuery) ProtoMessage() {}
 
 func (x *FilterQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[19]
+	mi := &file_qm_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2192,7 @@ func (x *FilterQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterQuery.ProtoReflect.Descriptor instead.
 func (*FilterQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{19}
+	return file_qm_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FilterQuery) GetSubscription() uint64 {
@@ -2117,7 +2212,7 @@ type FilterAnswer struct {
 
 func (x *FilterAnswer) Reset() {
 	*x = FilterAnswer{}
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +2224,7 @@ func (x *FilterAnswer) String() string {
 func (*FilterAnswer) ProtoMessage() {}
 
 func (x *FilterAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[20]
+	mi := &file_qm_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +2237,7 @@ func (x *FilterAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterAnswer.ProtoReflect.Descriptor instead.
 func (*FilterAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{20}
+	return file_qm_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FilterAnswer) GetSubscription() uint64 {
@@ -2176,7 +2271,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2283,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[21]
+	mi := &file_qm_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2296,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{21}
+	return file_qm_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Receipt) GetFlow() uint64 {
@@ -2253,7 +2348,7 @@ type Statement struct {
 
 func (x *Statement) Reset() {
 	*x = Statement{}
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2265,7 +2360,7 @@ func (x *Statement) String() string {
 func (*Statement) ProtoMessage() {}
 
 func (x *Statement) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[22]
+	mi := &file_qm_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2278,7 +2373,7 @@ func (x *Statement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statement.ProtoReflect.Descriptor instead.
 func (*Statement) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{22}
+	return file_qm_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Statement) GetSubscription() uint64 {
@@ -2337,7 +2432,7 @@ type Losses struct {
 
 func (x *Losses) Reset() {
 	*x = Losses{}
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2349,7 +2444,7 @@ func (x *Losses) String() string {
 func (*Losses) ProtoMessage() {}
 
 func (x *Losses) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[23]
+	mi := &file_qm_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2362,7 +2457,7 @@ func (x *Losses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Losses.ProtoReflect.Descriptor instead.
 func (*Losses) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{23}
+	return file_qm_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Losses) GetExpired() uint64 {
@@ -2444,7 +2539,7 @@ type RemoveQuery struct {
 
 func (x *RemoveQuery) Reset() {
 	*x = RemoveQuery{}
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2456,7 +2551,7 @@ func (x *RemoveQuery) String() string {
 func (*RemoveQuery) ProtoMessage() {}
 
 func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[24]
+	mi := &file_qm_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2469,7 +2564,7 @@ func (x *RemoveQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveQuery.ProtoReflect.Descriptor instead.
 func (*RemoveQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{24}
+	return file_qm_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RemoveQuery) GetSubscription() uint64 {
@@ -2489,7 +2584,7 @@ type RemoveAnswer struct {
 
 func (x *RemoveAnswer) Reset() {
 	*x = RemoveAnswer{}
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2596,7 @@ func (x *RemoveAnswer) String() string {
 func (*RemoveAnswer) ProtoMessage() {}
 
 func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[25]
+	mi := &file_qm_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2609,7 @@ func (x *RemoveAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveAnswer.ProtoReflect.Descriptor instead.
 func (*RemoveAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{25}
+	return file_qm_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RemoveAnswer) GetDropped() uint64 {
@@ -2539,7 +2634,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +2646,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[26]
+	mi := &file_qm_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +2659,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{26}
+	return file_qm_proto_rawDescGZIP(), []int{27}
 }
 
 // A Binding is one publisher's events on one subject, for one subscription.
@@ -2579,7 +2674,7 @@ type Binding struct {
 
 func (x *Binding) Reset() {
 	*x = Binding{}
-	mi := &file_qm_proto_msgTypes[27]
+	mi := &file_qm_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +2686,7 @@ func (x *Binding) String() string {
 func (*Binding) ProtoMessage() {}
 
 func (x *Binding) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[27]
+	mi := &file_qm_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +2699,7 @@ func (x *Binding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binding.ProtoReflect.Descriptor instead.
 func (*Binding) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{27}
+	return file_qm_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Binding) GetSubscription() uint64 {
@@ -2655,7 +2750,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_qm_proto_msgTypes[28]
+	mi := &file_qm_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2667,7 +2762,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[28]
+	mi := &file_qm_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2680,7 +2775,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{28}
+	return file_qm_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Report) GetBinding() *Binding {
@@ -2799,7 +2894,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_qm_proto_msgTypes[29]
+	mi := &file_qm_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2811,7 +2906,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[29]
+	mi := &file_qm_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2824,7 +2919,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{29}
+	return file_qm_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Lease) GetBinding() *Binding {
@@ -2850,7 +2945,7 @@ type WhyQuery struct {
 
 func (x *WhyQuery) Reset() {
 	*x = WhyQuery{}
-	mi := &file_qm_proto_msgTypes[30]
+	mi := &file_qm_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2862,7 +2957,7 @@ func (x *WhyQuery) String() string {
 func (*WhyQuery) ProtoMessage() {}
 
 func (x *WhyQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[30]
+	mi := &file_qm_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2875,7 +2970,7 @@ func (x *WhyQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
 func (*WhyQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{30}
+	return file_qm_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WhyQuery) GetName() string {
@@ -2894,7 +2989,7 @@ type WhyAnswer struct {
 
 func (x *WhyAnswer) Reset() {
 	*x = WhyAnswer{}
-	mi := &file_qm_proto_msgTypes[31]
+	mi := &file_qm_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2906,7 +3001,7 @@ func (x *WhyAnswer) String() string {
 func (*WhyAnswer) ProtoMessage() {}
 
 func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[31]
+	mi := &file_qm_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2919,7 +3014,7 @@ func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
 func (*WhyAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{31}
+	return file_qm_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WhyAnswer) GetJson() []byte {
@@ -2939,7 +3034,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[32]
+	mi := &file_qm_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2951,7 +3046,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[32]
+	mi := &file_qm_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2964,7 +3059,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{32}
+	return file_qm_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -2990,7 +3085,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[33]
+	mi := &file_qm_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3002,7 +3097,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[33]
+	mi := &file_qm_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3015,7 +3110,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{33}
+	return file_qm_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -3047,7 +3142,7 @@ type Story struct {
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[34]
+	mi := &file_qm_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3059,7 +3154,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[34]
+	mi := &file_qm_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3072,7 +3167,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{34}
+	return file_qm_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Story) GetSubject() string {
@@ -3179,7 +3274,7 @@ type Digest_Entry struct {
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[35]
+	mi := &file_qm_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3191,7 +3286,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[35]
+	mi := &file_qm_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3256,7 +3351,7 @@ type Record_Link struct {
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[36]
+	mi := &file_qm_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3268,7 +3363,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[36]
+	mi := &file_qm_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3435,7 +3530,7 @@ const file_qm_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\x04R\aremoved\x12\x1c\n" +
-	"\tsignature\x18\x06 \x01(\fR\tsignature\"\x82\x03\n" +
+	"\tsignature\x18\x06 \x01(\fR\tsignature\"\xbc\x03\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -3448,15 +3543,21 @@ const file_qm_proto_rawDesc = "" +
 	"\texpiry_ms\x18\t \x01(\x04R\bexpiryMs\x12\x12\n" +
 	"\x04away\x18\n" +
 	" \x01(\bR\x04away\x12#\n" +
-	"\rhidden_filter\x18\v \x01(\bR\fhiddenFilter\x1a:\n" +
+	"\rhidden_filter\x18\v \x01(\bR\fhiddenFilter\x12&\n" +
+	"\x05watch\x18\f \x01(\v2\x10.weir.link.WatchR\x05watch\x12\x10\n" +
+	"\x03tap\x18\r \x01(\bR\x03tap\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
+	"\x05Watch\x12\x14\n" +
+	"\x05query\x18\x01 \x01(\tR\x05query\x12\x18\n" +
+	"\apattern\x18\x02 \x01(\tR\apattern\x12\x14\n" +
+	"\x05terms\x18\x03 \x01(\fR\x05terms\"u\n" +
 	"\x04Wave\x12#\n" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xc8\b\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xe2\b\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -3477,7 +3578,8 @@ const file_qm_proto_rawDesc = "" +
 	"\fremove_query\x18\x0e \x01(\v2\x16.weir.link.RemoveQueryH\x00R\vremoveQuery\x12>\n" +
 	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswer\x12;\n" +
 	"\ffilter_query\x18\x10 \x01(\v2\x16.weir.link.FilterQueryH\x00R\vfilterQuery\x12>\n" +
-	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x16\n" +
+	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x18\n" +
+	"\x06engine\x18\x1b \x01(\fH\x00R\x06engine\x12\x16\n" +
 	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12(\n" +
 	"\x05scout\x18\x13 \x01(\v2\x10.weir.link.ScoutH\x00R\x05scout\x12(\n" +
 	"\x05found\x18\x14 \x01(\v2\x10.weir.link.FoundH\x00R\x05found\x12'\n" +
@@ -3600,7 +3702,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -3617,30 +3719,31 @@ var file_qm_proto_goTypes = []any{
 	(*Record)(nil),       // 12: weir.link.Record
 	(*Interest)(nil),     // 13: weir.link.Interest
 	(*Subscription)(nil), // 14: weir.link.Subscription
-	(*Wave)(nil),         // 15: weir.link.Wave
-	(*Routed)(nil),       // 16: weir.link.Routed
-	(*Scout)(nil),        // 17: weir.link.Scout
-	(*Found)(nil),        // 18: weir.link.Found
-	(*Ping)(nil),         // 19: weir.link.Ping
-	(*FilterQuery)(nil),  // 20: weir.link.FilterQuery
-	(*FilterAnswer)(nil), // 21: weir.link.FilterAnswer
-	(*Receipt)(nil),      // 22: weir.link.Receipt
-	(*Statement)(nil),    // 23: weir.link.Statement
-	(*Losses)(nil),       // 24: weir.link.Losses
-	(*RemoveQuery)(nil),  // 25: weir.link.RemoveQuery
-	(*RemoveAnswer)(nil), // 26: weir.link.RemoveAnswer
-	(*Drained)(nil),      // 27: weir.link.Drained
-	(*Binding)(nil),      // 28: weir.link.Binding
-	(*Report)(nil),       // 29: weir.link.Report
-	(*Lease)(nil),        // 30: weir.link.Lease
-	(*WhyQuery)(nil),     // 31: weir.link.WhyQuery
-	(*WhyAnswer)(nil),    // 32: weir.link.WhyAnswer
-	(*TraceQuery)(nil),   // 33: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 34: weir.link.TraceAnswer
-	(*Story)(nil),        // 35: weir.link.Story
-	(*Digest_Entry)(nil), // 36: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 37: weir.link.Record.Link
-	nil,                  // 38: weir.link.Subscription.RequireEntry
+	(*Watch)(nil),        // 15: weir.link.Watch
+	(*Wave)(nil),         // 16: weir.link.Wave
+	(*Routed)(nil),       // 17: weir.link.Routed
+	(*Scout)(nil),        // 18: weir.link.Scout
+	(*Found)(nil),        // 19: weir.link.Found
+	(*Ping)(nil),         // 20: weir.link.Ping
+	(*FilterQuery)(nil),  // 21: weir.link.FilterQuery
+	(*FilterAnswer)(nil), // 22: weir.link.FilterAnswer
+	(*Receipt)(nil),      // 23: weir.link.Receipt
+	(*Statement)(nil),    // 24: weir.link.Statement
+	(*Losses)(nil),       // 25: weir.link.Losses
+	(*RemoveQuery)(nil),  // 26: weir.link.RemoveQuery
+	(*RemoveAnswer)(nil), // 27: weir.link.RemoveAnswer
+	(*Drained)(nil),      // 28: weir.link.Drained
+	(*Binding)(nil),      // 29: weir.link.Binding
+	(*Report)(nil),       // 30: weir.link.Report
+	(*Lease)(nil),        // 31: weir.link.Lease
+	(*WhyQuery)(nil),     // 32: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 33: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 34: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 35: weir.link.TraceAnswer
+	(*Story)(nil),        // 36: weir.link.Story
+	(*Digest_Entry)(nil), // 37: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 38: weir.link.Record.Link
+	nil,                  // 39: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
@@ -3649,8 +3752,8 @@ var file_qm_proto_depIdxs = []int32{
 	6,  // 3: weir.link.QMEvent.digest:type_name -> weir.link.Digest
 	12, // 4: weir.link.QMEvent.record:type_name -> weir.link.Record
 	13, // 5: weir.link.QMEvent.interest:type_name -> weir.link.Interest
-	15, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
-	16, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
+	16, // 6: weir.link.QMEvent.wave:type_name -> weir.link.Wave
+	17, // 7: weir.link.QMEvent.routed:type_name -> weir.link.Routed
 	10, // 8: weir.link.QMEvent.revocations:type_name -> weir.link.Revocations
 	11, // 9: weir.link.QMEvent.renewal:type_name -> weir.link.Renewal
 	7,  // 10: weir.link.QMEvent.feed:type_name -> weir.link.Feed
@@ -3658,44 +3761,45 @@ var file_qm_proto_depIdxs = []int32{
 	9,  // 12: weir.link.QMEvent.seek:type_name -> weir.link.Seek
 	6,  // 13: weir.link.Accept.digest:type_name -> weir.link.Digest
 	0,  // 14: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	36, // 15: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	37, // 15: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
 	5,  // 16: weir.link.Doubt.life:type_name -> weir.link.Life
-	33, // 17: weir.link.Seek.stories:type_name -> weir.link.TraceQuery
+	34, // 17: weir.link.Seek.stories:type_name -> weir.link.TraceQuery
 	5,  // 18: weir.link.Record.life:type_name -> weir.link.Life
-	37, // 19: weir.link.Record.links:type_name -> weir.link.Record.Link
+	38, // 19: weir.link.Record.links:type_name -> weir.link.Record.Link
 	5,  // 20: weir.link.Interest.life:type_name -> weir.link.Life
 	14, // 21: weir.link.Interest.set:type_name -> weir.link.Subscription
-	38, // 22: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
-	5,  // 23: weir.link.Wave.life:type_name -> weir.link.Life
-	27, // 24: weir.link.Routed.drained:type_name -> weir.link.Drained
-	33, // 25: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	34, // 26: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
-	29, // 27: weir.link.Routed.report:type_name -> weir.link.Report
-	30, // 28: weir.link.Routed.lease:type_name -> weir.link.Lease
-	31, // 29: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
-	32, // 30: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
-	22, // 31: weir.link.Routed.receipt:type_name -> weir.link.Receipt
-	23, // 32: weir.link.Routed.statement:type_name -> weir.link.Statement
-	25, // 33: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
-	26, // 34: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
-	20, // 35: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
-	21, // 36: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
-	17, // 37: weir.link.Routed.scout:type_name -> weir.link.Scout
-	18, // 38: weir.link.Routed.found:type_name -> weir.link.Found
-	12, // 39: weir.link.Routed.news:type_name -> weir.link.Record
-	19, // 40: weir.link.Routed.ping:type_name -> weir.link.Ping
-	12, // 41: weir.link.Routed.sender:type_name -> weir.link.Record
-	12, // 42: weir.link.Scout.records:type_name -> weir.link.Record
-	24, // 43: weir.link.Statement.losses:type_name -> weir.link.Losses
-	28, // 44: weir.link.Report.binding:type_name -> weir.link.Binding
-	28, // 45: weir.link.Lease.binding:type_name -> weir.link.Binding
-	35, // 46: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 47: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	39, // 22: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	15, // 23: weir.link.Subscription.watch:type_name -> weir.link.Watch
+	5,  // 24: weir.link.Wave.life:type_name -> weir.link.Life
+	28, // 25: weir.link.Routed.drained:type_name -> weir.link.Drained
+	34, // 26: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	35, // 27: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	30, // 28: weir.link.Routed.report:type_name -> weir.link.Report
+	31, // 29: weir.link.Routed.lease:type_name -> weir.link.Lease
+	32, // 30: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	33, // 31: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	23, // 32: weir.link.Routed.receipt:type_name -> weir.link.Receipt
+	24, // 33: weir.link.Routed.statement:type_name -> weir.link.Statement
+	26, // 34: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
+	27, // 35: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
+	21, // 36: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
+	22, // 37: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
+	18, // 38: weir.link.Routed.scout:type_name -> weir.link.Scout
+	19, // 39: weir.link.Routed.found:type_name -> weir.link.Found
+	12, // 40: weir.link.Routed.news:type_name -> weir.link.Record
+	20, // 41: weir.link.Routed.ping:type_name -> weir.link.Ping
+	12, // 42: weir.link.Routed.sender:type_name -> weir.link.Record
+	12, // 43: weir.link.Scout.records:type_name -> weir.link.Record
+	25, // 44: weir.link.Statement.losses:type_name -> weir.link.Losses
+	29, // 45: weir.link.Report.binding:type_name -> weir.link.Binding
+	29, // 46: weir.link.Lease.binding:type_name -> weir.link.Binding
+	36, // 47: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 48: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -3721,7 +3825,7 @@ func file_qm_proto_init() {
 	}
 	file_qm_proto_msgTypes[1].OneofWrappers = []any{}
 	file_qm_proto_msgTypes[11].OneofWrappers = []any{}
-	file_qm_proto_msgTypes[15].OneofWrappers = []any{
+	file_qm_proto_msgTypes[16].OneofWrappers = []any{
 		(*Routed_Drained)(nil),
 		(*Routed_TraceQuery)(nil),
 		(*Routed_TraceAnswer)(nil),
@@ -3735,6 +3839,7 @@ func file_qm_proto_init() {
 		(*Routed_RemoveAnswer)(nil),
 		(*Routed_FilterQuery)(nil),
 		(*Routed_FilterAnswer)(nil),
+		(*Routed_Engine)(nil),
 		(*Routed_Boxed)(nil),
 		(*Routed_Scout)(nil),
 		(*Routed_Found)(nil),
@@ -3747,7 +3852,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,128 @@
+// Package querydb keeps the records of a node's queries in one bbolt file.
+package querydb
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/weir-mesh/weir/internal/stream/engine"
+	"github.com/weir-mesh/weir/internal/safefile"
+)
+
+// FileName is the file's name in a store's directory.
+const FileName = "queries.db"
+
+// bucket names the format. Each value in it is followed by the CRC-32C of its key and itself.
+var bucket = []byte("format-1")
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// DB is for one goroutine. Its file appears with the first record.
+type DB struct {
+	path string
+	file *bolt.DB
+}
+
+// Open returns the records in the order of their keys, and the keys of those that are damaged.
+func Open(dir string) (db *DB, records []engine.Record, damaged []string, err error) {
+	db = &DB{path: filepath.Join(dir, FileName)}
+	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
+		return db, nil, nil, nil
+	}
+	err = db.guard(func() error {
+		return db.file.View(func(tx *bolt.Tx) error {
+			return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
+				if !bytes.Equal(name, bucket) {
+					return fmt.Errorf("it has the format %.40q, which is of a later release", name)
+				}
+				return b.ForEach(func(key, stored []byte) error {
+					if end := len(stored) - crc32.Size; end >= 0 && binary.LittleEndian.Uint32(stored[end:]) == checksum(key, stored[:end]) {
+						records = append(records, engine.Record{Key: string(key), Value: bytes.Clone(stored[:end])})
+					} else {
+						damaged = append(damaged, string(key))
+					}
+					return nil
+				})
+			})
+		})
+	})
+	if err != nil {
+		return nil, nil, nil, errors.Join(fmt.Errorf("cannot read %s: %w; restore it, or move it away and submit its queries again", db.path, err), db.Close())
+	}
+	return db, records, damaged, nil
+}
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// guard opens the file if need be. bbolt panics on a damaged page.
+func (db *DB) guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("it is damaged: %v", fault)
+		}
+	}()
+	if db.file == nil {
+		options := &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType}
+		if db.file, err = bolt.Open(db.path, 0o600, options); err != nil {
+			return err
+		}
+		if err := safefile.SyncDir(filepath.Dir(db.path)); err != nil {
+			return err
+		}
+	}
+	return use()
+}
+
+// Write applies records in order, all or none, and syncs them.
+func (db *DB) Write(records []engine.Record) error {
+	err := db.guard(func() error {
+		return db.file.Update(func(tx *bolt.Tx) error {
+			b, err := tx.CreateBucketIfNotExists(bucket)
+			for _, r := range lastOfEach(records) {
+				switch key := []byte(r.Key); {
+				case err != nil:
+				case r.Value == nil:
+					err = b.Delete(key)
+				default:
+					err = b.Put(key, binary.LittleEndian.AppendUint32(slices.Clip(r.Value), checksum(key, r.Value)))
+				}
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w; check its permissions and free space", db.path, err)
+	}
+	return nil
+}
+
+// lastOfEach sorts by key, since bbolt takes quadratic time over a large write in any other order.
+func lastOfEach(records []engine.Record) []engine.Record {
+	records = slices.Clone(records)
+	slices.Reverse(records)
+	slices.SortStableFunc(records, func(a, b engine.Record) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(records, func(a, b engine.Record) bool { return a.Key == b.Key })
+}
+
+// Close may follow a failed Open.
+func (db *DB) Close() error {
+	if db.file == nil {
+		return nil
+	}
+	return db.file.Close()
+}

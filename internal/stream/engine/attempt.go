@@ -1,0 +1,318 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/placer"
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/placement"
+)
+
+const (
+	// hostPatience outlasts a host's own wait for its routes.
+	hostPatience = 15 * time.Second
+	// maxRounds bounds the plans that one attempt proposes.
+	maxRounds = 12
+	// A node traces the routes to so many others for one plan, and the home asks so many what they are.
+	maxSurveyed, maxAsked = 16, 128
+	// nearestCount nodes are added round the point where the springs hold a step.
+	nearestCount = 8
+)
+
+// attempt is the making of one plan: inquiries, a placement, and the hosts' consent.
+type attempt struct {
+	*instance
+	why       urge
+	callers   []func(error)
+	cancelled bool
+	rounds    int
+
+	text  string
+	kept  bool
+	steps []*stream.Step
+	// sources and within are the instance's publishers and groups when it began.
+	sources []*wire.Plan_Source
+	within  []string
+	// former holds the present plan's tasks by key, and shares those of other instances by id.
+	former map[string]*wire.PlannedTask
+	shares map[uint64]*wire.PlannedTask
+	// shared and taken are the ids that hosts have objected to.
+	shared, taken map[uint64]bool
+	// salts holds the ids that it has drawn, by key.
+	salts map[string]uint64
+
+	links []placer.Link
+	facts map[string]*wire.Facts
+	// refusals holds the reasons of the nodes that are left out.
+	refusals map[string]string
+	refused  map[string]int
+	widened  bool
+	prepared []string
+
+	newCost  api.QueryCost
+	newNotes []string
+}
+
+func (e *Engine) beginAttempt(a *attempt) {
+	a.text, a.kept = a.query.text, guaranteed(a.query.Query)
+	a.steps = stream.Expand(a.query.Query, a.binding, a.publishers)
+	a.sources, a.within = a.plannedPublishers(), slices.Clone(a.groups)
+	a.former, a.shares, a.shared, a.taken = map[string]*wire.PlannedTask{}, map[uint64]*wire.PlannedTask{}, map[uint64]bool{}, map[uint64]bool{}
+	a.facts, a.refusals, a.refused, a.salts = map[string]*wire.Facts{}, map[string]string{}, map[string]int{}, map[string]uint64{}
+	for _, t := range a.plan.GetTasks() {
+		a.former[t.Key] = t
+	}
+	terminals := e.terminals(a)
+	questions := map[string]*wire.EngineMessage{}
+	for _, node := range terminals {
+		questions[node] = a.inquiry()
+	}
+	for _, s := range a.steps {
+		if q := questions[s.Node]; s.IsSource() && q != nil {
+			q.GetInquiry().Sources = append(q.GetInquiry().Sources, idOf(s))
+		}
+	}
+	if _, whole := e.graphs.current(e); !whole && len(terminals) > 1 {
+		for _, t := range a.plan.GetTasks() {
+			with(&terminals, t.Node)
+		}
+		for i, node := range terminals {
+			if questions[node] != nil {
+				e.addRoutes(questions[node], slices.Concat(terminals[i+1:], terminals[:i]))
+			}
+		}
+	}
+	e.inquire(a, questions, func() {
+		if slices.ContainsFunc(a.steps, func(s *stream.Step) bool { return s.Operator.Require.Group != "" || len(s.Operator.Require.Labels) > 0 }) {
+			e.widen(a)
+		} else {
+			e.propose(a)
+		}
+	})
+}
+
+func (in *instance) plannedPublishers() (sources []*wire.Plan_Source) {
+	for _, id := range sortedKeys(in.publishers) {
+		sources = append(sources, &wire.Plan_Source{Id: id, Nodes: in.publishers[id]})
+	}
+	return sources
+}
+
+func idOf(s *stream.Step) uint64 { return binary.BigEndian.Uint64(s.Signature[:]) | 1 }
+
+// terminals are the nodes that steps are pinned to.
+func (e *Engine) terminals(a *attempt) (nodes []string) {
+	for _, s := range a.steps {
+		if pin := e.pinOf(a, s); pin != "" {
+			with(&nodes, pin)
+		}
+	}
+	return nodes
+}
+
+// pinOf is where the query itself, or its user, wants a step.
+func (e *Engine) pinOf(a *attempt, s *stream.Step) string {
+	switch {
+	case s.Node != "":
+		return s.Node
+	case s.IsSink() && !slices.ContainsFunc(a.steps, func(other *stream.Step) bool { return other.Key == s.With }):
+		return e.config.Name
+	case s.Role == stream.Whole && !e.lost(a.query.held[s.Operator.ID]):
+		return a.query.held[s.Operator.ID]
+	}
+	return ""
+}
+
+func (a *attempt) inquiry() *wire.EngineMessage {
+	m := a.message(a.epoch)
+	m.Kind = &wire.EngineMessage_Inquiry{Inquiry: new(wire.Inquiry)}
+	return m
+}
+
+func (e *Engine) addRoutes(m *wire.EngineMessage, to []string) {
+	for _, node := range to[:min(len(to), maxSurveyed)] {
+		if !e.lost(node) {
+			m.GetInquiry().RoutesTo = append(m.GetInquiry().RoutesTo, &wire.Inquiry_Node{Name: node, Position: coordinates(e.site(node).Position)})
+		}
+	}
+}
+
+func (e *Engine) inquire(a *attempt, questions map[string]*wire.EngineMessage, next func()) {
+	e.ask(questions, hostPatience, func(from string, m *wire.EngineMessage) {
+		f := m.GetFacts()
+		if f == nil {
+			return
+		}
+		a.facts[from] = f
+		for _, l := range f.Links {
+			a.links = append(a.links, placer.Link{A: l.A, B: l.B, Delay: min(wire.Duration(l.DelayUs), time.Minute), Cost: int64(min(l.Cost, 1<<32))})
+		}
+		for _, t := range f.Running {
+			a.shares[t.Id] = t
+		}
+	}, func(silent []string) {
+		for _, node := range silent {
+			a.refusals[node] = "it does not answer"
+		}
+		if !a.cancelled {
+			next()
+		}
+	})
+}
+
+// widen looks further, once some node is full or unfit: at all that lie on the routes, and at those nearest to where the springs hold each step.
+func (e *Engine) widen(a *attempt) {
+	a.widened = true
+	terminals, positions := e.terminals(a), map[string]placement.Point{}
+	for _, node := range terminals {
+		positions[node] = e.site(node).Position
+	}
+	steps, _ := e.placerSteps(a)
+	graph := e.graphOf(a)
+	questions := map[string]*wire.EngineMessage{}
+	for _, node := range slices.Concat(graph.Between(terminals), graph.Nodes()) {
+		if a.facts[node] == nil && a.refusals[node] == "" && len(questions) < maxAsked {
+			questions[node] = a.inquiry()
+		}
+	}
+	searching := 1
+	step := func() {
+		if searching--; searching == 0 && !a.cancelled {
+			e.inquire(a, questions, func() { e.propose(a) })
+		}
+	}
+	points, err := placer.Springs(steps, positions)
+	if _, whole := e.graphs.current(e); !whole && err == nil {
+		var asked []placement.Point
+		for i, p := range points {
+			if steps[i].Pin != "" || len(asked) >= maxSurveyed || !with(&asked, p) {
+				continue
+			}
+			searching++
+			e.env.Nearest(p, nearestCount, func(now time.Duration, nearest []placement.Site, _ error) {
+				defer e.begin(now)()
+				for _, site := range nearest {
+					if !graph.Has(site.Name) && len(questions) < 2*maxAsked {
+						e.notePosition(site.Name, coordinates(site.Position))
+						questions[site.Name] = a.inquiry()
+						e.addRoutes(questions[site.Name], terminals)
+					}
+				}
+				step()
+			})
+		}
+	}
+	step()
+}
+
+// propose places the steps, and asks the hosts whether they will run them.
+func (e *Engine) propose(a *attempt) {
+	p, err := e.makePlan(a)
+	if errors.Is(err, placer.ErrNotAllowed) && !a.widened {
+		e.widen(a)
+		return
+	}
+	if a.rounds++; err == nil && p != nil && a.rounds > maxRounds {
+		err = errors.New("the nodes keep refusing it")
+	}
+	if err != nil || p == nil {
+		e.abandon(a, err)
+		return
+	}
+	a.lastEpoch++
+	epoch, questions := a.lastEpoch, map[string]*wire.EngineMessage{}
+	for _, node := range slices.Concat(hostsOf(p), hostsOf(a.plan)) {
+		if m := a.message(epoch); e.reaches(node) || !a.had(node) {
+			m.Kind, questions[node] = &wire.EngineMessage_Prepare{Prepare: p}, m
+			with(&a.prepared, node)
+		}
+	}
+	refused, unfit := false, false
+	e.ask(questions, hostPatience, func(from string, m *wire.EngineMessage) {
+		answer := m.GetPrepared()
+		if answer.GetFacts() != nil {
+			a.facts[from] = answer.Facts
+		}
+		if answer.GetRefusal() == "" {
+			return
+		}
+		for _, id := range answer.Shared {
+			a.shared[id] = true
+		}
+		for _, id := range answer.Taken {
+			a.taken[id] = true
+		}
+		refused, unfit = true, unfit || len(answer.Shared)+len(answer.Taken) == 0
+		// Its facts explain most refusals to the placer. One that they have not rules it out.
+		if a.refused[from]++; a.refused[from] > 2 && len(answer.Shared)+len(answer.Taken) == 0 {
+			a.refusals[from] = fmt.Sprintf("%.300s", answer.Refusal)
+		}
+	}, func(silent []string) {
+		for _, node := range silent {
+			a.refusals[node], refused = "it does not answer", true
+		}
+		switch {
+		case a.cancelled:
+		case unfit && !a.widened:
+			e.widen(a)
+		case refused:
+			e.propose(a)
+		default:
+			e.accept(a, epoch, p)
+		}
+	})
+}
+
+// had reports whether a node hosts the present plan.
+func (a *attempt) had(node string) bool { return slices.Contains(hostsOf(a.plan), node) }
+
+func (e *Engine) accept(a *attempt, epoch uint64, p *wire.Plan) {
+	commit := func() {
+		if a.cancelled {
+			return
+		}
+		if slices.ContainsFunc(p.Tasks, func(t *wire.PlannedTask) bool { return len(t.Donors) > 0 }) && a.why == optional {
+			a.movedAt, a.dwell = e.now, min(max(2*a.dwell, firstDwell), lastDwell)
+		}
+		for _, node := range a.prepared {
+			with(&a.owing, node)
+		}
+		callers := a.callers
+		a.callers, a.cost, a.notes = nil, a.newCost, a.newNotes
+		e.commitPlan(a.instance, epoch, p, callers)
+		e.endAttempt(a, nil)
+	}
+	if s := a.gate; s != nil {
+		a.gate = nil
+		s.arrive(commit)
+	} else {
+		commit()
+	}
+}
+
+// abandon keeps the present plan. The error is nil if there was nothing to gain.
+func (e *Engine) abandon(a *attempt, err error) {
+	if err != nil {
+		var reasons []string
+		for _, node := range slices.Sorted(maps.Keys(a.refusals))[:min(len(a.refusals), 3)] {
+			reasons = append(reasons, "node "+node+": "+a.refusals[node])
+		}
+		err = refusal(api.CodeUnavailable, "the query %q cannot be placed: %s; check its pins and requirements, and the nodes with `weir status`",
+			a.query.Name, strings.Join(append([]string{err.Error()}, reasons...), "; "))
+	}
+	in := a.instance
+	if in.attempt = nil; !in.unsettled {
+		for _, node := range a.prepared {
+			e.tellSettled(in, node)
+		}
+	}
+	e.endAttempt(a, err)
+}

@@ -1,0 +1,268 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// windowBytes of one task's output may be on their way to one host, and a host holds twice that for an input.
+	windowBytes = 512 << 10
+	// frameBytes lets a frame of a higher priority pass soon.
+	frameBytes = 32 << 10
+	// An edge that is not acknowledged is probed, at intervals that double between these.
+	// The probe queues behind the data, so a link that is merely full causes no repeat.
+	firstProbe, lastProbe = 2 * time.Second, 30 * time.Second
+)
+
+// out is a task's edge to one host, however many consumers are there.
+type out struct {
+	node string
+	// Entries up to sent have left, up to taken been taken, and up to safe are no longer needed.
+	sent, taken, safe uint64
+	flight            int
+	// group seals all that follows its first item, since frames keep their order only within a group.
+	group string
+	// barred is a group that the host is not in.
+	barred string
+	// tell and ask have an empty run sent, the second as a probe.
+	tell, ask bool
+	pause     time.Duration
+	probe     timer.Timer
+}
+
+// lane is what the runs in one frame have in common.
+type lane struct {
+	node, group     string
+	maxLatency      time.Duration
+	priority, paths int8
+}
+
+func (e *Engine) newOut(t *task, node string) *out {
+	o := &out{node: node}
+	o.rewind(t.first - 1)
+	o.probe.Fire = func() {
+		if o.safe < o.sent || o.barred != "" {
+			o.ask = true
+			e.wakeSender(t)
+		}
+	}
+	return o
+}
+
+func (o *out) rewind(to uint64) {
+	o.sent, o.taken, o.safe, o.flight, o.pause = to, to, to, 0, firstProbe
+}
+
+func (e *Engine) wakeSender(t *task) {
+	if !t.isSending && len(t.outs) > 0 {
+		t.isSending, e.sending = true, append(e.sending, t)
+	}
+}
+
+func (e *Engine) sendFrames() {
+	type pending struct {
+		wire.EdgeFrame
+		bytes int
+	}
+	var (
+		lanes  []lane
+		frames map[lane]*pending
+	)
+	send := func(l lane) {
+		if f := frames[l]; len(f.Runs) > 0 {
+			e.env.Send(e.site(l.node), Frame{Priority: int(l.priority), Group: l.group, MaxLatency: l.maxLatency, Paths: int(l.paths), Body: wire.Bytes(&f.EdgeFrame)})
+			frames[l] = new(pending)
+		}
+	}
+	sending := e.sending
+	e.sending = nil
+	for _, t := range sending {
+		t.isSending = false
+		for _, o := range t.outs {
+			for run, bytes := e.nextRun(t, o); run != nil; run, bytes = e.nextRun(t, o) {
+				l := lane{o.node, o.group, t.maxLatency, t.priority, t.paths}
+				if frames == nil {
+					frames = map[lane]*pending{}
+				}
+				if frames[l] == nil {
+					lanes, frames[l] = append(lanes, l), new(pending)
+				} else if frames[l].bytes+bytes > frameBytes {
+					send(l)
+				}
+				frames[l].Runs, frames[l].bytes = append(frames[l].Runs, run), frames[l].bytes+bytes+markBytes
+			}
+		}
+	}
+	for _, l := range lanes {
+		send(l)
+	}
+}
+
+// nextRun is nil if there is nothing to send now.
+func (e *Engine) nextRun(t *task, o *out) (run *wire.EdgeRun, bytes int) {
+	if t.run == nil {
+		return nil, 0
+	}
+	if o.sent+1 < t.first {
+		o.rewind(t.first - 1)
+	}
+	run, o.barred = &wire.EdgeRun{Task: t.id, Run: t.log.run, First: o.sent + 1, Kept: o.sent + 1 - t.first, Probe: o.ask}, ""
+	for o.sent < t.released() && o.flight < windowBytes {
+		x := t.entries[o.sent+1-t.first]
+		if len(run.Entries) > 0 && (bytes+x.size() > frameBytes || x.item != nil && x.item.Group != "" && x.item.Group != o.group) {
+			break
+		}
+		if it := x.item; it != nil && it.Group != "" && !e.env.Reads(o.node, it.Group) {
+			o.barred = it.Group // until the home has moved its consumer
+			break
+		} else if it != nil && it.Group != "" {
+			o.group = it.Group
+		}
+		o.sent, o.flight, bytes = o.sent+1, o.flight+x.size(), bytes+x.size()
+		if it := x.item; it != nil && t.validity > 0 && !it.IsControl() && e.now-it.Taken > t.validity {
+			x = entry{mark: stream.NoMark}
+			e.drop("expired", 1)
+		}
+		run.Entries = append(run.Entries, e.encode(x))
+	}
+	if len(run.Entries) == 0 && !o.ask && !o.tell {
+		if o.barred != "" {
+			e.timers.By(&o.probe, e.now+o.pause)
+		}
+		return nil, 0
+	}
+	if o.ask {
+		o.pause = min(2*o.pause, lastProbe)
+	}
+	o.ask, o.tell, run.Delayed = false, false, t.delayed || o.sent < t.released()
+	e.timers.By(&o.probe, e.now+o.pause)
+	return run, bytes
+}
+
+func (e *Engine) encode(x entry) *wire.EdgeRun_Entry {
+	switch {
+	case x.item != nil:
+		return &wire.EdgeRun_Entry{Item: x.item.Append(nil, e.now)}
+	case x.mark != stream.NoMark:
+		return &wire.EdgeRun_Entry{Mark: &x.mark}
+	}
+	return new(wire.EdgeRun_Entry)
+}
+
+// decode takes the time at which the entries were encoded. One that cannot be read keeps its place.
+func (e *Engine) decode(encoded []*wire.EdgeRun_Entry, at time.Duration) []entry {
+	entries := make([]entry, len(encoded))
+	for i, x := range encoded {
+		switch entries[i].mark = stream.NoMark; {
+		case len(x.Item) > 0:
+			var err error
+			if entries[i].item, _, err = stream.DecodeItem(x.Item, at); err != nil {
+				entries[i].item = nil
+				e.drop("malformed", 1)
+			}
+		case x.Mark != nil:
+			entries[i].mark = *x.Mark
+		}
+	}
+	return entries
+}
+
+// Receive takes a frame from another node's engine, which was sent age ago.
+func (e *Engine) Receive(now time.Duration, from string, body []byte, age time.Duration) {
+	defer e.begin(now)()
+	var frame wire.EdgeFrame
+	if frame.UnmarshalVT(body) != nil {
+		e.drop("malformed", 1)
+		return
+	}
+	for _, run := range frame.Runs {
+		if run.Run == 0 || run.Kept >= run.First || run.First > 1<<62 {
+			e.drop("malformed", 1)
+			continue
+		}
+		var entries []entry
+		for _, in := range e.readers[run.Task] {
+			if in.node != from || in.task.run == nil {
+				continue
+			}
+			if entries == nil {
+				entries = e.decode(run.Entries, now-age)
+			}
+			e.receiveRun(in, run, entries)
+		}
+	}
+}
+
+func (e *Engine) receiveRun(in *input, run *wire.EdgeRun, entries []entry) {
+	e.align(in, run.Run, run.First-run.Kept)
+	received := in.received()
+	gap := run.First > received+1
+	if in.heldUp = run.Delayed || gap; !gap && in.inboxBytes < 2*windowBytes {
+		for _, x := range entries[min(received+1-run.First, uint64(len(entries))):] {
+			in.inbox, in.inboxBytes, e.buffered = append(in.inbox, x), in.inboxBytes+x.size(), e.buffered+x.size()
+		}
+	}
+	e.wakeTask(in.task)
+	if gap && (run.Probe || in.askedAfter != received+1) {
+		in.askedAfter = received + 1
+		e.acknowledge(in, 0, true)
+	} else if run.Probe {
+		e.acknowledge(in, 0, false)
+	}
+}
+
+func (in *input) received() uint64 { return in.taken + uint64(len(in.inbox)) }
+
+func (e *Engine) pullInbox(in *input) {
+	bytes := 0
+	for len(in.inbox) > 0 && in.task.hungry() {
+		x := in.inbox[0]
+		in.inbox[0], in.inbox, bytes = entry{}, in.inbox[1:], bytes+x.size()
+		e.take(in, x)
+	}
+	in.inboxBytes, e.buffered, in.owedBytes = in.inboxBytes-bytes, e.buffered-bytes, in.owedBytes+bytes
+	e.setDelayed(in, in.heldUp || in.cutOff || len(in.inbox) > 0)
+	switch {
+	case in.owedBytes > windowBytes/8:
+		e.acknowledge(in, 0, false)
+	case bytes > 0 && !in.task.guaranteed: // else its checkpoint follows
+		e.acknowledge(in, ackAfter, false)
+	}
+}
+
+func (e *Engine) clearInbox(in *input) {
+	e.buffered -= in.inboxBytes
+	in.inbox, in.inboxBytes, in.askedAfter = nil, 0, 0
+}
+
+// watchProducers keeps a node that is cut off from being taken for silent, and asks again once it is back.
+func (e *Engine) watchProducers() {
+	for _, node := range sortedKeys(e.remote) {
+		p, cutOff := e.remote[node], !e.reaches(node)
+		if cutOff == p.cutOff {
+			continue
+		}
+		p.cutOff = cutOff
+		for _, in := range slices.SortedFunc(maps.Keys(p.inputs), func(a, b *input) int {
+			return cmp.Or(cmp.Compare(a.task.id, b.task.id), cmp.Compare(a.name, b.name))
+		}) {
+			in.cutOff = cutOff
+			if e.wakeTask(in.task); !cutOff {
+				e.acknowledge(in, 0, true)
+			}
+		}
+	}
+}
+
+// producer is another node that tasks here take input from.
+type producer struct {
+	inputs map[*input]struct{}
+	cutOff bool
+}

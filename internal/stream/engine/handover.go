@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// A fetch is repeated at intervals that double between these.
+	firstFetch, lastFetch = time.Second, 30 * time.Second
+	// maxHandedLogBytes keeps a task's state and its log within one message. Only a log with no guarantee grows longer.
+	maxHandedLogBytes = 3 << 20
+)
+
+// fetch is a task's wait for its state.
+type fetch struct {
+	plan   *hosted
+	id     uint64
+	donors []string
+	best   *wire.TaskState
+	pause  time.Duration
+	repeat timer.Timer
+}
+
+// spare is the state of a task that runs elsewhere.
+type spare struct {
+	*wire.TaskState
+	// unsafe is set until the tasks that fed it here have a checkpoint that is no older.
+	unsafe bool
+}
+
+func (e *Engine) stateOf(t *task) *wire.TaskState {
+	t.version++
+	s := &wire.TaskState{
+		Id: t.id, Version: t.version, WallUs: e.env.Wall().UnixMicro(), Snapshot: t.run.Snapshot(nil, e.now),
+		Log: &wire.EdgeRun{Run: t.log.run, First: t.first}, Groups: t.groups, Gaps: t.gaps, Restarts: t.restarts, Moves: t.moves,
+	}
+	for _, in := range t.inputs {
+		s.Inputs = append(s.Inputs, &wire.TaskState_Cursor{From: in.from, Port: uint32(in.port), Run: in.run, Taken: in.settled()})
+	}
+	for _, x := range t.entries {
+		s.Log.Entries = append(s.Log.Entries, e.encode(x))
+	}
+	if t.source != nil {
+		s.Tap, s.Tapped = t.source.tap, t.source.tapped
+	}
+	return s
+}
+
+// startTask runs a task from its checkpoint, or fetches its state, or starts it empty.
+func (e *Engine) startTask(t *task, u use, saved map[uint64]*wire.TaskState) {
+	planned := u.planned()
+	switch e.stopFetch(t); {
+	case saved[t.id] != nil:
+		e.restore(t, saved[t.id], max(e.env.Wall().Sub(time.UnixMicro(saved[t.id].WallUs)), 0))
+	case len(planned.Donors) > 0:
+		f := &fetch{plan: u.plan, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), pause: firstFetch}
+		t.fetch, f.repeat.Fire = f, func() { e.askDonors(f) }
+		e.askDonors(f)
+	default:
+		if saved != nil && !t.step.Stateless {
+			t.restarts++
+		}
+		e.restore(t, nil, 0)
+	}
+}
+
+func (e *Engine) askDonors(f *fetch) {
+	for _, donor := range f.donors {
+		m := f.plan.message(f.plan.epoch)
+		m.Kind = &wire.EngineMessage_Fetch{Fetch: &wire.Fetch{Id: f.id}}
+		e.tell(donor, m)
+	}
+	e.timers.By(&f.repeat, e.now+f.pause)
+	f.pause = min(2*f.pause, lastFetch)
+}
+
+func (e *Engine) stopFetch(t *task) {
+	if t.fetch != nil {
+		e.timers.Stop(&t.fetch.repeat)
+		t.fetch = nil
+	}
+}
+
+// restore takes a state of some age, or nil.
+func (e *Engine) restore(t *task, s *wire.TaskState, age time.Duration) {
+	var err error
+	if s != nil {
+		if t.run, err = stream.Restore(t.step, &e.host, e.now-age, s.Snapshot); err != nil || s.Log.GetFirst() == 0 || s.Log.First > 1<<62 {
+			e.config.Log.Warn("an operator starts empty, as its state cannot be read", "operator", t.step.Operator.ID, "error", err)
+			s, t.restarts = nil, s.Restarts+1
+		}
+	}
+	if s == nil {
+		t.run, t.log.run = stream.NewTask(t.step, &e.host, e.now), e.config.Rand.Uint64()|1
+	} else {
+		t.log.run, t.first, t.groups, t.version, t.gaps, t.restarts, t.moves = s.Log.Run, s.Log.First, s.Groups, s.Version, s.Gaps, s.Restarts, s.Moves
+		for _, x := range e.decode(s.Log.Entries, e.now-age) {
+			e.append(t, x)
+		}
+		if t.source != nil && s.Id == t.id && s.Tap != 0 && e.env.OpenTap(s.Tap, t.source.pattern) == nil {
+			t.source.tap, t.source.tapped, e.tapped[s.Tap] = s.Tap, s.Tapped, t
+		}
+	}
+	for _, in := range t.inputs {
+		in.run, in.taken, in.safe = 0, 0, 0
+		for _, c := range s.GetInputs() {
+			if (c.From == in.from || c.From == in.former) && int(c.Port) == in.port {
+				in.run, in.taken = c.Run, min(c.Taken, 1<<62)
+			}
+		}
+		if t.run.AddInput(e.now, in.name, in.port); in.node != e.config.Name {
+			e.acknowledge(in, 0, true)
+		}
+	}
+	for _, o := range t.outs {
+		o.rewind(t.first - 1)
+	}
+	for _, known := range t.run.Inputs() {
+		if !slices.ContainsFunc(t.inputs, func(in *input) bool { return in.name == known.From }) {
+			t.run.RemoveInput(e.now, known.From, &e.output)
+			e.emit(t)
+		}
+	}
+	t.notePublished()
+	e.wakeTask(t)
+	e.wakeReaders(t)
+	e.wakeSender(t)
+}
+
+// keepSpares takes the state of the tasks that a new plan continues elsewhere, or under another id.
+func (e *Engine) keepSpares(h *hosted, old []*task) {
+	for _, planned := range h.plan.Tasks {
+		t := e.tasks[cmp.Or(planned.Was, planned.Id)]
+		if !slices.Contains(old, t) || t.run == nil || !slices.Contains(planned.Donors, e.config.Name) || planned.Node == e.config.Name && planned.Id == t.id {
+			continue
+		}
+		if t.markAt > 0 {
+			e.flushMark(t)
+		}
+		for !t.guaranteed && t.logBytes > maxHandedLogBytes {
+			e.drop("shed", e.forget(t, t.first))
+		}
+		e.keepSpare(h, &spare{e.stateOf(t), h.checkpoints != nil})
+		if h.checkpoints != nil {
+			e.env.Save([]Record{h.spareRecord(h.spares[t.id].TaskState)}, nil)
+		}
+	}
+}
+
+func (*Engine) keepSpare(h *hosted, s *spare) {
+	if h.spares == nil {
+		h.spares = map[uint64]*spare{}
+	}
+	h.spares[s.Id] = s
+}
+
+// dropSpares leaves only the copies that this node is the keeper of.
+func (e *Engine) dropSpares(h *hosted) {
+	var records []Record
+	for _, id := range sortedKeys(h.spares) {
+		if !slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Keeper == e.config.Name }) {
+			records = append(records, Record{Key: h.spareRecord(h.spares[id].TaskState).Key})
+			delete(h.spares, id)
+		}
+	}
+	if len(records) > 0 {
+		e.env.Save(records, nil)
+	}
+}
+
+// answerFetch waits until this node has the plan too: from then on the task's former host can release nothing.
+func (e *Engine) answerFetch(h *hosted, from string, m *wire.EngineMessage, id uint64) {
+	if m.Epoch != h.epoch || !slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return cmp.Or(t.Was, t.Id) == id && t.Node == from }) {
+		return
+	}
+	answer, s := &wire.Fetch{Id: id}, h.spares[id]
+	switch {
+	case s == nil:
+	case s.unsafe:
+		h.whenSafe = append(h.whenSafe[:min(len(h.whenSafe), maxShares)], func() { e.answerFetch(h, from, m, id) })
+		return
+	case !slices.ContainsFunc(s.Groups, func(within string) bool { return !e.env.Reads(from, within) }):
+		answer.State = s.TaskState
+	}
+	e.reply(from, m, &wire.EngineMessage{Kind: &wire.EngineMessage_Handover{Handover: answer}})
+}
+
+func (e *Engine) receiveHandover(h *hosted, from string, epoch uint64, given *wire.Fetch) {
+	for _, t := range h.tasks {
+		f := t.fetch
+		if f == nil || f.id != given.GetId() || epoch != h.epoch || !slices.Contains(f.donors, from) {
+			continue
+		}
+		if given.State != nil && given.State.Version >= f.best.GetVersion() {
+			f.best = given.State
+		}
+		if f.donors = without(f.donors, from); len(f.donors) > 0 {
+			continue
+		}
+		e.stopFetch(t)
+		switch e.restore(t, f.best, 0); {
+		case f.best == nil && !t.step.Stateless:
+			t.restarts++
+			e.status.Recoveries++
+		case f.best != nil:
+			t.moves++
+			t.version += 1 << 20 // past any checkpoint that its former host may yet make
+			e.status.Moves++
+		}
+		if h.checkpoints != nil {
+			h.confirmed = false
+			e.checkpointBy(h, e.now)
+		}
+		e.reportRunning(h)
+	}
+}

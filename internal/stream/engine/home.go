@@ -1,0 +1,379 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
+)
+
+const (
+	maxQueries   = 1 << 17
+	maxInstances = 1 << 17
+	// maxPublisherNodes bounds the pairs of source and publishers' node in one instance.
+	maxPublisherNodes = 1024
+	// gatherFor lets the sightings of several sources make one plan.
+	gatherFor = 50 * time.Millisecond
+	// kinPatience is how long a submission waits to hear of other queries' publishers.
+	kinPatience = 3 * time.Second
+)
+
+// homing is the node as the home of the queries that it took.
+type homing struct {
+	queries map[string]*query
+	// ending holds the instances of stopped queries that some host may still run.
+	ending map[instanceKey]*instance
+	// hosts holds the other nodes that instances depend on.
+	hosts map[string]*hostWatch
+	waits map[uint64]*wait
+	// served holds other nodes' requests that are under way, with no answer, or must not be done twice.
+	served map[callKey][]byte
+	// planning counts the instances that are being placed.
+	planning int
+	graphs   graphCache
+}
+
+// query is one that this node is the home of.
+type query struct {
+	*operators.Query
+	text      string
+	tokens    []string
+	watches   []uint64
+	instances map[stream.Binding]*instance
+	// partial holds the sightings of sources that lack some of the tokens. Each feeds every instance that it fits.
+	partial []*wire.Sighting
+	// held keeps operators on the nodes that they were moved to by hand.
+	held map[string]string
+	// submission is set until it has been accepted.
+	submission *submission
+	note       string
+}
+
+// submission holds back the plans of its queries until all of them are prepared.
+type submission struct {
+	queries  []*query
+	awaited  int
+	prepared []func()
+	failed   bool
+	fail     func(error)
+}
+
+func refusal(code api.Code, format string, values ...string) error {
+	arguments := make([]any, len(values))
+	for i, v := range values {
+		arguments[i] = v
+	}
+	return &api.Error{Code: code, Message: fmt.Sprintf(format, arguments...)}
+}
+
+func textOf(q *operators.Query) string {
+	text, _ := q.MarshalJSON() // it holds only strings and finite numbers
+	return string(text)
+}
+
+// Submit starts all of some queries or none, and calls done once they run. One that runs already is left as it is.
+func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func(api.QuerySubmitReply, error)) {
+	defer e.begin(now)()
+	s := new(submission)
+	s.fail = func(err error) {
+		if !s.failed {
+			s.failed = true
+			for _, q := range s.queries {
+				e.stop(q, nil)
+			}
+			done(api.QuerySubmitReply{}, err)
+		}
+	}
+	for _, parsed := range queries {
+		text := textOf(parsed)
+		switch own, homes := e.queries[parsed.Name], e.env.Homes(parsed.Name); {
+		case own != nil && own.text == text && own.submission == nil:
+			continue
+		case own != nil || len(homes) > 0:
+			s.fail(refusal(api.CodeConflict, "a query named %q runs already, taken by node %s; stop it first, change it with `weir query set`, or choose another name",
+				parsed.Name, append(homes, e.config.Name)[0]))
+		case len(e.queries) >= maxQueries:
+			s.fail(refusal(api.CodeLimit, "this node has taken %s queries; stop some, use a template, or submit at another node", fmt.Sprint(maxQueries)))
+		case guaranteed(parsed) && !e.config.Stored:
+			s.fail(refusal(api.CodeUnsupported, "the query %q has a delivery guarantee, and this node has no store; start it with --store DIR", parsed.Name))
+		default:
+			q := e.addQuery(parsed, text)
+			q.submission, s.queries = s, append(s.queries, q)
+			if err := e.announce(q); err != nil {
+				s.fail(&api.Error{Code: api.CodeLimit, Message: err.Error()})
+			}
+		}
+		if s.failed {
+			return
+		}
+	}
+	e.askKin(s.queries, func() { e.placeSubmission(s, func() { done(e.submitted(queries), nil) }) })
+}
+
+func (e *Engine) addQuery(parsed *operators.Query, text string) *query {
+	q := &query{Query: parsed, text: text, tokens: stream.Tokens(parsed), instances: map[stream.Binding]*instance{}}
+	if e.queries[q.Name] = q; len(q.tokens) == 0 {
+		e.addInstance(q, "")
+	}
+	return q
+}
+
+func (e *Engine) announce(q *query) error {
+	for _, id := range q.watches {
+		e.env.Withdraw(id)
+	}
+	var watches []Watch
+	kept := guaranteed(q.Query)
+	for i := range q.Operators {
+		if o := &q.Operators[i]; o.Type == "source" {
+			watches = append(watches, Watch{Query: q.Name, Pattern: stream.Pattern(o.Param("subject")), Terms: termsOf(o, kept)})
+		}
+	}
+	if q.watches = nil; len(watches) == 0 {
+		watches = []Watch{{Query: q.Name}}
+	}
+	for _, w := range watches {
+		id, err := e.env.Announce(w)
+		if err != nil {
+			return err
+		}
+		q.watches = append(q.watches, id)
+	}
+	return nil
+}
+
+func (e *Engine) placeSubmission(s *submission, done func()) {
+	running := 1
+	step := func(err error) {
+		if err != nil {
+			s.fail(err)
+		} else if running--; running == 0 && !s.failed {
+			e.acceptSubmission(s, done)
+		}
+	}
+	s.awaited = 1
+	for _, q := range s.queries {
+		for _, binding := range sortedKeys(q.instances) {
+			if in := q.instances[binding]; !s.failed && in.placeable() {
+				running, s.awaited, in.gate = running+1, s.awaited+1, s
+				e.replan(in, needed, step)
+			}
+		}
+	}
+	s.arrive(nil)
+	step(nil)
+}
+
+// arrive has commit called once every plan has been prepared. It may be nil.
+func (s *submission) arrive(commit func()) {
+	if commit != nil {
+		s.prepared = append(s.prepared, commit)
+	}
+	if s.awaited--; s.awaited == 0 && !s.failed {
+		for _, commit := range s.prepared {
+			commit()
+		}
+	}
+}
+
+func (e *Engine) acceptSubmission(s *submission, done func()) {
+	var records []Record
+	for _, q := range s.queries {
+		if e.queries[q.Name] != q {
+			continue
+		}
+		q.submission, records = nil, append(records, q.record())
+		for _, binding := range sortedKeys(q.instances) {
+			if in := q.instances[binding]; in.again != nothing || in.plan == nil {
+				e.replanSoon(in, needed, gatherFor)
+			}
+		}
+	}
+	e.env.Save(records, e.resume(func(err error) {
+		if err == nil {
+			err = e.env.WhenKnown(func(now time.Duration) {
+				defer e.begin(now)()
+				done()
+			})
+		}
+		if err != nil {
+			s.fail(&api.Error{Code: api.CodeUnavailable, Message: err.Error()})
+		}
+	}))
+}
+
+func (e *Engine) submitted(queries []*operators.Query) (reply api.QuerySubmitReply) {
+	for _, parsed := range queries {
+		if q := e.queries[parsed.Name]; q != nil {
+			reply.Queries = append(reply.Queries, e.summary(q))
+		}
+	}
+	return reply
+}
+
+// stop calls done, unless it is nil, once the hosts that can be reached have stopped.
+func (e *Engine) stop(q *query, done func()) {
+	if e.queries[q.Name] != q {
+		return
+	}
+	delete(e.queries, q.Name)
+	for _, id := range q.watches {
+		e.env.Withdraw(id)
+	}
+	running := 1
+	step := func(error) {
+		if running--; running == 0 && done != nil {
+			e.env.Save(nil, e.resume(func(error) { done() }))
+		}
+	}
+	for _, binding := range sortedKeys(q.instances) {
+		running++
+		e.end(q.instances[binding], step)
+	}
+	e.env.Save([]Record{{Key: queryKey(q.Name)}}, nil)
+	step(nil)
+}
+
+// change has every instance follow a change to its query.
+func (e *Engine) change(q *query, done func(error)) {
+	e.env.Save([]Record{q.record()}, nil)
+	var first error
+	running := 1
+	step := func(err error) {
+		if first == nil {
+			first = err
+		}
+		if running--; running == 0 {
+			done(first)
+		}
+	}
+	for _, binding := range sortedKeys(q.instances) {
+		if in := q.instances[binding]; in.placeable() {
+			running++
+			e.replan(in, needed, step)
+		}
+	}
+	step(nil)
+}
+
+func (e *Engine) set(q *query, changes []string, done func(error)) {
+	parsed := q.Query
+	for _, change := range changes {
+		var err error
+		if parsed, err = parsed.Set(change); err != nil {
+			done(&api.Error{Code: api.CodeBadRequest, Message: err.Error()})
+			return
+		}
+	}
+	for _, o := range parsed.Operators {
+		if old := q.Operator(o.ID); o.Param("subject") != old.Param("subject") || o.Node != old.Node && o.Type == "source" || guaranteed(parsed) != guaranteed(q.Query) {
+			done(refusal(api.CodeBadRequest, "a running query keeps its subjects, its sources' nodes and its guarantee; stop %q, and submit it anew", q.Name))
+			return
+		}
+	}
+	old, oldText := q.Query, q.text
+	q.Query, q.text = parsed, textOf(parsed)
+	e.change(q, func(err error) {
+		if err != nil && q.Query == parsed && e.queries[q.Name] == q {
+			q.Query, q.text = old, oldText
+			e.change(q, func(error) {})
+		}
+		done(err)
+	})
+}
+
+func (e *Engine) move(q *query, operator, node string, done func(error)) {
+	o := q.Operator(operator)
+	switch {
+	case o == nil:
+		done(refusal(api.CodeBadRequest, "the query %q has no operator %.80q; `weir query show` lists them", q.Name, operator))
+		return
+	case o.Node != "" || o.With != "" || o.Type == "source" || o.Type == "sink":
+		done(refusal(api.CodeBadRequest, "operator %s is a source, a sink or pinned, so it does not move; change the query", operator))
+		return
+	}
+	old := q.held[operator]
+	hold := func(node string) {
+		if q.held == nil {
+			q.held = map[string]string{}
+		}
+		if q.held[operator] = node; node == "" {
+			delete(q.held, operator)
+		}
+	}
+	hold(node)
+	e.change(q, func(err error) {
+		if err != nil && e.queries[q.Name] == q {
+			hold(old)
+			e.change(q, func(error) {})
+		}
+		done(err)
+	})
+}
+
+func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
+	key := keyOf(m)
+	q, in := e.queries[key.query], e.ending[key]
+	if q != nil && q.instances[key.binding] != nil {
+		in = q.instances[key.binding]
+	}
+	switch kind := m.Kind.(type) {
+	case *wire.EngineMessage_Sighting:
+		if q != nil && kind.Sighting != nil {
+			e.sighted(q, &wire.Sighting{Source: kind.Sighting.Source, Groups: kind.Sighting.Groups, Node: from, Binding: m.Binding})
+		}
+	case *wire.EngineMessage_Running:
+		if in != nil {
+			e.running(in, from, m.Epoch)
+		}
+	case *wire.EngineMessage_Reports:
+		if m.Serial != 0 {
+			e.receiveAnswer(from, m)
+		} else if in != nil {
+			e.noteRates(in, from, kind.Reports)
+		}
+	case *wire.EngineMessage_Check:
+		e.answerCheck(in, from, m)
+	}
+}
+
+var errStopped = errors.New("the query has been stopped")
+
+// sighted takes word of a source's publishers.
+func (e *Engine) sighted(q *query, s *wire.Sighting) {
+	o, binding := q.Operator(s.Source), stream.Binding(s.Binding)
+	if o == nil || o.Type != "source" || len(s.Groups) > maxGroups || len(binding) > maxBindingBytes {
+		return
+	}
+	if binding.Complete(q.tokens) {
+		if !wellFormed(binding, q.tokens) {
+			return
+		}
+		in := q.instances[binding]
+		if in == nil && e.status.Instances >= maxInstances {
+			q.note = fmt.Sprintf("its home runs %d instances, and takes no more", maxInstances)
+			return
+		} else if in == nil {
+			in = e.addInstance(q, binding)
+		}
+		e.feed(in, s)
+		return
+	}
+	i := slices.IndexFunc(q.partial, func(old *wire.Sighting) bool {
+		return old.Source == s.Source && old.Node == s.Node && old.Binding == s.Binding
+	})
+	if i < 0 && len(q.partial) < maxPublisherNodes {
+		q.partial = append(q.partial, s)
+		e.env.Save([]Record{q.record()}, nil)
+	}
+	for _, whole := range sortedKeys(q.instances) {
+		if whole.Covers(binding) {
+			e.feed(q.instances[whole], s)
+		}
+	}
+}

@@ -1,0 +1,301 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/group"
+	"github.com/weir-mesh/weir/internal/placer"
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
+)
+
+const (
+	// Operators move of their own accord only to save this share of the cost, and then
+	// stay for a time that doubles between these. So they cannot oscillate.
+	clearGain             = 0.2
+	firstDwell, lastDwell = 20 * time.Second, 30 * time.Minute
+	// graphFor is how long the graph of the map is reused.
+	graphFor = time.Second
+	// awayDelay stands for the unknown way to a host that is out of reach.
+	awayDelay = time.Minute
+)
+
+// graphCache saves building the graph of the map for each of many plans.
+type graphCache struct {
+	links []placer.Link
+	graph *placer.Graph
+	whole bool
+	at    time.Duration
+}
+
+func (c *graphCache) current(e *Engine) (graph *placer.Graph, whole bool) {
+	if c.graph == nil || e.now-c.at > graphFor {
+		links, whole := e.env.Map()
+		*c = graphCache{whole: whole, at: e.now}
+		for _, l := range links {
+			c.links = append(c.links, placer.Link(l))
+		}
+		c.graph = placer.NewGraph(c.links, e.config.Name)
+	}
+	return c.graph, c.whole
+}
+
+// graphOf joins the map and the routes that the terminals have traced.
+func (e *Engine) graphOf(a *attempt) *placer.Graph {
+	graph, _ := e.graphs.current(e)
+	links := slices.Concat(e.graphs.links, a.links)
+	if len(a.links) > 0 {
+		graph = placer.NewGraph(links, e.config.Name)
+	}
+	known := len(links)
+	for _, node := range slices.Concat(e.terminals(a), hostsOf(a.plan)) {
+		if _, connected := graph.Delay(e.config.Name, node); !connected {
+			links = append(links, placer.Link{A: e.config.Name, B: node, Delay: awayDelay})
+		}
+	}
+	if len(links) > known {
+		graph = placer.NewGraph(links)
+	}
+	return graph
+}
+
+func (e *Engine) away(a *attempt, node string) bool {
+	return a.refusals[node] != "" || !e.reaches(node)
+}
+
+// worthRecovering reports, for each step, whether a source and a sink that it joins can both be reached.
+// If not, placing it again would help nobody, and it may well be running where we cannot see.
+func (e *Engine) worthRecovering(a *attempt, steps []placer.Step) []bool {
+	fed, heard := make([]bool, len(steps)), make([]bool, len(steps))
+	nodeOf := func(i int) string { return cmp.Or(steps[i].Pin, steps[i].Now) }
+	for i, s := range steps {
+		fed[i] = len(s.Inputs) == 0 && (s.Pin == "" || !e.away(a, s.Pin)) || slices.ContainsFunc(s.Inputs, func(from int) bool { return fed[from] })
+	}
+	for i, s := range slices.Backward(steps) {
+		heard[i] = heard[i] || a.steps[i].IsSink() && (nodeOf(i) == "" || !e.away(a, nodeOf(i)))
+		for _, from := range s.Inputs {
+			heard[from] = heard[from] || heard[i]
+		}
+		heard[i] = heard[i] && fed[i]
+	}
+	return heard
+}
+
+// placerSteps also gives each step's id.
+func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
+	index := make(map[string]int, len(a.steps))
+	for i, s := range a.steps {
+		index[s.Key] = i
+	}
+	steps, ids = make([]placer.Step, len(a.steps)), make([]uint64, len(a.steps))
+	var rates []float64
+	for i, s := range a.steps {
+		step := placer.Step{Name: s.Operator.ID, Pin: e.pinOf(a, s), Now: a.former[s.Key].GetNode()}
+		rates = rates[:0]
+		for _, in := range s.Inputs {
+			step.Inputs, rates = append(step.Inputs, index[in.From]), append(rates, steps[index[in.From]].Rate)
+		}
+		var measured bool
+		if step.Rate, measured = a.rates[s.Key]; !measured {
+			step.Rate = s.Estimate(rates)
+		}
+		if other, ok := index[s.With]; ok {
+			step.With = []int{other}
+		}
+		step.Allowed = func(node string) bool {
+			if f := a.facts[node]; f != nil && unfit(f, s, a.within, a.kept) != "" {
+				return false
+			}
+			return a.refusals[node] == "" && !e.lost(node) || node == step.Now && node == steps[i].Pin
+		}
+		steps[i], ids[i] = step, e.chooseID(a, s, step.Inputs, steps, ids)
+		if share := a.shares[ids[i]]; share != nil && step.Pin == "" && step.With == nil && a.former[s.Key].GetId() != ids[i] {
+			steps[i].Pin = share.Node
+		} else if a.shared[ids[i]] && step.Pin == "" && !e.away(a, step.Now) {
+			steps[i].Pin = step.Now
+		}
+	}
+	recover := e.worthRecovering(a, steps)
+	for i := range steps {
+		s, old := &steps[i], a.former[a.steps[i].Key]
+		if s.Now != "" && e.away(a, s.Now) && (s.Pin == "" || s.Pin != s.Now && a.steps[i].Node == "") &&
+			(!e.lost(s.Now) || !recover[i] || a.kept && len(e.donors(a, old)) == 0) {
+			s.Pin = s.Now
+		}
+	}
+	return steps, ids
+}
+
+// chooseID keeps a step's task unless others share it and it must change. A new step takes the id of its
+// signature, which is that of an equal task of any query, unless that id is not to be had.
+func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []placer.Step, ids []uint64) uint64 {
+	old, id := a.former[s.Key], idOf(s)
+	held := a.query.held[s.Operator.ID]
+	if old != nil && !a.taken[old.Id] && (!a.shared[old.Id] || old.Signature == id && (held == "" || held == old.Node)) {
+		return old.Id
+	}
+	share := a.shares[id]
+	// An equal task counts only if its inputs are the very tasks that this one would have.
+	alike := share == nil || share.Signature == id && !e.away(a, share.Node) && a.refusals[share.Node] == "" && !slices.ContainsFunc(inputs, func(from int) bool {
+		return a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != idOf(a.steps[from])
+	})
+	if old == nil && alike && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
+		return id
+	}
+	if a.salts[s.Key] == 0 {
+		a.salts[s.Key] = e.config.Rand.Uint64() | 1
+	}
+	return a.salts[s.Key]
+}
+
+// donors lists the nodes within reach that may have a task's latest state.
+func (e *Engine) donors(a *attempt, old *wire.PlannedTask) (nodes []string) {
+	candidates := []string{old.Node}
+	if e.away(a, old.Node) {
+		candidates = []string{old.Keeper}
+	}
+	if a.unsettled {
+		candidates = append(candidates, old.Donors...)
+		candidates = append(candidates, a.keepers[old.Key]...)
+	}
+	for _, node := range candidates {
+		if node != "" && !e.away(a, node) {
+			with(&nodes, node)
+		}
+	}
+	return nodes
+}
+
+// makePlan is nil if the present one should stay.
+func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
+	steps, ids := e.placerSteps(a)
+	graph, rooms := e.graphOf(a), make(map[string]placer.Room, len(a.facts))
+	for node, f := range a.facts {
+		rooms[node] = placer.Room{Load: int(min(f.Load, 1<<30)), Capacity: int(min(f.Capacity, 1<<30))}
+	}
+	for i, s := range steps {
+		if a.shares[ids[i]] != nil && s.Now == "" {
+			steps[i].Now = s.Pin // it takes no more room
+		}
+		if f := a.facts[s.Pin]; f != nil && unfit(f, a.steps[i], a.within, a.kept) != "" {
+			return nil, fmt.Errorf("node %s will not do: %s", s.Pin, unfit(f, a.steps[i], a.within, a.kept))
+		} else if s.Pin != "" && !s.Allowed(s.Pin) {
+			return nil, fmt.Errorf("operator %s must run on node %s, which is out of reach or will not have it", s.Name, s.Pin)
+		}
+	}
+	placed, err := graph.Place(steps, rooms)
+	if err != nil {
+		return nil, err
+	}
+	if stays, cost := a.present(graph, steps); stays != nil && placed.Cost.Weight >= (1-clearGain)*cost.Weight && !a.overloads(stays, placed) ||
+		stays != nil && e.now < a.movedAt+a.dwell && a.why == optional && a.movedAt > 0 {
+		placed = placer.Placement{Nodes: stays, Cost: cost, Overfilled: a.plan.Overfilled}
+	}
+	p := &wire.Plan{Text: a.text, Publishers: a.sources, Groups: a.within, Overfilled: placed.Overfilled, Tasks: make([]*wire.PlannedTask, len(steps))}
+	for i, s := range a.steps {
+		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
+		if p.Tasks[i] = t; old == nil {
+			continue
+		}
+		switch {
+		case old.Id != t.Id:
+			t.Was, t.Donors = old.Id, e.donors(a, old)
+		case old.Node != t.Node || a.unsettled && len(old.Donors) > 0:
+			t.Donors = without(e.donors(a, old), t.Node)
+			if t.Node != old.Node && (t.Node == old.Keeper || slices.Contains(old.Donors, t.Node) && a.unsettled) || len(t.Donors) == 0 {
+				t.Donors = append(t.Donors, t.Node)
+			}
+			if a.unsettled {
+				t.Was = old.Was
+			}
+		}
+	}
+	e.chooseKeepers(a, steps, p)
+	a.newCost, a.newNotes = costOf(graph, steps, a.steps, placed), nil
+	for _, node := range placed.Overfilled {
+		a.newNotes = append(a.newNotes, "no node had room, so node "+node+" took operators beyond its capacity, as the least loaded that would do")
+	}
+	if a.why == optional && samePlaces(p, a.plan) {
+		a.cost = a.newCost
+		return nil, nil
+	}
+	return p, nil
+}
+
+// present is nil unless every step could stay where it is.
+func (a *attempt) present(graph *placer.Graph, steps []placer.Step) (nodes []string, cost placer.Cost) {
+	for _, s := range steps {
+		if a.plan == nil || s.Now == "" || s.Pin != "" && s.Pin != s.Now || !s.Allowed(s.Now) || len(s.With) > 0 && steps[s.With[0]].Now != s.Now {
+			return nil, cost
+		}
+		nodes = append(nodes, s.Now)
+	}
+	cost, err := graph.Cost(steps, nodes)
+	if err != nil {
+		return nil, cost
+	}
+	return nodes, cost
+}
+
+// overloads reports whether a placement would relieve a node that is over its capacity.
+func (a *attempt) overloads(present []string, placed placer.Placement) bool {
+	for i, node := range present {
+		if f := a.facts[node]; f != nil && f.Load > f.Capacity && placed.Nodes[i] != node && len(placed.Overfilled) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func samePlaces(p, old *wire.Plan) bool {
+	return p.Text == old.GetText() && slices.Equal(p.Groups, old.Groups) && slices.EqualFunc(p.Tasks, old.Tasks, func(a, b *wire.PlannedTask) bool {
+		return a.Id == b.Id && a.Node == b.Node && a.Keeper == b.Keeper
+	})
+}
+
+// chooseKeepers gives the tasks that could be placed again a second copy of their checkpoints, on a node that feeds
+// their host. Their input has crossed that way already. A host that has the sink, or all its input, needs none: while it is dead nothing would come of it.
+func (e *Engine) chooseKeepers(a *attempt, steps []placer.Step, p *wire.Plan) {
+	if !a.kept {
+		return
+	}
+	keepers := map[string]string{}
+	for i, t := range p.Tasks {
+		for _, from := range steps[i].Inputs {
+			node := p.Tasks[from].Node
+			if f := a.facts[node]; node == t.Node || e.away(a, node) || f != nil && slices.ContainsFunc(a.within, func(within string) bool { return !group.Member(f.Groups, within) }) {
+				continue
+			}
+			if keepers[t.Node] == "" || node == a.former[t.Key].GetKeeper() {
+				keepers[t.Node] = node
+			}
+		}
+	}
+	for i, t := range p.Tasks {
+		if a.steps[i].IsSink() {
+			delete(keepers, t.Node)
+		}
+	}
+	for i, t := range p.Tasks {
+		if old := a.former[t.Key]; old != nil && old.Node == t.Node && e.away(a, t.Node) {
+			t.Keeper = old.Keeper
+		} else if a.steps[i].Node == "" {
+			t.Keeper = keepers[t.Node]
+		}
+	}
+}
+
+func costOf(graph *placer.Graph, steps []placer.Step, of []*stream.Step, placed placer.Placement) api.QueryCost {
+	free := slices.Clone(steps)
+	for i, s := range of {
+		if free[i].Allowed = nil; s.Node == "" && !s.IsSink() {
+			free[i].Pin = ""
+		}
+	}
+	atSink, _ := graph.CostAtSink(free, placed.Nodes[max(slices.IndexFunc(of, (*stream.Step).IsSink), 0)]) // it has been placed on this graph
+	return api.QueryCost{Placed: 1000 * placed.Cost.Bytes, AtSink: 1000 * atSink.Bytes}
+}

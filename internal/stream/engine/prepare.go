@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-mesh/weir/internal/group"
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/placement"
+)
+
+const (
+	// When no other has room, a node takes up to so many times its capacity, or the default if that is more.
+	overfill = 2
+	// maxShares bounds the tasks that a node offers for reuse in one answer.
+	maxShares = 4096
+)
+
+func (e *Engine) facts() *wire.Facts {
+	return &wire.Facts{
+		Load: uint64(len(e.tasks)), Capacity: uint64(e.config.Capacity), Labels: e.config.Labels, Groups: e.config.Groups(), Stored: e.config.Stored,
+	}
+}
+
+// unfit says why a node may not run a step, if so.
+func unfit(f *wire.Facts, s *stream.Step, groups []string, guaranteed bool) string {
+	need := s.Operator.Require
+	for _, label := range need.Labels {
+		if value, ok := f.Labels[label.Name]; !ok || value != label.Value {
+			return fmt.Sprintf("operator %s requires the label %s=%s", s.Operator.ID, label.Name, label.Value)
+		}
+	}
+	if need.Group != "" && !group.Member(f.Groups, need.Group) {
+		return fmt.Sprintf("operator %s requires the group %s", s.Operator.ID, need.Group)
+	}
+	if guaranteed && !f.Stored {
+		return fmt.Sprintf("operator %s has a delivery guarantee, which needs a store", s.Operator.ID)
+	}
+	// What is pinned stays, and is sent only what it may read.
+	for _, within := range groups {
+		if s.Node == "" && !s.IsSink() && !group.Member(f.Groups, within) {
+			return fmt.Sprintf("operator %s reads events that are kept within group %s", s.Operator.ID, within)
+		}
+	}
+	return ""
+}
+
+// answerInquiry adds the links on the routes to some nodes, and the tasks that others could share.
+func (e *Engine) answerInquiry(m *wire.EngineMessage, q *wire.Inquiry) {
+	f, offered := e.facts(), map[uint64]bool{}
+	for _, id := range q.GetSources() {
+		if t := e.tasks[id]; t != nil {
+			for _, u := range t.uses {
+				for _, other := range u.plan.plan.Tasks {
+					if u.plan.instanceKey != keyOf(m) && !offered[other.Id] && len(f.Running) < maxShares {
+						offered[other.Id], f.Running = true, append(f.Running, &wire.PlannedTask{Id: other.Id, Signature: other.Signature, Node: other.Node})
+					}
+				}
+			}
+		}
+	}
+	answer := func() { e.reply(m.Home, m, &wire.EngineMessage{Kind: &wire.EngineMessage_Facts{Facts: f}}) }
+	if len(q.GetRoutesTo()) == 0 {
+		answer()
+		return
+	}
+	var sites []placement.Site
+	for _, node := range q.RoutesTo[:min(len(q.RoutesTo), maxSurveyed)] {
+		if _, known := e.positions[node.Name]; !known {
+			e.notePosition(node.Name, node.Position)
+		}
+		sites = append(sites, e.site(node.Name))
+	}
+	e.env.Survey(sites, func(now time.Duration, links []Link, _ []string) {
+		defer e.begin(now)()
+		for _, l := range links {
+			f.Links = append(f.Links, &wire.Facts_Link{A: l.A, B: l.B, DelayUs: wire.Micros(l.Delay), Cost: uint64(l.Cost)})
+		}
+		answer()
+	})
+}
+
+// prepare checks a plan, and keeps the logs whole until it has settled.
+func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prepared {
+	answer := &wire.Prepared{Facts: e.facts()}
+	h := e.hostedOf(key)
+	defer e.forgetIfEmpty(h)
+	q, steps, err := e.stepsOf(key, p)
+	switch {
+	case err != nil:
+		answer.Refusal = err.Error()
+		return answer
+	case epoch <= h.epoch:
+		answer.Refusal = "it has a later plan of that name"
+		return answer
+	}
+	others := func(t *task) bool {
+		return t != nil && slices.ContainsFunc(t.uses, func(u use) bool { return u.plan != h })
+	}
+	added, kept := 0, q != nil && guaranteed(q)
+	for i, planned := range p.GetTasks() {
+		t, here := e.tasks[planned.Id], planned.Node == e.config.Name
+		switch ours := slices.Contains(h.tasks, t); {
+		case ours && others(t) && (!here || planned.Signature != t.signature):
+			answer.Shared = append(answer.Shared, planned.Id)
+		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0):
+			answer.Taken = append(answer.Taken, planned.Id)
+		case here && t == nil:
+			added++
+		}
+		if here && answer.Refusal == "" {
+			answer.Refusal = unfit(answer.Facts, steps[i], p.Groups, kept)
+		}
+	}
+	room := e.config.Capacity
+	if slices.Contains(p.GetOverfilled(), e.config.Name) {
+		room = e.mostTasks()
+	}
+	switch {
+	case answer.Refusal != "":
+	case added > 0 && len(e.tasks)+e.reserved(h)+added > room:
+		answer.Facts.Load += uint64(e.reserved(h))
+		answer.Refusal = fmt.Sprintf("it has room for %d operators, and runs %d", e.config.Capacity, answer.Facts.Load)
+	case len(answer.Shared)+len(answer.Taken) > 0:
+		answer.Refusal = "other queries use some of its operators"
+	default:
+		e.reserve(h, added)
+		h.next, h.nextEpoch = p, epoch
+		for _, t := range h.tasks {
+			if with(&h.pinned, t) {
+				t.pins++
+			}
+		}
+		e.timers.Stop(&h.tidy)
+		e.timers.By(&h.tidy, e.now+pinFor)
+	}
+	return answer
+}
+
+func (e *Engine) mostTasks() int { return max(overfill*e.config.Capacity, DefaultCapacity) }
+
+// reserve sets room aside from a prepare until its commit, so that many plans at once do not all count on the same.
+func (e *Engine) reserve(h *hosted, tasks int) {
+	e.promised, h.promised = e.promised-h.promised+tasks, tasks
+}
+
+// reserved is the room that is promised to the other instances.
+func (e *Engine) reserved(h *hosted) int { return e.promised - h.promised }

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
+)
+
+// The kinds of record, by the first letter of their keys.
+const (
+	queryKind    = "q"
+	instanceKind = "i"
+	planKind     = "p"
+	taskKind     = "t"
+	spareKind    = "s"
+	sightKind    = "h"
+)
+
+func queryKey(name string) string { return queryKind + name }
+func taskKey(id uint64) string    { return taskKind + strconv.FormatUint(id, 36) }
+
+func (k instanceKey) recordOf(key string, r *wire.QueryRecord) Record {
+	r.Home, r.Query, r.Binding = k.home, k.query, string(k.binding)
+	return Record{key, wire.Bytes(r)}
+}
+
+func (q *query) record() Record {
+	return instanceKey{query: q.Name}.recordOf(queryKey(q.Name), &wire.QueryRecord{Text: q.text, Held: q.held, Sightings: q.partial})
+}
+
+func (in *instance) record() Record {
+	return in.recordOf(instanceKind+in.String(), &wire.QueryRecord{Epoch: in.epoch, Plan: in.plan, Owing: in.owing})
+}
+
+func (h *hosted) record() Record {
+	return h.recordOf(planKind+h.String(), &wire.QueryRecord{Epoch: h.epoch, Plan: h.plan})
+}
+
+func (h *hosted) spareRecord(s *wire.TaskState) Record {
+	return h.recordOf(spareKind+h.String()+" "+strconv.FormatUint(s.Id, 36), &wire.QueryRecord{State: s})
+}
+
+func taskRecord(s *wire.TaskState) Record {
+	return Record{taskKey(s.Id), wire.Bytes(&wire.QueryRecord{State: s})}
+}
+
+func sightRecord(key sightKey, pattern string) Record {
+	return key.recordOf(sightKind+key.String(), &wire.QueryRecord{Text: pattern, Sightings: []*wire.Sighting{{Source: key.source}}})
+}
+
+// load takes up the records. One of a kind that it does not know is left alone.
+func (e *Engine) load(saved []Record) error {
+	kinds, states := map[string][]*wire.QueryRecord{}, map[uint64]*wire.TaskState{}
+	for _, record := range saved {
+		r := new(wire.QueryRecord)
+		if err := r.UnmarshalVT(record.Value); err != nil || record.Key == "" {
+			return fmt.Errorf("the record %.80q of the node's queries cannot be read: %w", record.Key, err)
+		}
+		if kinds[record.Key[:1]] = append(kinds[record.Key[:1]], r); record.Key[:1] == taskKind && r.State != nil {
+			states[r.State.Id] = r.State
+		}
+	}
+	key := func(r *wire.QueryRecord) instanceKey { return instanceKey{r.Home, r.Query, stream.Binding(r.Binding)} }
+	for _, r := range kinds[queryKind] {
+		if err := e.loadQuery(r); err != nil {
+			return err
+		}
+	}
+	for _, r := range kinds[instanceKind] {
+		e.loadInstance(key(r), r)
+	}
+	for _, r := range kinds[sightKind] {
+		if len(r.Sightings) == 1 {
+			if _, s := e.sight(sightKey{key(r), r.Sightings[0].Source}, r.Text); s != nil {
+				s.tapped = true
+			}
+		}
+	}
+	var all []*hosted
+	for _, r := range kinds[planKind] {
+		q, steps, err := e.stepsOf(key(r), r.Plan)
+		if err != nil {
+			e.config.Log.Error("a query's operators cannot be started again", "query", r.Query, "error", err)
+			continue
+		}
+		h := e.hostedOf(key(r))
+		e.apply(h, r.Epoch, r.Plan, q, steps, states)
+		all = append(all, h)
+	}
+	for _, r := range kinds[spareKind] {
+		if h := e.plans[key(r)]; h != nil && r.State != nil {
+			e.keepSpare(h, &spare{TaskState: r.State, unsafe: h.checkpoints != nil})
+		}
+	}
+	e.loading = false
+	for _, h := range all {
+		if h.checkpoints != nil {
+			e.checkpointBy(h, e.now)
+		}
+	}
+	e.dropOrphans(states)
+	return nil
+}
+
+func (e *Engine) loadQuery(r *wire.QueryRecord) error {
+	parsed, err := operators.Parse(r.Query, strings.NewReader(r.Text))
+	if err != nil || len(parsed) != 1 {
+		return fmt.Errorf("the saved query %.80q cannot be read; run the release that took it, and stop it: %w", r.Query, err)
+	}
+	q := e.addQuery(parsed[0], r.Text)
+	q.held, q.partial = r.Held, r.Sightings
+	return e.announce(q)
+}
+
+// loadInstance sends its plan again, which costs a host that has it nothing. One whose query is gone is ended.
+func (e *Engine) loadInstance(key instanceKey, r *wire.QueryRecord) {
+	in, q := e.newInstance(key), e.queries[key.query]
+	if q != nil {
+		if in = q.instances[key.binding]; in == nil {
+			in = e.addInstance(q, key.binding)
+		}
+	}
+	in.plan, in.epoch, in.owing, in.groups = r.Plan, r.Epoch, r.Owing, r.Plan.GetGroups()
+	in.lastEpoch = max(in.lastEpoch, r.Epoch+epochsAfterRestart)
+	for id, nodes := range publishersOf(r.Plan) {
+		if in.publishers == nil {
+			in.publishers = map[string][]string{}
+		}
+		in.publishers[id] = nodes
+	}
+	if q == nil {
+		e.status.Instances++
+		e.end(in, func(error) {})
+		return
+	}
+	if e.commitPlan(in, r.Epoch, r.Plan, nil); r.Plan.GetText() != q.text || len(r.Plan.GetTasks()) == 0 {
+		in.again = needed
+	} else if len(in.watched) > 0 {
+		in.again = optional
+	}
+}
+
+// epochsAfterRestart passes any that were proposed and never saved, should the clock have gone back.
+const epochsAfterRestart = 1 << 10
+
+// dropOrphans removes the checkpoints and taps that a crash left behind their tasks.
+func (e *Engine) dropOrphans(states map[uint64]*wire.TaskState) {
+	for _, id := range sortedKeys(states) {
+		if e.tasks[id] == nil {
+			e.env.Save([]Record{{Key: taskKey(id)}}, nil)
+		}
+	}
+	wanted := map[uint64]bool{}
+	for _, h := range e.holds {
+		for _, s := range h.waiting {
+			wanted[s.tap()] = true
+		}
+	}
+	for _, tap := range e.env.OpenTaps() {
+		if e.tapped[tap] == nil && !wanted[tap] {
+			e.orphanTaps[tap] = true
+		}
+	}
+	// The tap may have been opened just before the crash. Its query's next event claims it.
+	if len(e.orphanTaps) > 0 {
+		e.later(checkEvery, func() {
+			for _, tap := range sortedKeys(e.orphanTaps) {
+				if e.tapped[tap] == nil {
+					e.env.CloseTap(tap)
+				}
+			}
+		})
+	}
+}

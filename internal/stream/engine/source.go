@@ -1,0 +1,326 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/timer"
+	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
+)
+
+const (
+	// A sighting is repeated at intervals that double between these.
+	firstSighting, lastSighting = time.Second, 30 * time.Second
+	// gateFor is how long a new source waits for other queries that may come to share it.
+	gateFor = 2 * time.Second
+	// giveUpAfter ends the wait for a query whose watch has gone.
+	giveUpAfter = time.Minute
+	maxHolds    = 1 << 18
+	maxGroups   = 16
+)
+
+// source is the state of a task that takes events from this node's publishers.
+type source struct {
+	pattern string
+	// tap is 0 unless it is guaranteed. The events in it up to tapped have been taken.
+	tap, tapped uint64
+	// gated is set while its events go to the hold.
+	gated bool
+}
+
+// sightKey names a source of a query for one binding of that source's tokens.
+type sightKey struct {
+	instanceKey
+	source string
+}
+
+func (k sightKey) String() string { return k.instanceKey.String() + " " + k.source }
+
+func (k sightKey) tap() uint64 { return xxhash.Sum64String(k.String()) | 1 }
+
+// hold keeps the events on some subjects until the queries that want them have been placed.
+type hold struct {
+	pattern string
+	items   []heldItem
+	bytes   int
+	waiting []*sight
+	gated   []*task
+	open    timer.Timer
+}
+
+// heldItem is kept if a tap has it too.
+type heldItem struct {
+	*stream.Item
+	kept bool
+}
+
+// sight is one query's wait for a plan.
+type sight struct {
+	sightKey
+	groups []string
+	tapped bool
+	// watchedAt is when its watch was last seen.
+	watchedAt, pause time.Duration
+	repeat           timer.Timer
+}
+
+// A watch's terms are the source's id, g if its query is guaranteed, its node if it is pinned, and its subject if that has tokens.
+func termsOf(o *operators.Operator, guaranteed bool) []byte {
+	template, flags := o.Param("subject"), ""
+	if template == stream.Pattern(template) {
+		template = ""
+	}
+	if guaranteed {
+		flags = "g"
+	}
+	return []byte(strings.TrimRight(o.ID+" "+flags+" "+o.Node+" "+template, " "))
+}
+
+// wanting is not ok if a watch does not concern this node's publishers on a subject.
+func (e *Engine) wanting(w *Watch, name string) (key sightKey, template string, guaranteed, ok bool) {
+	id, rest, _ := strings.Cut(string(w.Terms), " ")
+	flags, rest, _ := strings.Cut(rest, " ")
+	pin, template, _ := strings.Cut(rest, " ")
+	key, ok = sightKey{instanceKey{home: w.Home, query: w.Query}, id}, true
+	if template == "" {
+		template = w.Pattern
+	} else {
+		key.binding, ok = stream.Bind(template, name)
+	}
+	return key, template, strings.Contains(flags, "g"), ok && (pin == "" || pin == e.config.Name)
+}
+
+// notice tells the homes that have no source here of a publisher, and returns the holds that its event belongs in.
+func (e *Engine) notice(name, group string, kept bool) (holds []*hold) {
+	for _, w := range e.env.Watches(name) {
+		key, template, guaranteed, ok := e.wanting(w, name)
+		if !ok || e.covered[key] > 0 {
+			continue
+		}
+		if !e.env.Reads(w.Home, group) {
+			e.drop("confidential", 1)
+			continue
+		}
+		h, s := e.sight(key, key.binding.Fill(template))
+		if s == nil {
+			e.drop("shed", 1)
+			continue
+		}
+		if group != "" && len(s.groups) < maxGroups && with(&s.groups, group) {
+			e.timers.By(&s.repeat, e.now)
+		}
+		if kept && guaranteed && !s.tapped && e.env.OpenTap(key.tap(), h.pattern) == nil {
+			s.tapped = true
+			delete(e.orphanTaps, key.tap())
+			e.env.Save([]Record{sightRecord(key, h.pattern)}, nil)
+		}
+		if !kept || !s.tapped {
+			with(&holds, h)
+		}
+	}
+	return holds
+}
+
+// sight is nil if too many wait.
+func (e *Engine) sight(key sightKey, pattern string) (*hold, *sight) {
+	h := e.holds[pattern]
+	if h == nil && len(e.holds) >= maxHolds {
+		return nil, nil
+	} else if h == nil {
+		h = &hold{pattern: pattern}
+		h.open.Fire = func() { e.openGate(h) }
+		e.holds[pattern] = h
+	}
+	if i := slices.IndexFunc(h.waiting, func(s *sight) bool { return s.sightKey == key }); i >= 0 {
+		return h, h.waiting[i]
+	}
+	s := &sight{sightKey: key, watchedAt: e.now, pause: firstSighting}
+	s.repeat.Fire = func() { e.repeatSighting(h, s) }
+	h.waiting = append(h.waiting, s)
+	e.timers.By(&s.repeat, e.now)
+	return h, s
+}
+
+func (e *Engine) repeatSighting(h *hold, s *sight) {
+	// A home that is cut off may have been forgotten, with its watch.
+	if slices.Contains(e.env.Homes(s.query), s.home) || s.tapped && !e.reaches(s.home) {
+		s.watchedAt = e.now
+	} else if e.now-s.watchedAt > giveUpAfter {
+		e.endSight(h, s, nil)
+		return
+	}
+	e.tellSighting(s.sightKey, s.groups)
+	e.timers.By(&s.repeat, e.now+s.pause)
+	s.pause = min(2*s.pause, lastSighting)
+}
+
+func (e *Engine) tellSighting(key sightKey, groups []string) {
+	m := key.message(0)
+	m.Kind = &wire.EngineMessage_Sighting{Sighting: &wire.Sighting{Source: key.source, Groups: groups}}
+	e.tell(key.home, m)
+}
+
+// endSight is given the source that ends the wait, or nil.
+func (e *Engine) endSight(h *hold, s *sight, by *task) {
+	e.timers.Stop(&s.repeat)
+	if h.waiting = without(h.waiting, s); s.tapped {
+		e.env.Save([]Record{{Key: sightRecord(s.sightKey, "").Key}}, nil)
+		if by == nil || by.source.tap != s.tap() {
+			e.env.CloseTap(s.tap())
+		}
+	}
+	if len(h.waiting) == 0 {
+		e.timers.By(&h.open, e.now)
+	}
+}
+
+func (e *Engine) openGate(h *hold) {
+	gated := h.gated
+	h.gated = nil
+	for _, t := range gated {
+		if t.source.gated = false; t.run == nil {
+			continue
+		}
+		for _, it := range h.items {
+			if !it.kept || t.source.tap == 0 {
+				e.push(t, it.Item)
+			}
+		}
+		e.wakeTask(t)
+	}
+	if len(h.waiting) == 0 {
+		e.buffered -= h.bytes
+		delete(e.holds, h.pattern)
+	}
+}
+
+// Expect comes before a guaranteed event is stored, so that the taps that should have it are open.
+func (e *Engine) Expect(now time.Duration, name, group string) {
+	defer e.begin(now)()
+	e.notice(name, group, true)
+}
+
+// Offer takes each event that is published on this node.
+func (e *Engine) Offer(now time.Duration, published *event.Event) {
+	defer e.begin(now)()
+	var few [8]*task
+	holds, sources := e.notice(published.Subject, published.Group, published.Kept), e.sources.Match(published.Subject, few[:0])
+	if len(holds)+len(sources) == 0 {
+		return
+	}
+	it := stream.FromEvent(published, e.config.Name)
+	for _, t := range sources {
+		switch {
+		case published.Kept && t.source.tap != 0, strings.HasPrefix(it.Subject, "$WEIR.") && t.source.pattern[0] != '$':
+		case t.source.gated:
+			with(&holds, e.holds[t.source.pattern])
+		case t.run == nil || t.guaranteed && t.logBytes > e.config.BufferBytes/4:
+			t.gaps++
+			e.drop("shed", 1)
+		default:
+			e.push(t, it)
+			e.tend(t)
+		}
+	}
+	for _, h := range holds {
+		if e.buffered+it.Size() > e.config.BufferBytes {
+			e.drop("shed", 1)
+			continue
+		}
+		h.items, h.bytes, e.buffered = append(h.items, heldItem{it, published.Kept}), h.bytes+it.Size(), e.buffered+it.Size()
+	}
+}
+
+// push gives a source an event. What is confidential goes only into queries whose homes may read it,
+// since even a count can tell its content.
+func (e *Engine) push(t *task, it *stream.Item) {
+	if it.Group != "" {
+		if slices.ContainsFunc(t.uses, func(u use) bool { return !e.env.Reads(u.plan.home, it.Group) }) {
+			t.gaps++
+			e.drop("confidential", 1)
+			return
+		}
+		with(&t.groups, it.Group)
+		for _, u := range t.uses {
+			e.noticeGroup(u, it.Group)
+		}
+	}
+	e.status.Events++
+	t.run.Push(e.now, "", it, &e.output)
+	e.emit(t)
+}
+
+func (e *Engine) noticeGroup(u use, group string) {
+	if h := u.plan; !slices.Contains(h.plan.Groups, group) && e.now >= h.sightAt {
+		h.sightAt = e.now + firstSighting
+		e.tellSighting(sightKey{h.instanceKey, u.step.Operator.ID}, []string{group})
+	}
+}
+
+// Readable says that a tap may have more events.
+func (e *Engine) Readable(now time.Duration, tap uint64) {
+	defer e.begin(now)()
+	if t := e.tapped[tap]; t != nil {
+		e.wakeTask(t)
+	}
+}
+
+func (e *Engine) readTap(t *task) {
+	for s := t.source; s.tap != 0 && !s.gated && !t.blocked(); {
+		published, number := e.env.ReadTap(s.tap, s.tapped)
+		if published == nil {
+			return
+		}
+		s.tapped = number
+		e.push(t, stream.FromEvent(published, e.config.Name))
+		e.touch(t, false)
+	}
+}
+
+// sightOf names the wait that a plan's source ends.
+func (u use) sightOf() sightKey {
+	key := sightKey{u.plan.instanceKey, u.step.Operator.ID}
+	key.binding, _ = stream.Bind(u.step.Operator.Param("subject"), u.step.Subject)
+	return key
+}
+
+// cover ties a source to a plan. One that is new gets what was held for it.
+func (e *Engine) cover(t *task, u use, fresh bool) {
+	key, s := u.sightOf(), t.source
+	e.covered[key]++
+	if t.guaranteed && s.tap == 0 {
+		tap := key.tap()
+		if e.tapped[tap] != nil {
+			tap ^= t.id
+		}
+		if err := e.env.OpenTap(tap, s.pattern); err != nil {
+			e.config.Log.Warn("a query's source keeps its events only in memory until they are checkpointed", "query", key.query, "error", err)
+		} else {
+			s.tap, e.tapped[tap] = tap, t
+		}
+	}
+	h := e.holds[s.pattern]
+	if h == nil {
+		return
+	}
+	if fresh {
+		s.gated, h.gated = true, append(h.gated, t)
+		e.timers.By(&h.open, e.now+gateFor)
+	}
+	if i := slices.IndexFunc(h.waiting, func(other *sight) bool { return other.sightKey == key }); i >= 0 {
+		e.endSight(h, h.waiting[i], t)
+	}
+}
+
+func (e *Engine) uncover(u use) {
+	key := u.sightOf()
+	if e.covered[key]--; e.covered[key] == 0 {
+		delete(e.covered, key)
+	}
+}

@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/weir-mesh/weir/internal/stream"
+)
+
+func (e *Engine) newTask(id uint64, step *stream.Step) *task {
+	t := &task{id: id, log: log{first: 1}, tally: tally{startedAt: e.now}}
+	t.wake.Fire = func() { e.tickTask(t) }
+	if t.setStep(step); step.IsSource() {
+		t.source = &source{pattern: step.Subject}
+		e.sources.Add(step.Subject, t)
+	}
+	e.tasks[id] = t
+	return t
+}
+
+func (e *Engine) updateTask(t *task, step *stream.Step) {
+	if s := t.source; s != nil && s.pattern != step.Subject {
+		e.closeSource(t)
+		*s = source{pattern: step.Subject}
+		e.sources.Add(s.pattern, t)
+	}
+	if t.setStep(step); t.run == nil || t.run.Update(step) == nil {
+		return
+	}
+	t.restarts++
+	t.run = stream.NewTask(step, &e.host, e.now)
+	for _, in := range t.inputs {
+		t.run.AddInput(e.now, in.name, in.port)
+	}
+}
+
+func (e *Engine) closeSource(t *task) {
+	s := t.source
+	e.sources.Remove(s.pattern, t)
+	if h := e.holds[s.pattern]; h != nil {
+		h.gated = without(h.gated, t)
+	}
+	if s.tap != 0 {
+		delete(e.tapped, s.tap)
+		e.env.CloseTap(s.tap)
+	}
+}
+
+func (e *Engine) endTask(t *task) {
+	if e.tasks[t.id] != t {
+		return
+	}
+	if delete(e.tasks, t.id); t.source != nil {
+		e.closeSource(t)
+	}
+	t.run = nil
+	e.stopFetch(t)
+	e.timers.Stop(&t.wake)
+	for _, in := range t.inputs {
+		e.unlink(in)
+	}
+	for _, o := range t.outs {
+		e.timers.Stop(&o.probe)
+	}
+	t.inputs, t.outs = nil, nil
+	if e.forget(t, t.last()); t.version > 0 {
+		e.env.Save([]Record{{Key: taskKey(t.id)}}, nil)
+	}
+}
+
+// rewire gives a task the edges of all its plans.
+func (e *Engine) rewire(t *task) {
+	var (
+		inputs []*input
+		outs   []*out
+	)
+	t.guaranteed, t.marksHere, t.marksAway = false, false, false
+	for _, u := range t.uses {
+		tasks := u.plan.plan.Tasks
+		t.guaranteed = t.guaranteed || u.plan.checkpoints != nil
+		for i, at := range u.from {
+			if p, port := tasks[at], u.step.Inputs[i].Port; !slices.ContainsFunc(inputs, func(in *input) bool { return in.from == p.Id && in.port == port }) {
+				inputs = append(inputs, e.inputFor(t, p.Id, p.Was, port, p.Node))
+			}
+		}
+		for i, at := range u.to {
+			node := tasks[at].Node
+			if node == e.config.Name {
+				t.marksHere = t.marksHere || u.marks[i]
+			} else if t.marksAway = t.marksAway || u.marks[i]; outTo(outs, node) == nil {
+				o := outTo(t.outs, node)
+				if o == nil {
+					o = e.newOut(t, node)
+				}
+				outs = append(outs, o)
+			}
+		}
+	}
+	for _, o := range t.outs {
+		if !slices.Contains(outs, o) {
+			e.timers.Stop(&o.probe)
+		}
+	}
+	old := t.inputs
+	t.inputs, t.outs = inputs, outs
+	for _, in := range old {
+		if slices.Contains(inputs, in) {
+			continue
+		}
+		if e.unlink(in); t.run != nil {
+			t.run.RemoveInput(e.now, in.name, &e.output)
+			e.emit(t)
+		}
+	}
+	if t.guaranteed && t.step.IsSink() && t.sink == nil {
+		t.sink = &sink{published: map[*input]uint64{}}
+	}
+	t.notePublished()
+	e.trim(t)
+	e.wakeTask(t)
+	e.wakeSender(t)
+}
+
+func outTo(outs []*out, node string) *out {
+	if i := slices.IndexFunc(outs, func(o *out) bool { return o.node == node }); i >= 0 {
+		return outs[i]
+	}
+	return nil
+}
+
+// inputFor finds a task's input, or makes it. One from a copy of a former producer goes on where that left off.
+func (e *Engine) inputFor(t *task, from, was uint64, port int, node string) *input {
+	find := func(id uint64) *input {
+		if i := slices.IndexFunc(t.inputs, func(in *input) bool { return in.from == id && in.port == port }); i >= 0 {
+			return t.inputs[i]
+		}
+		return nil
+	}
+	in := find(from)
+	switch {
+	case in == nil:
+		in = &input{task: t, from: from, port: port, name: inputName(from, port), former: was}
+		if former := find(was); former != nil {
+			in.run, in.taken, in.safe = former.run, former.taken, former.safe
+		}
+		if t.run != nil {
+			t.run.AddInput(e.now, in.name, port)
+		}
+	case in.node == node:
+		return in
+	default:
+		e.unlink(in)
+	}
+	in.node, in.heldUp, in.cutOff, e.readers[from] = node, false, false, append(e.readers[from], in)
+	if node != e.config.Name {
+		if e.remote[node] == nil {
+			e.remote[node] = &producer{inputs: map[*input]struct{}{}}
+		}
+		e.remote[node].inputs[in], in.cutOff = struct{}{}, e.remote[node].cutOff
+		e.acknowledge(in, 0, true)
+		e.pollSoon()
+	}
+	return in
+}
+
+func (e *Engine) unlink(in *input) {
+	e.clearInbox(in)
+	if e.readers[in.from] = without(e.readers[in.from], in); len(e.readers[in.from]) == 0 {
+		delete(e.readers, in.from)
+	}
+	if p := e.remote[in.node]; p != nil {
+		if delete(p.inputs, in); len(p.inputs) == 0 {
+			delete(e.remote, in.node)
+		}
+	}
+}
