@@ -25,6 +25,8 @@ func commands() []*cobra.Command {
 		newSimCommand(),
 		newPubCommand(),
 		newSubCommand(),
+		newQueryCommand(),
+		newOperatorsCommand(),
 		newWhyCommand(),
 		newStatusCommand(),
 		newTraceCommand(),
