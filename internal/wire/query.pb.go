@@ -846,9 +846,11 @@ type PlannedTask struct {
 	Signature uint64                 `protobuf:"fixed64,3,opt,name=signature,proto3" json:"signature,omitempty"`
 	Node      string                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
 	// Unless it runs there already, it takes the newest state that these have, of the task was if that is set.
-	Donors        []string `protobuf:"bytes,5,rep,name=donors,proto3" json:"donors,omitempty"`
-	Was           uint64   `protobuf:"fixed64,6,opt,name=was,proto3" json:"was,omitempty"`
-	Keeper        string   `protobuf:"bytes,7,opt,name=keeper,proto3" json:"keeper,omitempty"`
+	Donors []string `protobuf:"bytes,5,rep,name=donors,proto3" json:"donors,omitempty"`
+	Was    uint64   `protobuf:"fixed64,6,opt,name=was,proto3" json:"was,omitempty"`
+	Keeper string   `protobuf:"bytes,7,opt,name=keeper,proto3" json:"keeper,omitempty"`
+	// How often it has changed nodes. A host that missed its leaving and its return can tell by this.
+	Moves         uint64 `protobuf:"varint,8,opt,name=moves,proto3" json:"moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -930,6 +932,13 @@ func (x *PlannedTask) GetKeeper() string {
 		return x.Keeper
 	}
 	return ""
+}
+
+func (x *PlannedTask) GetMoves() uint64 {
+	if x != nil {
+		return x.Moves
+	}
+	return 0
 }
 
 type Prepared struct {
@@ -1581,7 +1590,7 @@ type QueryRecord struct {
 	// q: a query at its home.
 	Text      string            `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	Held      map[string]string `protobuf:"bytes,6,rep,name=held,proto3" json:"held,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Sightings []*Sighting       `protobuf:"bytes,7,rep,name=sightings,proto3" json:"sightings,omitempty"` // also h: publishers that wait for a plan
+	Sightings []*Sighting       `protobuf:"bytes,7,rep,name=sightings,proto3" json:"sightings,omitempty"` // of sources with only some of the tokens
 	// i: an instance at its home; p: at a host.
 	Plan  *Plan    `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	Owing []string `protobuf:"bytes,9,rep,name=owing,proto3" json:"owing,omitempty"` // the hosts that may lack the plan
@@ -2269,7 +2278,7 @@ const file_query_proto_rawDesc = "" +
 	"overfilled\x1a.\n" +
 	"\x06Source\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xa3\x01\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xb9\x01\n" +
 	"\vPlannedTask\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1c\n" +
@@ -2277,7 +2286,8 @@ const file_query_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x16\n" +
 	"\x06donors\x18\x05 \x03(\tR\x06donors\x12\x10\n" +
 	"\x03was\x18\x06 \x01(\x06R\x03was\x12\x16\n" +
-	"\x06keeper\x18\a \x01(\tR\x06keeper\"z\n" +
+	"\x06keeper\x18\a \x01(\tR\x06keeper\x12\x14\n" +
+	"\x05moves\x18\b \x01(\x04R\x05moves\"z\n" +
 	"\bPrepared\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12&\n" +
 	"\x05facts\x18\x02 \x01(\v2\x10.weir.link.FactsR\x05facts\x12\x16\n" +

@@ -150,6 +150,7 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 			e.forgetIfEmpty(h)
 			return
 		}
+		e.pin(h) // a host that was out of reach has not prepared
 		e.apply(h, epoch, p, q, steps, nil)
 		e.env.Save([]Record{h.record()}, nil)
 		for _, node := range hostsOf(p) {
@@ -171,13 +172,13 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	if p == nil {
 		p = new(wire.Plan)
 	}
-	old, oldUses := h.tasks, make([]use, len(h.tasks))
-	for i, t := range old {
-		at := slices.IndexFunc(t.uses, func(u use) bool { return u.plan == h })
-		if oldUses[i] = t.uses[at]; t.source != nil {
-			defer e.uncover(t.uses[at])
+	old, moves := h.tasks, map[*task]uint64{}
+	for _, t := range old {
+		u := t.useBy(h)
+		if moves[t] = u.planned().Moves; t.source != nil {
+			e.uncover(u)
 		}
-		t.uses = slices.Delete(t.uses, at, at+1)
+		t.uses = slices.DeleteFunc(t.uses, func(u use) bool { return u.plan == h })
 	}
 	if h.plan, h.epoch, h.tasks = p, epoch, nil; epoch >= h.nextEpoch {
 		e.forgetNext(h)
@@ -190,6 +191,10 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	for _, u := range usesOf(h, steps, e.config.Name) {
 		planned := u.planned()
 		t := e.tasks[planned.Id]
+		if t != nil && len(t.uses) == 0 && len(planned.Donors) > 0 && moves[t] != planned.Moves {
+			e.endTask(t) // it has run elsewhere since
+			t = nil
+		}
 		if t == nil {
 			t = e.newTask(planned.Id, u.step)
 			fresh = append(fresh, t)
@@ -282,6 +287,17 @@ func (e *Engine) forgetIfEmpty(h *hosted) {
 			e.env.Save([]Record{{Key: h.record().Key}}, nil)
 		}
 	}
+}
+
+// pin keeps the logs whole until the plan has settled.
+func (e *Engine) pin(h *hosted) {
+	for _, t := range h.tasks {
+		if with(&h.pinned, t) {
+			t.pins++
+		}
+	}
+	e.timers.Stop(&h.tidy)
+	e.timers.By(&h.tidy, e.now+pinFor)
 }
 
 func (e *Engine) unpin(h *hosted) {

@@ -110,7 +110,7 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 			if f := a.facts[node]; f != nil && unfit(f, s, a.within, a.kept) != "" {
 				return false
 			}
-			return a.refusals[node] == "" && !e.lost(node) || node == step.Now && node == steps[i].Pin
+			return a.refusals[node] == "" && (e.hosts[node] == nil || e.reaches(node)) || node == step.Now && node == steps[i].Pin
 		}
 		steps[i], ids[i] = step, e.chooseID(a, s, step.Inputs, steps, ids)
 		if share := a.shares[ids[i]]; share != nil && step.Pin == "" && step.With == nil && a.former[s.Key].GetId() != ids[i] {
@@ -200,6 +200,9 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
 		if p.Tasks[i] = t; old == nil {
 			continue
+		}
+		if t.Moves = old.Moves; old.Node != t.Node {
+			t.Moves++
 		}
 		switch {
 		case old.Id != t.Id:

@@ -128,13 +128,7 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 	default:
 		e.reserve(h, added)
 		h.next, h.nextEpoch = p, epoch
-		for _, t := range h.tasks {
-			if with(&h.pinned, t) {
-				t.pins++
-			}
-		}
-		e.timers.Stop(&h.tidy)
-		e.timers.By(&h.tidy, e.now+pinFor)
+		e.pin(h)
 	}
 	return answer
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -17,7 +18,6 @@ const (
 	planKind     = "p"
 	taskKind     = "t"
 	spareKind    = "s"
-	sightKind    = "h"
 )
 
 func queryKey(name string) string { return queryKind + name }
@@ -48,10 +48,6 @@ func taskRecord(s *wire.TaskState) Record {
 	return Record{taskKey(s.Id), wire.Bytes(&wire.QueryRecord{State: s})}
 }
 
-func sightRecord(key sightKey, pattern string) Record {
-	return key.recordOf(sightKind+key.String(), &wire.QueryRecord{Text: pattern, Sightings: []*wire.Sighting{{Source: key.source}}})
-}
-
 // load takes up the records. One of a kind that it does not know is left alone.
 func (e *Engine) load(saved []Record) error {
 	kinds, states := map[string][]*wire.QueryRecord{}, map[uint64]*wire.TaskState{}
@@ -72,13 +68,6 @@ func (e *Engine) load(saved []Record) error {
 	}
 	for _, r := range kinds[instanceKind] {
 		e.loadInstance(key(r), r)
-	}
-	for _, r := range kinds[sightKind] {
-		if len(r.Sightings) == 1 {
-			if _, s := e.sight(sightKey{key(r), r.Sightings[0].Source}, r.Text); s != nil {
-				s.tapped = true
-			}
-		}
 	}
 	var all []*hosted
 	for _, r := range kinds[planKind] {
@@ -147,32 +136,37 @@ func (e *Engine) loadInstance(key instanceKey, r *wire.QueryRecord) {
 // epochsAfterRestart passes any that were proposed and never saved, should the clock have gone back.
 const epochsAfterRestart = 1 << 10
 
-// dropOrphans removes the checkpoints and taps that a crash left behind their tasks.
+// dropOrphans deals with the checkpoints and taps that have no task.
 func (e *Engine) dropOrphans(states map[uint64]*wire.TaskState) {
 	for _, id := range sortedKeys(states) {
 		if e.tasks[id] == nil {
 			e.env.Save([]Record{{Key: taskKey(id)}}, nil)
 		}
 	}
-	wanted := map[uint64]bool{}
-	for _, h := range e.holds {
-		for _, s := range h.waiting {
-			wanted[s.tap()] = true
-		}
-	}
 	for _, tap := range e.env.OpenTaps() {
-		if e.tapped[tap] == nil && !wanted[tap] {
+		if e.tapped[tap] == nil {
 			e.orphanTaps[tap] = true
 		}
 	}
-	// The tap may have been opened just before the crash. Its query's next event claims it.
+	e.reclaimTaps(e.now+keepOrphans, firstSighting)
+}
+
+// keepOrphans is how long a tap that waited for a plan at a restart waits for its query's watch.
+const keepOrphans = 24 * time.Hour
+
+// reclaimTaps tells the homes again of the publishers whose events are in such taps.
+func (e *Engine) reclaimTaps(until, pause time.Duration) {
+	for _, tap := range sortedKeys(e.orphanTaps) {
+		if first, _ := e.env.ReadTap(tap, 0); e.tapped[tap] != nil {
+			delete(e.orphanTaps, tap)
+		} else if e.now >= until {
+			delete(e.orphanTaps, tap)
+			e.env.CloseTap(tap)
+		} else if first != nil {
+			e.notice(first.Subject, first.Group, true)
+		}
+	}
 	if len(e.orphanTaps) > 0 {
-		e.later(checkEvery, func() {
-			for _, tap := range sortedKeys(e.orphanTaps) {
-				if e.tapped[tap] == nil {
-					e.env.CloseTap(tap)
-				}
-			}
-		})
+		e.later(pause, func() { e.reclaimTaps(until, min(2*pause, lastSighting)) })
 	}
 }

@@ -47,7 +47,7 @@ func (w *world) countsTo(name string, want int) {
 		}
 	}
 	if len(got) != want {
-		w.t.Fatalf("%d of %d results came on %s; the query shows %+v", len(got), want, name, w.nodes[0].shown("count"))
+		w.t.Fatalf("%d of %d results came on %s", len(got), want, name)
 	}
 }
 

@@ -40,9 +40,7 @@ type sightKey struct {
 	source string
 }
 
-func (k sightKey) String() string { return k.instanceKey.String() + " " + k.source }
-
-func (k sightKey) tap() uint64 { return xxhash.Sum64String(k.String()) | 1 }
+func (k sightKey) tap() uint64 { return xxhash.Sum64String(k.String()+" "+k.source) | 1 }
 
 // hold keeps the events on some subjects until the queries that want them have been placed.
 type hold struct {
@@ -118,7 +116,6 @@ func (e *Engine) notice(name, group string, kept bool) (holds []*hold) {
 		if kept && guaranteed && !s.tapped && e.env.OpenTap(key.tap(), h.pattern) == nil {
 			s.tapped = true
 			delete(e.orphanTaps, key.tap())
-			e.env.Save([]Record{sightRecord(key, h.pattern)}, nil)
 		}
 		if !kept || !s.tapped {
 			with(&holds, h)
@@ -169,11 +166,8 @@ func (e *Engine) tellSighting(key sightKey, groups []string) {
 // endSight is given the source that ends the wait, or nil.
 func (e *Engine) endSight(h *hold, s *sight, by *task) {
 	e.timers.Stop(&s.repeat)
-	if h.waiting = without(h.waiting, s); s.tapped {
-		e.env.Save([]Record{{Key: sightRecord(s.sightKey, "").Key}}, nil)
-		if by == nil || by.source.tap != s.tap() {
-			e.env.CloseTap(s.tap())
-		}
+	if h.waiting = without(h.waiting, s); s.tapped && (by == nil || by.source.tap != s.tap()) {
+		e.env.CloseTap(s.tap())
 	}
 	if len(h.waiting) == 0 {
 		e.timers.By(&h.open, e.now)
