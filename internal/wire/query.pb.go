@@ -850,7 +850,9 @@ type PlannedTask struct {
 	Was    uint64   `protobuf:"fixed64,6,opt,name=was,proto3" json:"was,omitempty"`
 	Keeper string   `protobuf:"bytes,7,opt,name=keeper,proto3" json:"keeper,omitempty"`
 	// How often it has changed nodes. A host that missed its leaving and its return can tell by this.
-	Moves         uint64 `protobuf:"varint,8,opt,name=moves,proto3" json:"moves,omitempty"`
+	Moves uint64 `protobuf:"varint,8,opt,name=moves,proto3" json:"moves,omitempty"`
+	// The donors that are out of reach. They are waited for only if no other has the state.
+	Away          []string `protobuf:"bytes,9,rep,name=away,proto3" json:"away,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -939,6 +941,13 @@ func (x *PlannedTask) GetMoves() uint64 {
 		return x.Moves
 	}
 	return 0
+}
+
+func (x *PlannedTask) GetAway() []string {
+	if x != nil {
+		return x.Away
+	}
+	return nil
 }
 
 type Prepared struct {
@@ -2278,7 +2287,7 @@ const file_query_proto_rawDesc = "" +
 	"overfilled\x1a.\n" +
 	"\x06Source\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xb9\x01\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xcd\x01\n" +
 	"\vPlannedTask\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1c\n" +
@@ -2287,7 +2296,8 @@ const file_query_proto_rawDesc = "" +
 	"\x06donors\x18\x05 \x03(\tR\x06donors\x12\x10\n" +
 	"\x03was\x18\x06 \x01(\x06R\x03was\x12\x16\n" +
 	"\x06keeper\x18\a \x01(\tR\x06keeper\x12\x14\n" +
-	"\x05moves\x18\b \x01(\x04R\x05moves\"z\n" +
+	"\x05moves\x18\b \x01(\x04R\x05moves\x12\x12\n" +
+	"\x04away\x18\t \x03(\tR\x04away\"z\n" +
 	"\bPrepared\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12&\n" +
 	"\x05facts\x18\x02 \x01(\v2\x10.weir.link.FactsR\x05facts\x12\x16\n" +

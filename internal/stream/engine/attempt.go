@@ -230,7 +230,7 @@ func (e *Engine) propose(a *attempt) {
 	a.lastEpoch++
 	epoch, questions := a.lastEpoch, map[string]*wire.EngineMessage{}
 	for _, node := range slices.Concat(hostsOf(p), hostsOf(a.plan)) {
-		if m := a.message(epoch); e.reaches(node) || !a.had(node) {
+		if m := a.message(epoch); e.reaches(node) || !a.had(node) && slices.ContainsFunc(p.Tasks, func(t *wire.PlannedTask) bool { return t.Node == node }) {
 			m.Kind, questions[node] = &wire.EngineMessage_Prepare{Prepare: p}, m
 			with(&a.prepared, node)
 		}

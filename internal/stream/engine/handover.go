@@ -13,18 +13,22 @@ import (
 const (
 	// A fetch is repeated at intervals that double between these.
 	firstFetch, lastFetch = time.Second, 30 * time.Second
+	// waitForAway is how long a guaranteed task waits for state that only a node out of reach can have. Then it starts empty.
+	waitForAway = time.Hour
 	// maxHandedLogBytes keeps a task's state and its log within one message. Only a log with no guarantee grows longer.
 	maxHandedLogBytes = 3 << 20
 )
 
 // fetch is a task's wait for its state.
 type fetch struct {
-	plan   *hosted
-	id     uint64
-	donors []string
-	best   *wire.TaskState
-	pause  time.Duration
-	repeat timer.Timer
+	plan *hosted
+	id   uint64
+	// donors have yet to answer, and away are those that only count if no other has the state.
+	donors, away []string
+	giveUpAt     time.Duration
+	best         *wire.TaskState
+	pause        time.Duration
+	repeat       timer.Timer
 }
 
 // spare is the state of a task that runs elsewhere.
@@ -59,8 +63,12 @@ func (e *Engine) startTask(t *task, u use, saved map[uint64]*wire.TaskState) {
 	case saved[t.id] != nil:
 		e.restore(t, saved[t.id], max(e.env.Wall().Sub(time.UnixMicro(saved[t.id].WallUs)), 0))
 	case len(planned.Donors) > 0:
-		f := &fetch{plan: u.plan, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), pause: firstFetch}
-		t.fetch, f.repeat.Fire = f, func() { e.askDonors(f) }
+		f := &fetch{plan: u.plan, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), away: planned.Away, pause: firstFetch, giveUpAt: e.now + waitForAway}
+		t.fetch, f.repeat.Fire = f, func() {
+			if !e.finishFetch(t) {
+				e.askDonors(f)
+			}
+		}
 		e.askDonors(f)
 	default:
 		if saved != nil && !t.step.Stateless {
@@ -200,23 +208,32 @@ func (e *Engine) receiveHandover(h *hosted, from string, epoch uint64, given *wi
 		if given.State != nil && given.State.Version >= f.best.GetVersion() {
 			f.best = given.State
 		}
-		if f.donors = without(f.donors, from); len(f.donors) > 0 {
-			continue
-		}
-		e.stopFetch(t)
-		switch e.restore(t, f.best, 0); {
-		case f.best == nil && !t.step.Stateless:
-			t.restarts++
-			e.status.Recoveries++
-		case f.best != nil:
-			t.moves++
-			t.version += 1 << 20 // past any checkpoint that its former host may yet make
-			e.status.Moves++
-		}
-		if h.checkpoints != nil {
-			h.confirmed = false
-			e.checkpointBy(h, e.now)
-		}
-		e.reportRunning(h)
+		f.donors = without(f.donors, from)
+		e.finishFetch(t)
 	}
+}
+
+// finishFetch reports false while a donor is still worth waiting for.
+func (e *Engine) finishFetch(t *task) bool {
+	f, h := t.fetch, t.fetch.plan
+	if slices.ContainsFunc(f.donors, func(donor string) bool { return !slices.Contains(f.away, donor) || f.best == nil && e.now < f.giveUpAt }) {
+		return false
+	}
+	e.stopFetch(t)
+	e.restore(t, f.best, 0)
+	t.version += 1 << 20 // past any checkpoint that its former host may yet make
+	if f.best == nil && (t.guaranteed || !t.step.Stateless) {
+		t.restarts++
+	}
+	if f.best == nil || len(f.away) > 0 {
+		e.status.Recoveries++
+	} else {
+		e.status.Moves++
+	}
+	if t.moves++; h.checkpoints != nil {
+		h.confirmed = false
+		e.checkpointBy(h, e.now)
+	}
+	e.reportRunning(h)
+	return true
 }

@@ -261,11 +261,12 @@ func (e *Engine) running(in *instance, node string, epoch uint64) {
 	}
 }
 
-// considerSettling does not wait for a host that is out of reach, unless a task's state is on its way to or from it.
+// considerSettling does not wait for a host that is out of reach, unless a task's state is on its way to or from it, or to its new keeper.
 func (e *Engine) considerSettling(in *instance) {
 	inTransit := func(node string) bool {
 		return slices.ContainsFunc(in.plan.GetTasks(), func(t *wire.PlannedTask) bool {
-			return len(t.Donors) > 0 && (t.Node == node || slices.Contains(t.Donors, node) && slices.Contains(in.owing, t.Node))
+			newKeeper := slices.ContainsFunc(in.keepers[t.Key], func(keeper string) bool { return keeper != t.Keeper })
+			return t.Node == node && (len(t.Donors) > 0 || newKeeper) || slices.Contains(t.Donors, node) && slices.Contains(in.owing, t.Node)
 		})
 	}
 	if !in.unsettled || slices.ContainsFunc(in.owing, func(node string) bool { return !e.lost(node) || inTransit(node) }) {

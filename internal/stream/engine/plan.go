@@ -119,11 +119,11 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 			steps[i].Pin = step.Now
 		}
 	}
-	recover := e.worthRecovering(a, steps)
+	worth := e.worthRecovering(a, steps)
 	for i := range steps {
 		s, old := &steps[i], a.former[a.steps[i].Key]
 		if s.Now != "" && e.away(a, s.Now) && (s.Pin == "" || s.Pin != s.Now && a.steps[i].Node == "") &&
-			(!e.lost(s.Now) || !recover[i] || a.kept && len(e.donors(a, old)) == 0) {
+			(!e.lost(s.Now) || !worth[i] || a.kept && (old.Keeper == "" || e.away(a, old.Keeper))) {
 			s.Pin = s.Now
 		}
 	}
@@ -152,22 +152,39 @@ func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []plac
 	return a.salts[s.Key]
 }
 
-// donors lists the nodes within reach that may have a task's latest state.
-func (e *Engine) donors(a *attempt, old *wire.PlannedTask) (nodes []string) {
+// donate names the nodes that may have the latest state of a task that goes on as another, or elsewhere.
+func (e *Engine) donate(a *attempt, old, t *wire.PlannedTask) {
+	inTransit := a.unsettled && len(old.Donors) > 0
+	if t.Moves = old.Moves; old.Node != t.Node {
+		t.Moves++
+	}
+	switch {
+	case old.Id != t.Id:
+		t.Was = old.Id
+	case inTransit:
+		t.Was = old.Was
+	case old.Node == t.Node:
+		return
+	}
 	candidates := []string{old.Node}
 	if e.away(a, old.Node) {
-		candidates = []string{old.Keeper}
+		candidates = append(candidates, old.Keeper)
 	}
 	if a.unsettled {
-		candidates = append(candidates, old.Donors...)
-		candidates = append(candidates, a.keepers[old.Key]...)
+		candidates = slices.Concat(candidates, old.Donors, a.keepers[old.Key])
 	}
 	for _, node := range candidates {
-		if node != "" && !e.away(a, node) {
-			with(&nodes, node)
+		switch {
+		case node == "":
+		case !e.away(a, node):
+			with(&t.Donors, node)
+		case a.kept && with(&t.Donors, node):
+			t.Away = append(t.Away, node)
 		}
 	}
-	return nodes
+	if len(t.Donors) == 0 { // which has none, so the loss is counted
+		t.Donors = []string{t.Node}
+	}
 }
 
 // makePlan is nil if the present one should stay.
@@ -198,23 +215,8 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 	p := &wire.Plan{Text: a.text, Publishers: a.sources, Groups: a.within, Overfilled: placed.Overfilled, Tasks: make([]*wire.PlannedTask, len(steps))}
 	for i, s := range a.steps {
 		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
-		if p.Tasks[i] = t; old == nil {
-			continue
-		}
-		if t.Moves = old.Moves; old.Node != t.Node {
-			t.Moves++
-		}
-		switch {
-		case old.Id != t.Id:
-			t.Was, t.Donors = old.Id, e.donors(a, old)
-		case old.Node != t.Node || a.unsettled && len(old.Donors) > 0:
-			t.Donors = without(e.donors(a, old), t.Node)
-			if t.Node != old.Node && (t.Node == old.Keeper || slices.Contains(old.Donors, t.Node) && a.unsettled) || len(t.Donors) == 0 {
-				t.Donors = append(t.Donors, t.Node)
-			}
-			if a.unsettled {
-				t.Was = old.Was
-			}
+		if p.Tasks[i] = t; old != nil {
+			e.donate(a, old, t)
 		}
 	}
 	e.chooseKeepers(a, steps, p)

@@ -99,40 +99,47 @@ func TestMovesUnderLoadLoseAndDoubleNothing(t *testing.T) {
 }
 
 func TestAGuaranteedQuerySurvivesCrashesAndPartitions(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w := ringWorld(t, rapid.Uint64().Draw(t, "seed"))
-		home := w.node("home")
-		home.submit(counting + exactlyOnce)
-		stop := w.feed(kept)
-		for range rapid.IntRange(1, 6).Draw(t, "faults") {
-			if home.Engine != nil && rapid.Bool().Draw(t, "move") {
-				home.Move(w.now, api.QueryMoveRequest{Name: "count", Operator: "total", Node: rapid.SampledFrom([]string{"x", "y", "z"}).Draw(t, "to")}, func(api.QuerySummary, error) {})
-				w.run(time.Duration(rapid.SampledFrom([]int{15, 45, 55, 65, 75, 95, 500}).Draw(t, "ms")) * ms)
-			}
-			n := w.node(rapid.SampledFrom([]string{"home", "x", "y", "z", "a", "b"}).Draw(t, "node"))
-			if rapid.Bool().Draw(t, "crash") {
-				n.crash()
-			} else {
-				n.side = 1
-			}
-			w.run(rapid.SampledFrom([]time.Duration{ms, 500 * ms, 8 * time.Second}).Draw(t, "for"))
-			if n.side = 0; n.Engine == nil {
-				n.start()
-			}
-			w.run(rapid.SampledFrom([]time.Duration{20 * ms, 3 * time.Second}).Draw(t, "pause"))
-		}
-		sent := stop()
-		w.run(2 * time.Minute)
-		w.countsTo("out", sent)
+	// These have a crash just after the first reading, a host that misses two plans, and faults in the middle of a move.
+	for _, seed := range []uint64{67, 540, 3069, 3510, 4322} {
+		surviveFaults(t, seed)
+	}
+	rapid.Check(t, func(t *rapid.T) { surviveFaults(t, rapid.Uint64().Draw(t, "seed")) })
+}
 
-		home.stopQuery("count")
-		w.run(time.Minute)
-		for _, n := range w.nodes {
-			if s := n.Status(); s.Operators+s.Instances+len(n.disk)+len(n.taps)+len(n.plans)+len(n.ending) > 0 || s.BufferedBytes != 0 || !n.Quiet() {
-				t.Fatalf("%s is left with %+v, %d taps and the records %q", n.config.Name, s, len(n.taps), sortedKeys(n.disk))
-			}
+func surviveFaults(t failer, seed uint64) {
+	w := ringWorld(t, seed)
+	home, dice := w.node("home"), w.rand
+	pick := func(names ...string) string { return names[dice.IntN(len(names))] }
+	home.submit(counting + exactlyOnce)
+	stop := w.feed(kept)
+	for range 1 + dice.IntN(6) {
+		if dice.IntN(2) == 0 {
+			home.Move(w.now, api.QueryMoveRequest{Name: "count", Operator: pick("total", "both"), Node: pick("x", "y", "z")}, func(api.QuerySummary, error) {})
+			w.run(time.Duration(dice.IntN(120)) * ms)
 		}
-	})
+		n := w.node(pick("home", "x", "y", "z", "a", "b"))
+		if dice.IntN(2) == 0 {
+			n.crash()
+		} else {
+			n.side = 1
+		}
+		w.run([]time.Duration{ms, 500 * ms, 8 * time.Second}[dice.IntN(3)])
+		if n.side = 0; n.Engine == nil {
+			n.start()
+		}
+		w.run([]time.Duration{20 * ms, 3 * time.Second}[dice.IntN(2)])
+	}
+	sent := stop()
+	w.run(2 * time.Minute)
+	w.countsTo("out", sent)
+
+	home.stopQuery("count")
+	w.run(time.Minute)
+	for _, n := range w.nodes {
+		if s := n.Status(); s.Operators+s.Instances+len(n.disk)+len(n.taps)+len(n.plans)+len(n.ending) > 0 || s.BufferedBytes != 0 || !n.Quiet() {
+			t.Fatalf("%s is left with %+v, %d taps and the records %q", n.config.Name, s, len(n.taps), sortedKeys(n.disk))
+		}
+	}
 }
 
 func TestADeadNodesOperatorsArePlacedAgain(t *testing.T) {
