@@ -39,6 +39,7 @@ func TestBeyondTheHorizon(t *testing.T) {
 		TestRequirementOutlivesAReconnect,
 		TestEndedSubscriptionStopsItsTraffic,
 		TestAnOutsiderCarriesWhatItCannotRead,
+		TestALongerPathInsideTheGroupIsPreferred,
 		TestOrderByTimeMergesPublishers,
 		TestOrderBySourceHoldsBackAnEventThatOvertook,
 		TestPriorityRanksTheSubscriptionsOfANode,

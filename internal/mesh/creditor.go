@@ -33,6 +33,8 @@ type creditor struct {
 	// unrouted is set while only a route is wanting, which is looked for once an event waits.
 	// That is no outage, unless wasHeld.
 	unrouted, wasHeld bool
+	// surveying is set while its events wait for a better path to be found.
+	surveying bool
 	// barred is set while a confidential event cannot go, and those behind it wait.
 	barred     string
 	stated     stated

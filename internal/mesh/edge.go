@@ -6,8 +6,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weir-mesh/weir/internal/drop"
-	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/placement"
 )

@@ -123,9 +123,10 @@ func TestAWideEnoughPathIsFoundBeyondTheHorizonForTheFirstEvent(t *testing.T) {
 
 func TestACheaperPathIsFoundBeyondTheHorizon(t *testing.T) {
 	s := newSides(t, plain, func(_ *site, c *Config) { c.LinkCosts = map[string]int64{"fast2": 5} }, func(_ *site, c *Config) { c.LinkCosts = map[string]int64{"slow2": 1} })
-	anyhow, urgent := s.to.require("x"), s.to.require("x", "max-latency", "30ms")
+	anyhow, urgent := s.to.require("x"), s.to.require("y", "max-latency", "30ms")
 	s.during(2*time.Second, 500*ms, s.from.counting("x"))
-	if s.run(time.Second); !strings.HasSuffix(anyhow.relays(), "slow3 slow3 slow3") || urgent.relays() != "fast3 fast3 fast3 fast3" {
+	s.during(2*time.Second, 500*ms, s.from.counting("y"))
+	if s.run(time.Second); anyhow.relays() != "slow3 slow3 slow3 slow3" || urgent.relays() != "fast3 fast3 fast3 fast3" {
 		t.Errorf("they came by %q and %q", anyhow.relays(), urgent.relays())
 	}
 }
@@ -134,7 +135,7 @@ func TestAPathInsideTheGroupIsFoundBeyondTheHorizon(t *testing.T) {
 	s := newSides(t, inGroups("ops"), plain, inGroups("ops"))
 	sub := s.to.require("x")
 	s.during(2*time.Second, 500*ms, func() { s.from.publish(secret("hush")) })
-	if s.run(time.Second); sub.bodies() != "hush hush hush hush" || !strings.HasSuffix(sub.relays(), "slow3 slow3 slow3") {
+	if s.run(time.Second); sub.bodies() != "hush hush hush hush" || sub.relays() != "slow3 slow3 slow3 slow3" {
 		t.Errorf("%q came by %q", sub.bodies(), sub.relays())
 	}
 }

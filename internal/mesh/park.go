@@ -54,7 +54,8 @@ func (n *Node) mustWait(to *member, e *event.Event, demanding []*subscription) b
 			return true
 		}
 	}
-	return false
+	hurried := slices.ContainsFunc(demanding, (*subscription).pressing)
+	return !hurried && n.mayImprove(n.wayTo(to, e.Need()), e)
 }
 
 // awaits is nil if our event can go to a member now. Otherwise it is the quest to park it with.

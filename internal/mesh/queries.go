@@ -3,8 +3,8 @@ package mesh
 import (
 	"time"
 
-	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/placement"
 )

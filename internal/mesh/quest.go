@@ -184,6 +184,8 @@ func (n *Node) pursue(q *quest) {
 	for _, c := range n.creditorsOn(q.name) {
 		if c.unrouted {
 			n.reviewPath(c)
+		} else if c.surveying {
+			n.markDue(c.account)
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (n *Node) recall(c *creditor) {
 
 // remit sends what the windows allow. The links' queues put the priorities in order.
 func (n *Node) remit(c *creditor) {
-	c.barred = ""
+	c.barred, c.surveying = "", false
 	n.wantRoute(c)
 	for lane := qos.MaxPriority; lane >= 0 && c.open(); lane-- {
 		if c.queue.Last(lane) > 0 {
@@ -103,6 +103,10 @@ func (n *Node) remitRange(c *creditor, f *outflow, first, last uint64) {
 		}
 		first = w.Number + 1
 		way := n.keptWay(c, to, w.Event)
+		if n.mayImprove(way, w.Event) {
+			c.surveying = true
+			return
+		}
 		if n.now+way.Delay > w.Expires()-lastMile(w.Event) {
 			c.queue.Lose(f.lane, w.Number, drop.Expired)
 			continue

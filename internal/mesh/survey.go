@@ -14,6 +14,8 @@ import (
 
 const (
 	firstSurvey = 4 * time.Second
+	// From alarmPriority up, an event takes the path that there is.
+	alarmPriority = 7
 	// A need that is not met is tried again within lastSurvey, and a mere preference within so many renewals.
 	lastSurvey         = 2 * time.Minute
 	lastSurveyRenewals = 6
@@ -122,6 +124,9 @@ func (n *Node) survey(q *quest, v *survey, s *wire.Seek, hope bool, longest time
 			return
 		}
 		wait = 2 * max(n.scoutTime(n.members[q.name]), 2*wire.Duration(s.WithinUs))
+		if s.Group != "" || s.CostBelow > 0 { // such a path may be far longer than any that we know
+			wait = max(wait, n.searchTime(n.members[q.name]))
+		}
 		v.pause = min(max(4*v.pause, firstSurvey), longest)
 	}
 	v.firstUntil, v.retryAt = cmp.Or(v.firstUntil, n.now+min(wait, holdFor)), n.now+max(v.pause, firstSurvey)
@@ -132,5 +137,12 @@ func (n *Node) survey(q *quest, v *survey, s *wire.Seek, hope bool, longest time
 
 // beingSurveyed reports whether it is too early to say that no path keeps a way's need.
 func (n *Node) beingSurveyed(w *way) bool {
-	return !n.closed && !keeps(w.measure, w.need) && (w.better.firstUntil == 0 || n.now < w.better.firstUntil)
+	return !n.closed && !keeps(w.measure, w.need) && w.better.pending(n.now)
+}
+
+func (v *survey) pending(now time.Duration) bool { return v.firstUntil == 0 || now < v.firstUntil }
+
+// mayImprove reports whether an event that is in no hurry should wait for a path inside its group, or a cheaper one.
+func (n *Node) mayImprove(w *way, e *event.Event) bool {
+	return !n.closed && e.Priority < alarmPriority && w.need.Latency == 0 && w.sound() && w.better.pending(n.now) && (w.Cost > 0 || !n.staysIn(w.path, w.need.Group))
 }
