@@ -42,6 +42,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c.addControl(status.Control)
 	c.addEvents(status.Events)
 	c.addStore(status)
+	c.addQueries(status.Queries)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
 	c.countByReason(metric{"weir.events.withheld", "{event}", "Events that no subscriber got, as each had asked."}, status.Withheld)
 	for _, link := range status.Links {
@@ -82,6 +83,15 @@ func (c *collection) addControl(control api.Control) {
 	add("overlay", control.Overlay)
 	add("subscriptions", control.Subscriptions)
 	c.countByReason(metric{"weir.control.dropped", "{message}", "QMEvents dropped at this node."}, control.Dropped)
+}
+
+func (c *collection) addQueries(q api.QueryStatus) {
+	c.gauge(metric{"weir.queries", "{query}", "Queries that this node is the home of."}, float64(q.Queries))
+	c.gauge(metric{"weir.query.operators", "{operator}", "Operators that run on this node."}, float64(q.Operators))
+	c.gauge(metric{"weir.query.buffered", "By", "Events that wait for another node, or for a plan."}, float64(q.BufferedBytes))
+	c.count(metric{"weir.query.events", "{event}", "Events taken by sources on this node."}, q.Events)
+	c.count(metric{"weir.query.results", "{event}", "Results published by sinks on this node."}, q.Results)
+	c.countByReason(metric{"weir.query.dropped", "{event}", "Events that queries dropped on this node."}, q.Dropped)
 }
 
 func (c *collection) addStore(s api.Status) {
