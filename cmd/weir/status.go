@@ -24,7 +24,7 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show a node's credentials, links, routes, overlay, store and drop counts",
+		Short: "Show a node's credentials, links, routes, overlay, store, queries and drop counts",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if asJSON {
@@ -88,6 +88,10 @@ func statusSummary(s api.Status) [][]string {
 		add("guaranteed", fmt.Sprintf("%d stored, %d deferred", e.Stored, e.Deferred))
 	}
 	add("store", storeSummary(s.Store))
+	add("queries", queriesSummary(s.Queries)...)
+	if dropped := countsByReason(s.Queries.Dropped); dropped != "none" {
+		add("queries dropped", dropped)
+	}
 	add("withheld", countsByReason(s.Withheld))
 	add("dropped", countsByReason(s.Dropped))
 	if dropped := countsByReason(s.Control.Dropped); dropped != "none" {
@@ -113,6 +117,24 @@ func mapSummary(m api.Map) []string {
 	parts := []string{fmt.Sprintf("%d near with a horizon of %d, %d traced, %d far with subscriptions", m.Near, m.Horizon, m.Traced, m.FarSubscribers)}
 	if m.WaitingEvents > 0 {
 		parts = append(parts, fmt.Sprintf("%d events wait for a route", m.WaitingEvents))
+	}
+	return parts
+}
+
+// queriesSummary is empty for a node that has had no part in a query.
+func queriesSummary(q api.QueryStatus) (parts []string) {
+	if q.Queries == 0 && q.Operators == 0 && q.Events == 0 && q.Results == 0 {
+		return nil
+	}
+	if q.Queries > 0 {
+		parts = append(parts, fmt.Sprintf("%d taken here with %d instances", q.Queries, q.Instances))
+	}
+	parts = append(parts, fmt.Sprintf("%d of %d operators, %d events in, %d results out", q.Operators, q.Capacity, q.Events, q.Results))
+	if q.Moves > 0 || q.Recoveries > 0 {
+		parts = append(parts, fmt.Sprintf("%d operators moved here, %d recovered", q.Moves, q.Recoveries))
+	}
+	if q.BufferedBytes > 0 {
+		parts = append(parts, units.FormatSize(q.BufferedBytes)+" waiting")
 	}
 	return parts
 }
