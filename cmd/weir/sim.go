@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,7 @@ A script of faults has one action a line, after its time:
   publish NODE SUBJECT [DATA] [--count N] [--rate N] [--size B] [the QoS flags of weir pub]
 NODES are names, or a share such as 20%.`,
 		Example: `  weir sim plant.csv --horizon 0 --svg plant.svg
+  weir sim plant.csv --queries queries.jsonl --json
   printf '0s crash 20%%\n60s restart\n' | weir sim --generate geo --nodes 100 --faults -`,
 		Args: flags.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -51,6 +53,12 @@ func runSim(cmd *cobra.Command, flags *simFlags, args []string) (err error) {
 	if err != nil {
 		return usageError(err)
 	}
+	var queries []simQuery
+	if flags.Queries = flags.queries != ""; flags.Queries {
+		if queries, err = readSimQueries(cmd.InOrStdin(), flags.queries, t); err != nil {
+			return usageError(err)
+		}
+	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	defer func() { err = cmp.Or(out.Flush(), err) }()
 	if flags.save == "-" {
@@ -66,11 +74,14 @@ func runSim(cmd *cobra.Command, flags *simFlags, args []string) (err error) {
 		began = time.Now()
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "simulating %d nodes\n", len(t.Nodes))
-	flags.Stores = plan.Script.Guaranteed()
+	flags.Stores = plan.Script.Guaranteed() || slices.ContainsFunc(queries, func(q simQuery) bool { return sim.Guaranteed(q.Query) })
 	m := sim.New(t, flags.Options)
-	if flags.routes {
+	switch {
+	case flags.routes:
 		err = printSimRoutes(cmd.Context(), out, m, flags.asJSON)
-	} else {
+	case flags.Queries:
+		err = printSimQueries(cmd.Context(), out, m, queries, flags.asJSON)
+	default:
 		err = printSimRun(cmd.Context(), out, m, plan, flags.asJSON)
 	}
 	if errors.Is(err, context.Canceled) {

@@ -26,7 +26,7 @@ type simFlags struct {
 	nodes               int
 	subscribers, faults string
 	idle                time.Duration
-	save, svg           string
+	queries, save, svg  string
 }
 
 func (s *simFlags) register(f *pflag.FlagSet) {
@@ -41,18 +41,15 @@ func (s *simFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&s.faults, "faults", "", "play the script in `FILE` once the mesh has settled; - is stdin")
 	f.DurationVar(&s.Timeout, "timeout", sim.DefaultTimeout, "fail if the mesh has not settled after `DURATION` of simulated time")
 	f.BoolVar(&s.routes, "routes", false, "print only the path of a QMEvent between every ordered pair")
+	f.StringVar(&s.queries, "queries", "", "print only where each query in `FILE`, one JSON object a line, is placed; - is stdin")
 	f.BoolVar(&s.asJSON, "json", false, "print one JSON object a line")
 	f.StringVar(&s.svg, "svg", "", "draw the mesh, as it is at the end, in `FILE`")
 	f.StringVar(&s.save, "save", "", "write the topology to `FILE`; - prints it and stops")
-	f.String("queries", "", "")
-	f.Lookup("queries").Hidden = true
 }
 
 func (s *simFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	given := cmd.Flags().Changed
 	switch {
-	case given("queries"):
-		return errors.New("--queries is not supported by this release, which places no queries; leave it out")
 	case given("generate") && len(args) > 0:
 		return errors.New("--generate takes the place of a topology file; leave one out")
 	case !given("generate") && len(args) != 1:
@@ -63,6 +60,12 @@ func (s *simFlags) checkArgs(cmd *cobra.Command, args []string) error {
 		return errors.New("the topology and --faults cannot both come from stdin; put one in a file")
 	case s.routes && (given("faults") || given("subscribers") || given("idle")):
 		return errors.New("--routes prints nothing but routes; leave out --faults, --subscribers and --idle, or run twice")
+	case given("queries") && s.queries == "":
+		return errors.New("--queries is empty; give it a file with one JSON query a line")
+	case s.queries == "-" && len(args) == 1 && args[0] == "-":
+		return errors.New("the topology and --queries cannot both come from stdin; put one in a file")
+	case given("queries") && (s.routes || given("faults") || given("subscribers") || given("idle")):
+		return errors.New("--queries prints nothing but queries; leave out --routes, --faults, --subscribers and --idle, or run twice")
 	case s.svg == "-":
 		return errors.New("--svg cannot share stdout with the report; give it a file")
 	case s.Timeout <= 0 || s.Timeout > simscript.MaxTime:
@@ -92,7 +95,7 @@ func (s *simFlags) read(stdin io.Reader, args []string) (t topology.Topology, pl
 	if plan.Idle = s.idle; err != nil {
 		return t, plan, err
 	}
-	inputs := append([]string{s.faults}, args...)
+	inputs := append([]string{s.faults, s.queries}, args...)
 	return t, plan, errors.Join(checkOutput("--save", s.save, inputs), checkOutput("--svg", s.svg, inputs))
 }
 

@@ -57,7 +57,7 @@ func generated(t failer, shape string, size int, seed uint64) topology.Topology 
 	return layout
 }
 
-func realMap(t *testing.T, name string) topology.Topology {
+func realMap(t testing.TB, name string) topology.Topology {
 	t.Helper()
 	csv, err := os.ReadFile(testenv.Shared(t, "topologies/"+name+".csv"))
 	check(t, err)

@@ -47,6 +47,8 @@ type node struct {
 	// stoppedAt is its position when it last stopped, if it had one.
 	stoppedAt *[3]Figure
 
+	done Work
+
 	storage
 	subscribers []*subscriber
 }
@@ -60,7 +62,7 @@ func (m *Mesh) addNode(name string) *node {
 
 // enter gives the time for a call of the core, which has its consequences at the end of the turn.
 func (n *node) enter() time.Duration {
-	if !n.touched {
+	if n.world.charge(n); !n.touched {
 		n.touched, n.world.touched = true, append(n.world.touched, n)
 	}
 	return n.world.now + n.offset
@@ -68,6 +70,7 @@ func (n *node) enter() time.Duration {
 
 func (n *node) endTurn() {
 	if n.core != nil {
+		n.world.charge(n)
 		for _, s := range n.subscribers {
 			s.acknowledge()
 		}
@@ -103,6 +106,9 @@ func (n *node) start() {
 		config.Store = n.openStore(config.Rand)
 	}
 	n.core = mesh.New(n.enter(), config, (*driver)(n))
+	if m.options.Queries {
+		n.startQueries()
+	}
 	for _, c := range n.cables {
 		if c.ends[0] == n {
 			c.dialler.start()

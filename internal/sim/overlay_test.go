@@ -71,6 +71,20 @@ func TestRegularShapesDeliverEverything(t *testing.T) {
 	}
 }
 
+func TestThinLinksSettle(t *testing.T) {
+	long(t)
+	for _, bitsPerSecond := range []int64{9600, 64_000, 256_000} {
+		t.Run(fmt.Sprint(bitsPerSecond), func(t *testing.T) {
+			t.Parallel()
+			layout := generated(t, "geo", 30, 1)
+			for i := range layout.Links {
+				layout.Links[i].BitsPerSecond = bitsPerSecond
+			}
+			surveyWhole(t, settled(t, layout, sim.Options{Seed: 1, Horizon: mesh.DefaultHorizon, Timeout: 3 * time.Minute}))
+		})
+	}
+}
+
 func checkRecoveries(t failer, o sim.Outcome) {
 	t.Helper()
 	for _, r := range o.Recoveries {

@@ -39,8 +39,12 @@ type Options struct {
 	Timeout time.Duration
 	// Stores gives each node a disk in memory, which delivery guarantees need.
 	Stores bool
+	// Queries has each node run a query engine.
+	Queries bool
 	// Delivered, if set, is told of each event that a subscriber gets.
 	Delivered func(Delivery)
+	// Stopwatch, if set, reads the real time that Work counts.
+	Stopwatch func() time.Duration
 }
 
 // Mesh is a simulated mesh. After an error it is of no more use.
@@ -58,6 +62,9 @@ type Mesh struct {
 	touched []*node
 	woken   []*socket
 	turns   uint64
+	// charged is the node that has been at work since chargedAt on the stopwatch.
+	charged   *node
+	chargedAt time.Duration
 
 	traffic
 	messages uint64
@@ -116,6 +123,7 @@ func (m *Mesh) endTurn() {
 		}
 		m.touched = m.touched[:0]
 	}
+	m.charge(nil)
 }
 
 // within draws a time that is less than d.

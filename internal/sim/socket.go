@@ -102,6 +102,7 @@ func (s *socket) pump() {
 func (s *socket) send(bytes int) {
 	c, m, side := s.cable, s.cable.world, s.cable.side(s.node)
 	m.messages++
+	s.node.done.carry(bytes)
 	c.sent[side].messages++
 	c.sent[side].bytes += uint64(bytes + framingBytes)
 	began := max(c.freeAt[side], m.now)
@@ -165,6 +166,7 @@ func (s *socket) receive(kind packetKind, message []byte) {
 	case kind == trickle:
 		n.core.Trickling(n.enter(), s.conn)
 	default:
+		n.done.carry(len(message))
 		n.core.Receive(n.enter(), s.conn, message)
 		s.linked = s.linked || s.conn.Linked()
 	}

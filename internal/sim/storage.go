@@ -17,9 +17,11 @@ const (
 
 // storage is empty unless the nodes have stores. The disk outlives a crash, and the job in progress does not.
 type storage struct {
-	disk  *disk
-	store *store.Store
-	job   *store.Job
+	disk *disk
+	// records are what its queries have saved.
+	records map[string][]byte
+	store   *store.Store
+	job     *store.Job
 	// idle is set while something urgent may cut short the wait for work.
 	idle bool
 	work alarm
@@ -27,7 +29,7 @@ type storage struct {
 
 func (n *node) openStore(random *rand.Rand) *store.Store {
 	if n.disk == nil {
-		n.disk, n.work.ring = newDisk(), n.runStore
+		n.disk, n.records, n.work.ring = newDisk(), map[string][]byte{}, n.runStore
 	}
 	var err error
 	config := store.Config{QuotaBytes: quotaBytes, Generation: n.generation, Rand: random}

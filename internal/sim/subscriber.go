@@ -16,7 +16,7 @@ import (
 // maxListed bounds a Subscription's paths, and its reasons.
 const maxListed = 16
 
-// Delivery is one event at one subscriber.
+// Delivery is one event at one subscriber. A query's result has no Number or Latency, and counts in no Subscription.
 type Delivery struct {
 	// Node and Name are the subscription's.
 	Node, Name      string
@@ -129,15 +129,22 @@ func (s *subscriber) waits() bool {
 
 func (s *subscriber) receive(e *event.Event, receipt string) {
 	m, r := s.node.world, &s.report
-	id, _ := strconv.ParseUint(string(attrs.Of(e).ID), 10, 64) // every event is a publisher's
-	sent, path := m.events[id-1], append(slices.Clone(e.Via), s.Node)
-	latency := m.now - sent.at
+	found, path := attrs.Of(e), append(slices.Clone(e.Via), s.Node)
 	m.receivedAt = m.now
 	m.hops.note(len(e.Via))
 	if receipt != "" {
 		s.receipts = append(s.latestReceipts(), receipt)
 		s.unacknowledged++
 	}
+	id, _ := strconv.ParseUint(string(found.ID), 10, 64)
+	if id == 0 || id > uint64(len(m.events)) || m.events[id-1].publisher.Subject != e.Subject {
+		if tell := m.options.Delivered; tell != nil {
+			tell(Delivery{Node: s.Node, Name: s.Name, Source: string(found.Source), Subject: e.Subject, Data: string(e.Body), Path: path})
+		}
+		return
+	}
+	sent := m.events[id-1]
+	latency := m.now - sent.at
 	if tell := m.options.Delivered; tell != nil {
 		tell(Delivery{s.Node, s.Name, sent.publisher.Source, e.Subject, sent.number, string(e.Body), latency, path})
 	}
