@@ -63,7 +63,10 @@ func (q *Query) walk(reads func(*Operator) []string) (ordered []Operator, cycle 
 		path, ordered, done[o.ID] = path[:len(path)-1], append(ordered, *o), true
 		return true
 	}
-	for i := 0; i < len(q.Operators) && visit(&q.Operators[i]); i++ {
+	for i := range q.Operators {
+		if !visit(&q.Operators[i]) {
+			break
+		}
 	}
 	return ordered, cycle
 }

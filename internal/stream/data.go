@@ -99,7 +99,7 @@ func asBinary(it *Item) (header, data []byte, err error) {
 	}
 	received := natsevent.Decode(&nats.Msg{Subject: it.Subject, Data: it.Body}, time.Unix(0, it.Time))
 	if received.Malformed != nil {
-		return it.Header, it.Body, nil
+		return it.Header, it.Body, nil //nolint:nilerr // subscribers take it for a bare body too
 	}
 	msg, err := natsevent.Encode(context.Background(), it.Subject, received.Event, nil)
 	if err != nil {

@@ -189,7 +189,7 @@ func TestRestoreChangesNothing(t *testing.T) {
 		for _, at := range drawTimes(t) {
 			source := rapid.SampledFrom([]string{"a@n", "a@m", "b@n"}).Draw(t, "source")
 			at += rapid.SampledFrom([]int{0, 0, 0, 0, years}).Draw(t, "ahead")
-			pause := rapid.SampledFrom([]time.Duration{0, 0, 4, 13}).Draw(t, "pause") * time.Second
+			pause := rapid.SampledFrom([]time.Duration{0, 0, 4 * time.Second, 13 * time.Second}).Draw(t, "pause")
 			for _, r := range []*rig{steady, moved} {
 				if r.wait(pause); r.task(source) != nil {
 					r.sendAll(source, at)
