@@ -7,8 +7,8 @@ import (
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
-	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/operators"
 )
 

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/querydb"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 )
 
 // saves is the queries' way to the disk. The file belongs to runSaves, and the rest needs a turn.

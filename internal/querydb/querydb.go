@@ -17,8 +17,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/safefile"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 )
 
 // FileName is the file's name in a store's directory.

@@ -70,6 +70,15 @@ func (e *Engine) beginAttempt(a *attempt) {
 	for _, t := range a.plan.GetTasks() {
 		a.former[t.Key] = t
 	}
+	if a.why == glance {
+		a.why = optional
+		if _, whole := e.graphs.current(e); whole {
+			if p, err := e.makePlan(a); p == nil && err == nil {
+				e.abandon(a, nil)
+				return
+			}
+		}
+	}
 	terminals := e.terminals(a)
 	questions := map[string]*wire.EngineMessage{}
 	for _, node := range terminals {

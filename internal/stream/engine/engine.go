@@ -269,6 +269,7 @@ func (e *Engine) pollSoon() { e.timers.By(&e.poll, e.now+pollEvery) }
 func (e *Engine) pollNodes() {
 	e.watchProducers()
 	e.watchHosts()
+	e.watchMap()
 	if len(e.remote)+len(e.hosts) > 0 {
 		e.pollSoon()
 	}

@@ -73,6 +73,28 @@ operators:
 	}
 }
 
+func TestOperatorsFollowAChangeOfDelay(t *testing.T) {
+	w := newWorld(t, 1, "near", "other", "left", "right", "home")
+	w.links = nil
+	for _, end := range []string{"left", "right", "home"} {
+		w.links = append(w.links, Link{A: "near", B: end, Delay: 10 * ms}, Link{A: "other", B: end, Delay: 15 * ms})
+	}
+	home := w.node("home")
+	home.submit(`name: q
+operators:
+  l:    {type: source, subject: l, node: left, rate: 100}
+  r:    {type: source, subject: r, node: right, rate: 100}
+  both: {type: join, in: [l, r], within: 1s, rate: 100}
+  out:  {type: sink, in: both, subject: out}
+`)
+	before := nodesOf(home.shown("q"), "both")
+	w.run(10 * time.Second)
+	w.links[0].Delay, w.links[2].Delay = 100*ms, 100*ms
+	if w.run(15 * time.Second); before != "near" || nodesOf(home.shown("q"), "both") != "other" {
+		t.Errorf("the join ran on %s, and then on %s", before, nodesOf(home.shown("q"), "both"))
+	}
+}
+
 func TestQueriesThatBeginAlikeShareOperatorsUntilOneChanges(t *testing.T) {
 	w := newWorld(t, 1, "home", "other", "site")
 	home, other, site := w.node("home"), w.node("other"), w.node("site")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/placer"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/operators"
@@ -36,6 +37,9 @@ type homing struct {
 	// planning counts the instances that are being placed.
 	planning int
 	graphs   graphCache
+	// planned is the map as it was when the plans were last held against it, and mapAt when to look again.
+	planned []placer.Link
+	mapAt   time.Duration
 }
 
 // query is one that this node is the home of.

@@ -19,6 +19,8 @@ const (
 	pinFor = 30 * time.Second
 	// checkEvery is how often a host asks a home that it has not heard from whether its plan still holds.
 	checkEvery = time.Hour
+	// maxPlans bounds the instances, of all homes, that a node takes part in.
+	maxPlans = 1 << 19
 )
 
 // hosted is an instance as one of its hosts knows it.
@@ -117,6 +119,10 @@ func (e *Engine) hostedOf(key instanceKey) *hosted {
 func (e *Engine) hearHome(m *wire.EngineMessage) {
 	key := keyOf(m)
 	h := e.plans[key]
+	if h == nil && len(e.plans) >= maxPlans && (m.GetPrepare() != nil || m.GetCommit() != nil) {
+		e.reply(key.home, m, &wire.EngineMessage{Kind: &wire.EngineMessage_Prepared{Prepared: &wire.Prepared{Refusal: "it takes part in too many queries"}}})
+		return
+	}
 	switch kind := m.Kind.(type) {
 	case *wire.EngineMessage_Inquiry:
 		e.answerInquiry(m, kind.Inquiry)

@@ -29,6 +29,8 @@ type urge uint8
 
 const (
 	nothing urge = iota
+	// glance is optional, but asks no node unless the map alone shows a gain.
+	glance
 	// optional ends in a new plan only for a clear gain.
 	optional
 	needed
@@ -179,7 +181,7 @@ func (e *Engine) scheduleReview(in *instance) {
 func (e *Engine) tickInstance(in *instance) {
 	if len(in.owing) > 0 {
 		e.sendCommits(in)
-	} else if in.again == nothing && len(in.watched) > 0 && e.now >= in.reviewAt {
+	} else if in.again < optional && len(in.watched) > 0 && e.now >= in.reviewAt {
 		in.again, in.reviewAt = optional, e.now+reviewEvery/2
 	}
 	e.advance(in)
@@ -421,6 +423,6 @@ func (e *Engine) noteRates(in *instance, from string, reports *wire.TaskReports)
 		}
 	}
 	if in.query != nil && len(in.watched) > 0 { // the other hosts' reports are about to come
-		e.replanSoon(in, optional, max(time.Second, in.movedAt+in.dwell-e.now))
+		e.replanSoon(in, glance, max(time.Second, in.movedAt+in.dwell-e.now))
 	}
 }

@@ -20,6 +20,8 @@ const (
 	firstDwell, lastDwell = 20 * time.Second, 30 * time.Minute
 	// graphFor is how long the graph of the map is reused.
 	graphFor = time.Second
+	// lookEvery is how often the map is compared with the one that the plans were made on.
+	lookEvery = 5 * time.Second
 	// awayDelay stands for the unknown way to a host that is out of reach.
 	awayDelay = time.Minute
 )
@@ -42,6 +44,31 @@ func (c *graphCache) current(e *Engine) (graph *placer.Graph, whole bool) {
 		c.graph = placer.NewGraph(c.links, e.config.Name)
 	}
 	return c.graph, c.whole
+}
+
+// watchMap has the plans looked at again when a link on the map has come, gone or changed its delay by half.
+func (e *Engine) watchMap() {
+	if e.now < e.mapAt || len(e.hosts) == 0 {
+		return
+	}
+	e.graphs.current(e)
+	changed := e.planned != nil && !slices.EqualFunc(e.planned, e.graphs.links, func(a, b placer.Link) bool {
+		return a.A == b.A && a.B == b.B && a.Cost == b.Cost && max(a.Delay, b.Delay) < min(a.Delay, b.Delay)*3/2+time.Millisecond
+	})
+	if e.mapAt = e.now + lookEvery; changed || e.planned == nil {
+		e.planned = e.graphs.links
+	}
+	if !changed || !e.graphs.whole {
+		return
+	}
+	e.mapAt += 5 * lookEvery
+	for _, name := range sortedKeys(e.queries) {
+		for _, binding := range sortedKeys(e.queries[name].instances) {
+			if in := e.queries[name].instances[binding]; len(in.watched) > 0 { // spread out, so that no call is long
+				e.replanSoon(in, glance, max(time.Duration(e.config.Rand.Int64N(int64(lookEvery))), in.movedAt+in.dwell-e.now))
+			}
+		}
+	}
 }
 
 // graphOf joins the map and the routes that the terminals have traced.
@@ -110,7 +137,7 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 			if f := a.facts[node]; f != nil && unfit(f, s, a.within, a.kept) != "" {
 				return false
 			}
-			return a.refusals[node] == "" && (e.hosts[node] == nil || e.reaches(node)) || node == step.Now && node == steps[i].Pin
+			return a.refusals[node] == "" && (e.hosts[node] == nil || e.reaches(node)) || steps[i].Pin == step.Now && node == step.Now
 		}
 		steps[i], ids[i] = step, e.chooseID(a, s, step.Inputs, steps, ids)
 		if share := a.shares[ids[i]]; share != nil && step.Pin == "" && step.With == nil && a.former[s.Key].GetId() != ids[i] {
