@@ -300,6 +300,9 @@ func (e *Engine) move(q *query, operator, node string, done func(error)) {
 	case o.Node != "" || o.With != "" || o.Type == "source" || o.Type == "sink":
 		done(refusal(api.CodeBadRequest, "operator %s is a source, a sink or pinned, so it does not move; change the query", operator))
 		return
+	case node != "" && !q.runsWhole(o):
+		done(refusal(api.CodeBadRequest, "operator %s runs beside each of its inputs, so it does not move; give it a node in the query", operator))
+		return
 	}
 	old := q.held[operator]
 	hold := func(node string) {
@@ -318,6 +321,15 @@ func (e *Engine) move(q *query, operator, node string, done func(error)) {
 		}
 		done(err)
 	})
+}
+
+// runsWhole is false for an operator that is copied for each publishers' node, or has no step of its own.
+func (q *query) runsWhole(o *operators.Operator) bool {
+	publishers := map[string][]string{}
+	for _, other := range q.Operators {
+		publishers[other.ID] = []string{"anywhere"}
+	}
+	return slices.ContainsFunc(stream.Expand(q.Query, "", publishers), func(s *stream.Step) bool { return s.Operator.ID == o.ID && s.Role == stream.Whole })
 }
 
 func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
