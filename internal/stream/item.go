@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/filter"
@@ -82,7 +84,9 @@ func FromEvent(e *event.Event, node string) *Item {
 	found := attrs.Of(e)
 	it := &Item{
 		Subject: e.Subject, Header: e.Header, Body: e.Body, Mark: NoMark, Taken: e.Taken,
-		Origin: e.Origin(node), Group: e.Group, series: e.Series(),
+		Origin: e.Origin(node), Group: e.Group,
+		// Unlike e.Series it outlasts a restart, or a publisher's former self would hold the mark back.
+		series: e.Publisher*0x9e3779b97f4a7c15 ^ xxhash.Sum64String(e.Subject),
 	}
 	if len(found.ID) == 0 {
 		it.givenID = e.GivenID()
