@@ -53,7 +53,7 @@ func BenchmarkCapacity(b *testing.B) {
 		b.Run(fmt.Sprintf("nodes=%d", size), func(b *testing.B) {
 			var idle effort
 			for b.Loop() {
-				idle, means[size], busiests[size] = workload{nodes: size, perNode: 200, warmUp: 2 * time.Minute, measured: 3 * time.Minute}.run(b)
+				idle, means[size], busiests[size] = workload{nodes: size, perNode: 200, warmUp: 100 * time.Second, measured: 40 * time.Second}.run(b)
 			}
 			b.ReportMetric(idle.microseconds, "idle-cpu-µs/s")
 			for name, of := range map[string]map[int]effort{"mean": means, "busiest": busiests} {
@@ -74,18 +74,20 @@ func BenchmarkCapacity(b *testing.B) {
 func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	layout, results := topology.Topology{Nodes: []string{"n0"}}, map[string]int{}
+	layout, results, arrived := topology.Topology{Nodes: []string{"n0"}}, map[string]int{}, 0
 	if w.nodes > 1 {
 		layout = generated(tb, "geo", w.nodes, 1)
 	}
-	m := settled(tb, layout, sim.Options{Seed: 1, Horizon: mesh.DefaultHorizon, Queries: true, Stopwatch: threadTime, Delivered: func(d sim.Delivery) {
+	var watch stopwatch
+	m := settled(tb, layout, sim.Options{Seed: 1, Horizon: mesh.DefaultHorizon, Queries: true, Stopwatch: watch.read, Delivered: func(d sim.Delivery) {
 		var result struct{ Value int }
 		check(tb, json.Unmarshal([]byte(d.Data), &result))
+		arrived++
 		if results[d.Subject]++; result.Value != results[d.Subject] {
 			tb.Fatalf("result %d on %s is %s", results[d.Subject], d.Subject, d.Data)
 		}
 	}})
-	idle, _ = measure(tb, m, time.Minute)
+	idle, _ = watch.measure(tb, m, w.measured)
 
 	var names []string
 	for _, node := range layout.Nodes {
@@ -98,7 +100,7 @@ func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 		check(tb, m.Submit(tb.Context(), node, queries...))
 	}
 
-	random, readings := rand.New(rand.NewPCG(1, 1)), int((w.warmUp+w.measured)/readingEvery)+1
+	random, readings := rand.New(rand.NewPCG(1, 1)), int((w.warmUp+w.measured)/readingEvery)
 	type start struct {
 		at      time.Duration
 		subject string
@@ -114,8 +116,10 @@ func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 		m.Publish(script.Publish{Node: layout.Nodes[random.IntN(w.nodes)], Subject: s.subject, Count: readings, Every: readingEvery, Offer: qos.Offer{Priority: qos.DefaultPriority}})
 	}
 	check(tb, m.Wait(tb.Context(), starts[0].at+w.warmUp-m.Now()))
-	mean, busiest = measure(tb, m, w.measured)
-	check(tb, m.Wait(tb.Context(), time.Minute))
+	mean, busiest = watch.measure(tb, m, w.measured)
+	for end := m.Now() + time.Minute; arrived < readings*len(names) && m.Now() < end; {
+		check(tb, m.Wait(tb.Context(), time.Second))
+	}
 
 	for i, name := range names {
 		home := layout.Nodes[i/w.perNode]
@@ -127,8 +131,21 @@ func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 	return idle, mean, busiest
 }
 
+// stopwatch stands still between measurements, since each reading is a system call.
+type stopwatch struct{ running bool }
+
+func (s *stopwatch) read() time.Duration {
+	if !s.running {
+		return 0
+	}
+	return threadTime()
+}
+
 // measure lets time pass. Each of the busiest figures may be another node's.
-func measure(tb testing.TB, m *sim.Mesh, d time.Duration) (mean, busiest effort) {
+func (s *stopwatch) measure(tb testing.TB, m *sim.Mesh, d time.Duration) (mean, busiest effort) {
+	check(tb, m.Wait(tb.Context(), 0))
+	s.running = true
+	defer func() { s.running = false }()
 	before := m.Work()
 	// The cost of reading the stopwatch drifts with the machine's load, so it is sampled throughout.
 	var reading time.Duration
