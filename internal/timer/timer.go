@@ -47,3 +47,10 @@ func (ts *Timers) Run(now time.Duration) {
 		ts.heap.Pop().Fire()
 	}
 }
+
+// RunSome is Run for so many timers at most. The rest stay due.
+func (ts *Timers) RunSome(now time.Duration, most int) {
+	for ; most > 0 && ts.Due() <= now; most-- {
+		ts.heap.Pop().Fire()
+	}
+}

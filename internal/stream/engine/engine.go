@@ -171,10 +171,13 @@ func (e *Engine) Due() time.Duration {
 	return e.timers.Due()
 }
 
-// Tick does what is due by now.
+// timersPerTick keeps a burst of plans, each of which a timer begins, from holding up the node's events.
+const timersPerTick = 256
+
+// Tick does what is due by now, or a part of it.
 func (e *Engine) Tick(now time.Duration) {
 	e.now = now
-	e.timers.Run(now)
+	e.timers.RunSome(now, timersPerTick)
 	e.finish()
 	e.sendFrames()
 }
