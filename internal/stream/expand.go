@@ -70,10 +70,13 @@ func (x *expansion) expand(o *operators.Operator, p *spec) flow {
 		switch {
 		case p.kind == filterKind && ahead, (p.kind == filterKind || p.kind == mapKind) && alongside:
 			return x.copies(o, p, in, Copy, signature)
-		case p.splits() && (ahead || in.source != "" && len(in.edges) > 1):
-			parts := x.copies(o, p, in, Part, signature.at(int64(Part)))
-			parts.held += handOver
-			return x.whole(o, p, x.merge(parts), signature)
+		case p.splits() && ahead:
+			return x.split(o, p, in, 0, signature)
+		case p.splits() && in.source != "" && len(in.edges) > 0 && x.pinOf(x.query.Operator(in.source)) == "":
+			if o.Node != "" || o.With != "" && o.With != in.source {
+				return x.split(o, p, in, 0, signature.at(int64(Part)))
+			}
+			return x.split(o, p, in, 1, signature.with(in.edges[0].from.Signature))
 		}
 	}
 	in := x.gather(o, p)
@@ -85,6 +88,19 @@ func (x *expansion) expand(o *operators.Operator, p *spec) flow {
 		in = x.guard(o, in, signature)
 	}
 	return x.whole(o, p, in, signature)
+}
+
+// split aggregates each edge in a part, but for the first few: the merge is drawn to those, and does their work.
+// An edge never changes sides as publishers appear, since a new part could not tell what the merge has taken.
+func (x *expansion) split(o *operators.Operator, p *spec, in flow, direct int, signature ID) flow {
+	first := in.edges[:direct]
+	in.edges = in.edges[direct:]
+	parts := x.copies(o, p, in, Part, x.sign(o, p).at(int64(Part)))
+	if len(parts.edges) > 0 {
+		parts.held += handOver
+	}
+	parts.edges = slices.Concat(first, parts.edges)
+	return x.whole(o, p, x.merge(parts), signature)
 }
 
 // isFree reports whether the user has said nothing that a rewrite would make untrue.

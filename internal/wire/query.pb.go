@@ -42,6 +42,7 @@ type EngineMessage struct {
 	//	*EngineMessage_Reports
 	//	*EngineMessage_Check
 	//	*EngineMessage_Call
+	//	*EngineMessage_Lacking
 	//	*EngineMessage_Inquiry
 	//	*EngineMessage_Prepare
 	//	*EngineMessage_Commit
@@ -202,6 +203,15 @@ func (x *EngineMessage) GetCall() *QueryCall {
 	return nil
 }
 
+func (x *EngineMessage) GetLacking() string {
+	if x != nil {
+		if x, ok := x.Kind.(*EngineMessage_Lacking); ok {
+			return x.Lacking
+		}
+	}
+	return ""
+}
+
 func (x *EngineMessage) GetInquiry() *Inquiry {
 	if x != nil {
 		if x, ok := x.Kind.(*EngineMessage_Inquiry); ok {
@@ -352,6 +362,10 @@ type EngineMessage_Call struct {
 	Call *QueryCall `protobuf:"bytes,16,opt,name=call,proto3,oneof"`
 }
 
+type EngineMessage_Lacking struct {
+	Lacking string `protobuf:"bytes,17,opt,name=lacking,proto3,oneof"` // names a host that knows nothing of an edge into it
+}
+
 type EngineMessage_Inquiry struct {
 	// From the home.
 	Inquiry *Inquiry `protobuf:"bytes,20,opt,name=inquiry,proto3,oneof"`
@@ -420,6 +434,8 @@ func (*EngineMessage_Reports) isEngineMessage_Kind() {}
 func (*EngineMessage_Check) isEngineMessage_Kind() {}
 
 func (*EngineMessage_Call) isEngineMessage_Kind() {}
+
+func (*EngineMessage_Lacking) isEngineMessage_Kind() {}
 
 func (*EngineMessage_Inquiry) isEngineMessage_Kind() {}
 
@@ -491,6 +507,7 @@ type Sighting struct {
 	// In a store, and in Kin: the publishers' node, and the binding.
 	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	Binding       string `protobuf:"bytes,4,opt,name=binding,proto3" json:"binding,omitempty"`
+	Covered       bool   `protobuf:"varint,5,opt,name=covered,proto3" json:"covered,omitempty"` // the sender runs the source already
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +568,13 @@ func (x *Sighting) GetBinding() string {
 		return x.Binding
 	}
 	return ""
+}
+
+func (x *Sighting) GetCovered() bool {
+	if x != nil {
+		return x.Covered
+	}
+	return false
 }
 
 // Kin asks another home where the publishers for some subjects are, and brings its answer.
@@ -2008,6 +2032,7 @@ type EdgeAcks_Ack struct {
 	Taken         uint64                 `protobuf:"varint,3,opt,name=taken,proto3" json:"taken,omitempty"` // by every consumer on the host
 	Safe          uint64                 `protobuf:"varint,4,opt,name=safe,proto3" json:"safe,omitempty"`   // no longer needed
 	ResendAfter   *uint64                `protobuf:"varint,5,opt,name=resend_after,json=resendAfter,proto3,oneof" json:"resend_after,omitempty"`
+	Unknown       bool                   `protobuf:"varint,6,opt,name=unknown,proto3" json:"unknown,omitempty"` // nothing on the host reads that task
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2075,6 +2100,13 @@ func (x *EdgeAcks_Ack) GetResendAfter() uint64 {
 		return *x.ResendAfter
 	}
 	return 0
+}
+
+func (x *EdgeAcks_Ack) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
 }
 
 type TaskReports_Report struct {
@@ -2213,7 +2245,7 @@ var File_query_proto protoreflect.FileDescriptor
 
 const file_query_proto_rawDesc = "" +
 	"\n" +
-	"\vquery.proto\x12\tweir.link\"\xbe\b\n" +
+	"\vquery.proto\x12\tweir.link\"\xda\b\n" +
 	"\rEngineMessage\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x18\n" +
@@ -2228,7 +2260,8 @@ const file_query_proto_rawDesc = "" +
 	"\arunning\x18\r \x01(\v2\x11.weir.link.SignalH\x00R\arunning\x122\n" +
 	"\areports\x18\x0e \x01(\v2\x16.weir.link.TaskReportsH\x00R\areports\x12)\n" +
 	"\x05check\x18\x0f \x01(\v2\x11.weir.link.SignalH\x00R\x05check\x12*\n" +
-	"\x04call\x18\x10 \x01(\v2\x14.weir.link.QueryCallH\x00R\x04call\x12.\n" +
+	"\x04call\x18\x10 \x01(\v2\x14.weir.link.QueryCallH\x00R\x04call\x12\x1a\n" +
+	"\alacking\x18\x11 \x01(\tH\x00R\alacking\x12.\n" +
 	"\ainquiry\x18\x14 \x01(\v2\x12.weir.link.InquiryH\x00R\ainquiry\x12+\n" +
 	"\aprepare\x18\x15 \x01(\v2\x0f.weir.link.PlanH\x00R\aprepare\x12)\n" +
 	"\x06commit\x18\x16 \x01(\v2\x0f.weir.link.PlanH\x00R\x06commit\x12+\n" +
@@ -2243,12 +2276,13 @@ const file_query_proto_rawDesc = "" +
 	"\tbacked_up\x18, \x01(\v2\x11.weir.link.SignalH\x00R\bbackedUp\x12)\n" +
 	"\x04acks\x18- \x01(\v2\x13.weir.link.EdgeAcksH\x00R\x04acksB\x06\n" +
 	"\x04kind\"\b\n" +
-	"\x06Signal\"h\n" +
+	"\x06Signal\"\x82\x01\n" +
 	"\bSighting\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x18\n" +
-	"\abinding\x18\x04 \x01(\tR\abinding\"i\n" +
+	"\abinding\x18\x04 \x01(\tR\abinding\x12\x18\n" +
+	"\acovered\x18\x05 \x01(\bR\acovered\"i\n" +
 	"\x03Kin\x12\x1a\n" +
 	"\bpatterns\x18\x01 \x03(\tR\bpatterns\x12)\n" +
 	"\x05known\x18\x02 \x03(\v2\x13.weir.link.SightingR\x05known\x12\x1b\n" +
@@ -2342,15 +2376,16 @@ const file_query_proto_rawDesc = "" +
 	"\x05Entry\x12\x12\n" +
 	"\x04item\x18\x01 \x01(\fR\x04item\x12\x17\n" +
 	"\x04mark\x18\x02 \x01(\x12H\x00R\x04mark\x88\x01\x01B\a\n" +
-	"\x05_mark\"\xc8\x01\n" +
+	"\x05_mark\"\xe2\x01\n" +
 	"\bEdgeAcks\x12+\n" +
-	"\x04acks\x18\x01 \x03(\v2\x17.weir.link.EdgeAcks.AckR\x04acks\x1a\x8e\x01\n" +
+	"\x04acks\x18\x01 \x03(\v2\x17.weir.link.EdgeAcks.AckR\x04acks\x1a\xa8\x01\n" +
 	"\x03Ack\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\x06R\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\x06R\x03run\x12\x14\n" +
 	"\x05taken\x18\x03 \x01(\x04R\x05taken\x12\x12\n" +
 	"\x04safe\x18\x04 \x01(\x04R\x04safe\x12&\n" +
-	"\fresend_after\x18\x05 \x01(\x04H\x00R\vresendAfter\x88\x01\x01B\x0f\n" +
+	"\fresend_after\x18\x05 \x01(\x04H\x00R\vresendAfter\x88\x01\x01\x12\x18\n" +
+	"\aunknown\x18\x06 \x01(\bR\aunknownB\x0f\n" +
 	"\r_resend_after\"\xdd\x03\n" +
 	"\vTaskReports\x127\n" +
 	"\areports\x18\x01 \x03(\v2\x1d.weir.link.TaskReports.ReportR\areports\x1a\x94\x03\n" +
@@ -2501,6 +2536,7 @@ func file_query_proto_init() {
 		(*EngineMessage_Reports)(nil),
 		(*EngineMessage_Check)(nil),
 		(*EngineMessage_Call)(nil),
+		(*EngineMessage_Lacking)(nil),
 		(*EngineMessage_Inquiry)(nil),
 		(*EngineMessage_Prepare)(nil),
 		(*EngineMessage_Commit)(nil),

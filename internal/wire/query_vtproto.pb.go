@@ -279,6 +279,22 @@ func (m *EngineMessage_Call) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
+func (m *EngineMessage_Lacking) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *EngineMessage_Lacking) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	i -= len(m.Lacking)
+	copy(dAtA[i:], m.Lacking)
+	i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Lacking)))
+	i--
+	dAtA[i] = 0x1
+	i--
+	dAtA[i] = 0x8a
+	return len(dAtA) - i, nil
+}
 func (m *EngineMessage_Inquiry) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
@@ -692,6 +708,16 @@ func (m *Sighting) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Covered {
+		i--
+		if m.Covered {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
 	}
 	if len(m.Binding) > 0 {
 		i -= len(m.Binding)
@@ -1838,6 +1864,16 @@ func (m *EdgeAcks_Ack) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Unknown {
+		i--
+		if m.Unknown {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.ResendAfter != nil {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.ResendAfter))
 		i--
@@ -2425,6 +2461,16 @@ func (m *EngineMessage_Call) SizeVT() (n int) {
 	}
 	return n
 }
+func (m *EngineMessage_Lacking) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Lacking)
+	n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	return n
+}
 func (m *EngineMessage_Inquiry) SizeVT() (n int) {
 	if m == nil {
 		return 0
@@ -2640,6 +2686,9 @@ func (m *Sighting) SizeVT() (n int) {
 	l = len(m.Binding)
 	if l > 0 {
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Covered {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3107,6 +3156,9 @@ func (m *EdgeAcks_Ack) SizeVT() (n int) {
 	}
 	if m.ResendAfter != nil {
 		n += 1 + protohelpers.SizeOfVarint(uint64(*m.ResendAfter))
+	}
+	if m.Unknown {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3815,6 +3867,38 @@ func (m *EngineMessage) UnmarshalVT(dAtA []byte) error {
 				}
 				m.Kind = &EngineMessage_Call{Call: v}
 			}
+			iNdEx = postIndex
+		case 17:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Lacking", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Kind = &EngineMessage_Lacking{Lacking: string(dAtA[iNdEx:postIndex])}
 			iNdEx = postIndex
 		case 20:
 			if wireType != 2 {
@@ -4579,6 +4663,26 @@ func (m *Sighting) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Binding = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Covered", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Covered = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -7474,6 +7578,26 @@ func (m *EdgeAcks_Ack) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.ResendAfter = &v
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Unknown", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Unknown = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -66,6 +66,15 @@ func (e *Engine) ackOf(node string, id uint64, resend bool) *wire.EdgeAcks_Ack {
 	return ack
 }
 
+// tellLacking tells a task's homes of a consumer's node that has lost their plans.
+func (e *Engine) tellLacking(t *task, node string) {
+	for _, u := range t.uses {
+		m := u.plan.message(u.plan.epoch)
+		m.Kind = &wire.EngineMessage_Lacking{Lacking: node}
+		e.tell(u.plan.home, m)
+	}
+}
+
 func (e *Engine) receiveAcks(from string, acks *wire.EdgeAcks) {
 	for _, ack := range acks.GetAcks() {
 		t := e.tasks[ack.Task]
@@ -74,6 +83,10 @@ func (e *Engine) receiveAcks(from string, acks *wire.EdgeAcks) {
 		}
 		i := slices.IndexFunc(t.outs, func(o *out) bool { return o.node == from })
 		if i < 0 {
+			continue
+		}
+		if ack.Unknown {
+			e.tellLacking(t, from)
 			continue
 		}
 		o := t.outs[i]

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,10 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/placer"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/placement"
 )
 
@@ -35,12 +39,15 @@ type attempt struct {
 	cancelled bool
 	rounds    int
 
-	text  string
-	kept  bool
-	steps []*stream.Step
+	parsed *operators.Query
+	text   string
+	kept   bool
+	steps  []*stream.Step
 	// sources and within are the instance's publishers and groups when it began.
 	sources []*wire.Plan_Source
 	within  []string
+	// scope keeps apart the tasks of queries that would hinder each other.
+	scope uint64
 	// former holds the present plan's tasks by key, and shares those of other instances by id.
 	former map[string]*wire.PlannedTask
 	shares map[uint64]*wire.PlannedTask
@@ -62,9 +69,9 @@ type attempt struct {
 }
 
 func (e *Engine) beginAttempt(a *attempt) {
-	a.text, a.kept = a.query.text, guaranteed(a.query.Query)
-	a.steps = stream.Expand(a.query.Query, a.binding, a.publishers)
-	a.sources, a.within = a.plannedPublishers(), slices.Clone(a.groups)
+	a.parsed, a.text, a.kept = a.query.Query, a.query.text, guaranteed(a.query.Query)
+	a.within, a.scope = slices.Clone(a.groups), e.scopeOf(a)
+	a.expand(a.publishers)
 	a.former, a.shares, a.shared, a.taken = map[string]*wire.PlannedTask{}, map[uint64]*wire.PlannedTask{}, map[uint64]bool{}, map[uint64]bool{}
 	a.facts, a.refusals, a.refused, a.salts = map[string]*wire.Facts{}, map[string]string{}, map[string]int{}, map[string]uint64{}
 	for _, t := range a.plan.GetTasks() {
@@ -86,7 +93,7 @@ func (e *Engine) beginAttempt(a *attempt) {
 	}
 	for _, s := range a.steps {
 		if q := questions[s.Node]; s.IsSource() && q != nil {
-			q.GetInquiry().Sources = append(q.GetInquiry().Sources, idOf(s))
+			q.GetInquiry().Sources = append(q.GetInquiry().Sources, a.idOf(s))
 		}
 	}
 	if _, whole := e.graphs.current(e); !whole && len(terminals) > 1 {
@@ -100,22 +107,61 @@ func (e *Engine) beginAttempt(a *attempt) {
 		}
 	}
 	e.inquire(a, questions, func() {
-		if slices.ContainsFunc(a.steps, func(s *stream.Step) bool { return s.Operator.Require.Group != "" || len(s.Operator.Require.Labels) > 0 }) {
+		switch a.leaveOutSilent(); {
+		case len(a.sources) == 0 && !a.placeable():
+			e.abandon(a, nil)
+		case slices.ContainsFunc(a.steps, func(s *stream.Step) bool { return s.Operator.Require.Group != "" || len(s.Operator.Require.Labels) > 0 }):
 			e.widen(a)
-		} else {
+		default:
 			e.propose(a)
 		}
 	})
 }
 
-func (in *instance) plannedPublishers() (sources []*wire.Plan_Source) {
-	for _, id := range sortedKeys(in.publishers) {
-		sources = append(sources, &wire.Plan_Source{Id: id, Nodes: in.publishers[id]})
+func (a *attempt) expand(publishers map[string][]string) {
+	a.steps, a.sources = stream.Expand(a.parsed, a.binding, publishers), nil
+	for _, id := range sortedKeys(publishers) {
+		a.sources = append(a.sources, &wire.Plan_Source{Id: id, Nodes: publishers[id]})
 	}
-	return sources
 }
 
-func idOf(s *stream.Step) uint64 { return binary.BigEndian.Uint64(s.Signature[:]) | 1 }
+// leaveOutSilent forgets the publishers' nodes that are new and do not answer. They speak up again when they are back.
+func (a *attempt) leaveOutSilent() {
+	if len(a.refusals) == 0 {
+		return
+	}
+	placed, asked := publishersOf(a.plan), publishersOf(&wire.Plan{Publishers: a.sources})
+	for _, publishers := range []map[string][]string{a.publishers, asked} {
+		for id, nodes := range publishers {
+			publishers[id] = slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return a.refusals[node] != "" && !slices.Contains(placed[id], node) })
+			if len(publishers[id]) == 0 {
+				delete(publishers, id)
+			}
+		}
+	}
+	a.expand(asked)
+}
+
+// scopeOf is equal for queries that may share. A shared source takes only what all its homes may read,
+// and with a guarantee it waits for the slowest sink.
+func (e *Engine) scopeOf(a *attempt) uint64 {
+	terms := slices.Clone(e.config.Groups())
+	for _, o := range a.parsed.Operators {
+		switch {
+		case !a.kept || o.Type != "sink":
+		case o.With != "" && a.parsed.Operator(o.With).Type == "source":
+			with(&terms, "@")
+		default:
+			with(&terms, "@"+cmp.Or(o.Node, e.config.Name))
+		}
+	}
+	slices.Sort(terms)
+	return xxhash.Sum64String(strings.Join(terms, " "))
+}
+
+func (a *attempt) idOf(s *stream.Step) uint64 {
+	return binary.BigEndian.Uint64(s.Signature[:]) ^ a.scope | 1
+}
 
 // terminals are the nodes that steps are pinned to.
 func (e *Engine) terminals(a *attempt) (nodes []string) {
@@ -318,6 +364,10 @@ func (e *Engine) abandon(a *attempt, err error) {
 			a.query.Name, strings.Join(append([]string{err.Error()}, reasons...), "; "))
 	}
 	in := a.instance
+	if s := in.gate; s != nil && err == nil {
+		in.gate = nil
+		s.arrive(nil)
+	}
 	if in.attempt = nil; !in.unsettled {
 		for _, node := range a.prepared {
 			e.tellSettled(in, node)

@@ -141,9 +141,7 @@ func (e *Engine) sendBackup(h *hosted, c *checkpoint) {
 }
 
 func (e *Engine) receiveBackup(h *hosted, from string, m *wire.EngineMessage, b *wire.Backup) {
-	if b.GetState() == nil || m.Epoch > h.epoch || !slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool {
-		return t.Id == b.State.Id && t.Node == from && t.Keeper == e.config.Name
-	}) {
+	if b.GetState() == nil || m.Epoch > h.epoch || !e.keeps(h, b.State.Id, from) {
 		return
 	}
 	if h.arriving == nil {
@@ -161,8 +159,10 @@ func (e *Engine) receiveBackup(h *hosted, from string, m *wire.EngineMessage, b 
 	}
 	var records []Record
 	for _, s := range a.states {
-		e.keepSpare(h, &spare{TaskState: s})
-		records = append(records, h.spareRecord(s))
+		for _, kept := range e.keepersOf(h, s.Id, from) {
+			e.keepSpare(kept, &spare{TaskState: s})
+			records = append(records, kept.spareRecord(s))
+		}
 	}
 	delete(h.arriving, from)
 	e.env.Save(records, e.resume(func(err error) {
@@ -170,6 +170,23 @@ func (e *Engine) receiveBackup(h *hosted, from string, m *wire.EngineMessage, b 
 			e.reply(from, m, &wire.EngineMessage{Kind: &wire.EngineMessage_BackedUp{BackedUp: new(wire.Signal)}})
 		}
 	}))
+}
+
+func (e *Engine) keeps(h *hosted, id uint64, host string) bool {
+	return slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Node == host && t.Keeper == e.config.Name })
+}
+
+// keepersOf lists a plan, and those that share a task with it. A checkpoint under any of them lets the task's inputs go.
+func (e *Engine) keepersOf(h *hosted, id uint64, host string) []*hosted {
+	plans := []*hosted{h}
+	for _, t := range h.tasks {
+		for _, u := range t.uses {
+			if u.plan != h && e.keeps(u.plan, id, host) {
+				with(&plans, u.plan)
+			}
+		}
+	}
+	return plans
 }
 
 func (e *Engine) receiveBackedUp(h *hosted, from string, serial uint64) {

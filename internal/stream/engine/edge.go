@@ -19,6 +19,8 @@ const (
 	// An edge that is not acknowledged is probed, at intervals that double between these.
 	// The probe queues behind the data, so a link that is merely full causes no repeat.
 	firstProbe, lastProbe = 2 * time.Second, 30 * time.Second
+	// waitForCutOff is how long windows and joins wait for a node that is out of reach, or waitForAway with a guarantee.
+	waitForCutOff = 5 * time.Minute
 )
 
 // out is a task's edge to one host, however many consumers are there.
@@ -187,6 +189,9 @@ func (e *Engine) Receive(now time.Duration, from string, body []byte, age time.D
 			e.drop("malformed", 1)
 			continue
 		}
+		if run.Probe && len(e.readers[run.Task]) == 0 {
+			e.tell(from, &wire.EngineMessage{Kind: &wire.EngineMessage_Acks{Acks: &wire.EdgeAcks{Acks: []*wire.EdgeAcks_Ack{{Task: run.Task, Unknown: true}}}}})
+		}
 		var entries []entry
 		for _, in := range e.readers[run.Task] {
 			if in.node != from || in.task.run == nil {
@@ -230,7 +235,7 @@ func (e *Engine) pullInbox(in *input) {
 	in.inboxBytes, e.buffered, in.owedBytes = in.inboxBytes-bytes, e.buffered-bytes, in.owedBytes+bytes
 	e.setDelayed(in, in.heldUp || in.cutOff || len(in.inbox) > 0)
 	switch {
-	case in.owedBytes > windowBytes/8:
+	case in.owedBytes > windowBytes/8, bytes > 0 && in.task.step.Role == stream.Guard && !in.task.guaranteed: // or a restart would repeat its command
 		e.acknowledge(in, 0, false)
 	case bytes > 0 && !in.task.guaranteed: // else its checkpoint follows
 		e.acknowledge(in, ackAfter, false)
@@ -246,14 +251,20 @@ func (e *Engine) clearInbox(in *input) {
 func (e *Engine) watchProducers() {
 	for _, node := range sortedKeys(e.remote) {
 		p, cutOff := e.remote[node], !e.reaches(node)
-		if cutOff == p.cutOff {
+		if cutOff && !p.cutOff {
+			p.cutOffAt = e.now
+		}
+		away := e.now - p.cutOffAt
+		if cutOff == p.cutOff && (!cutOff || p.away >= waitForAway || away < waitForCutOff || p.away >= waitForCutOff && away < waitForAway) {
 			continue
 		}
-		p.cutOff = cutOff
+		p.cutOff, p.away = cutOff, away
 		for _, in := range slices.SortedFunc(maps.Keys(p.inputs), func(a, b *input) int {
 			return cmp.Or(cmp.Compare(a.task.id, b.task.id), cmp.Compare(a.name, b.name))
 		}) {
-			in.cutOff = cutOff
+			if in.cutOff = p.delays(in.task); cutOff && !in.cutOff {
+				in.heldUp = false
+			}
 			if e.wakeTask(in.task); !cutOff {
 				e.acknowledge(in, 0, true)
 			}
@@ -265,4 +276,10 @@ func (e *Engine) watchProducers() {
 type producer struct {
 	inputs map[*input]struct{}
 	cutOff bool
+	// away is how long it had been cut off when its inputs were last told.
+	cutOffAt, away time.Duration
+}
+
+func (p *producer) delays(t *task) bool {
+	return p.cutOff && (p.away < waitForCutOff || t.guaranteed && p.away < waitForAway)
 }

@@ -77,15 +77,15 @@ type hosting struct {
 	sources subject.Trie[*task]
 	tapped  map[uint64]*task
 	// covered counts the plans that have a source here for a watch, and holds what waits for one, by subject.
-	covered map[sightKey]int
+	covered map[sightKey]cover
 	holds   map[string]*hold
 
 	ready, sending []*task
 	acks           map[string]*acking
 	output         stream.Output
-	// buffered is what logs, inboxes and holds take. Shedding waits for shedAbove if it could not make room.
+	// buffered is what logs, inboxes and holds take, and held the last alone. Shedding waits for shedAbove if it could not make room.
 	buffered, shedAbove int
-	promised            int
+	held, promised      int
 	// loading is set until every saved plan is back, so that no log is trimmed before all its consumers are.
 	loading    bool
 	orphanTaps map[uint64]bool
@@ -115,7 +115,7 @@ func New(now time.Duration, config Config, env Env, saved []Record) (*Engine, er
 		hosting: hosting{
 			host:  stream.Host{Node: config.Name, Started: env.Wall().Add(-now)},
 			plans: map[instanceKey]*hosted{}, tasks: map[uint64]*task{}, readers: map[uint64][]*input{}, remote: map[string]*producer{},
-			tapped: map[uint64]*task{}, covered: map[sightKey]int{}, holds: map[string]*hold{}, acks: map[string]*acking{},
+			tapped: map[uint64]*task{}, covered: map[sightKey]cover{}, holds: map[string]*hold{}, acks: map[string]*acking{},
 			orphanTaps: map[uint64]bool{}, loading: true,
 		},
 		homing: homing{queries: map[string]*query{}, ending: map[instanceKey]*instance{}, hosts: map[string]*hostWatch{}, waits: map[uint64]*wait{}, served: map[callKey][]byte{}},

@@ -62,9 +62,12 @@ func (e *Engine) startTask(t *task, u use, saved map[uint64]*wire.TaskState) {
 	switch e.stopFetch(t); {
 	case saved[t.id] != nil:
 		e.restore(t, saved[t.id], max(e.env.Wall().Sub(time.UnixMicro(saved[t.id].WallUs)), 0))
-	case len(planned.Donors) > 0:
+	case len(planned.Donors) > 0 && (saved == nil || t.guaranteed): // else their state is older than what the restart has lost
 		f := &fetch{plan: u.plan, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), away: planned.Away, pause: firstFetch, giveUpAt: e.now + waitForAway}
 		t.fetch, f.repeat.Fire = f, func() {
+			if !t.guaranteed && f.pause == lastFetch {
+				f.donors = slices.DeleteFunc(f.donors, func(donor string) bool { return !e.reaches(donor) })
+			}
 			if !e.finishFetch(t) {
 				e.askDonors(f)
 			}

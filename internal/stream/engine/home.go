@@ -132,10 +132,10 @@ func (e *Engine) announce(q *query) error {
 		e.env.Withdraw(id)
 	}
 	var watches []Watch
-	kept := guaranteed(q.Query)
+	kept, draw := guaranteed(q.Query), e.config.Rand.IntN(1e5)
 	for i := range q.Operators {
 		if o := &q.Operators[i]; o.Type == "source" {
-			watches = append(watches, Watch{Query: q.Name, Pattern: stream.Pattern(o.Param("subject")), Terms: termsOf(o, kept)})
+			watches = append(watches, Watch{Query: q.Name, Pattern: stream.Pattern(o.Param("subject")), Terms: termsOf(o, kept, draw)})
 		}
 	}
 	if q.watches = nil; len(watches) == 0 {
@@ -341,7 +341,7 @@ func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
 	switch kind := m.Kind.(type) {
 	case *wire.EngineMessage_Sighting:
 		if q != nil && kind.Sighting != nil {
-			e.sighted(q, &wire.Sighting{Source: kind.Sighting.Source, Groups: kind.Sighting.Groups, Node: from, Binding: m.Binding})
+			e.sighted(q, &wire.Sighting{Source: kind.Sighting.Source, Groups: kind.Sighting.Groups, Node: from, Binding: m.Binding, Covered: kind.Sighting.Covered})
 		}
 	case *wire.EngineMessage_Running:
 		if in != nil {
@@ -352,6 +352,10 @@ func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
 			e.receiveAnswer(from, m)
 		} else if in != nil {
 			e.noteRates(in, from, kind.Reports)
+		}
+	case *wire.EngineMessage_Lacking:
+		if in != nil {
+			e.remind(in, kind.Lacking)
 		}
 	case *wire.EngineMessage_Check:
 		e.answerCheck(in, from, m)

@@ -165,6 +165,8 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 				e.tell(node, m)
 			}
 		}
+	} else {
+		e.tellRates(h)
 	}
 	h.owesRunning = true
 	if h.checkpoints != nil && !h.confirmed {

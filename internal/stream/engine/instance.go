@@ -88,7 +88,9 @@ func (e *Engine) newInstance(key instanceKey) *instance {
 func (e *Engine) addInstance(q *query, binding stream.Binding) *instance {
 	in := e.newInstance(instanceKey{e.config.Name, q.Name, binding})
 	if former := e.ending[in.instanceKey]; former != nil { // its hosts must hear of this one instead
-		in.lastEpoch, in.owing = max(in.lastEpoch, former.lastEpoch), former.owing
+		in.lastEpoch, in.epoch, in.owing = max(in.lastEpoch, former.lastEpoch), former.epoch, former.owing
+		e.watchNodes(in)
+		e.timers.By(&in.wake, e.now+firstRetry)
 		e.dropInstance(former)
 	}
 	in.query, q.instances[binding] = q, in
@@ -122,6 +124,16 @@ func (e *Engine) feed(in *instance, s *wire.Sighting) {
 	}
 	if news || in.plan == nil && in.problem == "" {
 		e.replanSoon(in, needed, gatherFor)
+	} else if !s.Covered {
+		e.remind(in, s.Node)
+	}
+}
+
+// remind sends the plan again to a host that has lost it, as one with no store does in a restart.
+func (e *Engine) remind(in *instance, node string) {
+	if slices.Contains(hostsOf(in.plan), node) && with(&in.owing, node) {
+		in.pause = 0
+		e.sendCommits(in)
 	}
 }
 
@@ -412,17 +424,19 @@ func (e *Engine) watchHosts() {
 }
 
 func (e *Engine) noteRates(in *instance, from string, reports *wire.TaskReports) {
+	news := false
 	for _, r := range reports.GetReports() {
 		for _, t := range in.plan.GetTasks() {
 			if rate := r.GetRate(); t.Id == r.Id && t.Node == from && r.Rate != nil && rate >= 0 && rate < 1e15 {
 				if in.rates == nil {
 					in.rates = map[string]float64{}
 				}
-				in.rates[t.Key] = rate
+				old, known := in.rates[t.Key]
+				in.rates[t.Key], news = rate, news || !known || old != rate
 			}
 		}
 	}
-	if in.query != nil && len(in.watched) > 0 { // the other hosts' reports are about to come
+	if news && in.query != nil && len(in.watched) > 0 { // the other hosts' reports are about to come
 		e.replanSoon(in, glance, max(time.Second, in.movedAt+in.dwell-e.now))
 	}
 }

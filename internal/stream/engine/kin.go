@@ -53,7 +53,7 @@ func (e *Engine) adopt(q *query, known *wire.Sighting) {
 	for _, o := range q.Operators {
 		if template := o.Param("subject"); o.Type == "source" && stream.Pattern(template) == known.Source && e.queries[q.Name] == q {
 			if binding, ok := stream.Bind(template, known.Binding); ok && !strings.Contains(string(binding), "*") && (o.Node == "" || o.Node == known.Node) {
-				e.sighted(q, &wire.Sighting{Source: o.ID, Groups: known.Groups, Node: known.Node, Binding: string(binding)})
+				e.sighted(q, &wire.Sighting{Source: o.ID, Groups: known.Groups, Node: known.Node, Binding: string(binding), Covered: true})
 			}
 		}
 	}

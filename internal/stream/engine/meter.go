@@ -53,14 +53,22 @@ func (e *Engine) readMeter(h *hosted) {
 		e.startMeter(h)
 	}
 	if news && flowing {
-		m := h.message(h.epoch)
-		rates := new(wire.TaskReports)
-		for _, id := range sortedKeys(told) {
-			rates.Reports = append(rates.Reports, &wire.TaskReports_Report{Id: id, Rate: new(told[id])})
-		}
-		h.told, m.Kind = told, &wire.EngineMessage_Reports{Reports: rates}
-		e.tell(h.home, m)
+		h.told = told
+		e.tellRates(h)
 	}
+}
+
+// tellRates is also for a home that may have missed them, or restarted. The plan may be nil.
+func (e *Engine) tellRates(h *hosted) {
+	if h == nil || len(h.told) == 0 {
+		return
+	}
+	m, rates := h.message(h.epoch), new(wire.TaskReports)
+	for _, id := range sortedKeys(h.told) {
+		rates.Reports = append(rates.Reports, &wire.TaskReports_Report{Id: id, Rate: new(h.told[id])})
+	}
+	m.Kind = &wire.EngineMessage_Reports{Reports: rates}
+	e.tell(h.home, m)
 }
 
 // reports is for `weir query show`. The plan may be nil.

@@ -160,15 +160,15 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 // chooseID keeps a step's task unless others share it and it must change. A new step takes the id of its
 // signature, which is that of an equal task of any query, unless that id is not to be had.
 func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []placer.Step, ids []uint64) uint64 {
-	old, id := a.former[s.Key], idOf(s)
+	old, id := a.former[s.Key], a.idOf(s)
 	held := a.query.held[s.Operator.ID]
 	if old != nil && !a.taken[old.Id] && (!a.shared[old.Id] || old.Signature == id && (held == "" || held == old.Node)) {
 		return old.Id
 	}
 	share := a.shares[id]
 	// An equal task counts only if its inputs are the very tasks that this one would have.
-	alike := share == nil || share.Signature == id && !e.away(a, share.Node) && a.refusals[share.Node] == "" && !slices.ContainsFunc(inputs, func(from int) bool {
-		return a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != idOf(a.steps[from])
+	alike := (share == nil || share.Signature == id && !e.away(a, share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
+		return share != nil && a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != a.idOf(a.steps[from])
 	})
 	if old == nil && alike && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
 		return id
@@ -241,7 +241,7 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 	}
 	p := &wire.Plan{Text: a.text, Publishers: a.sources, Groups: a.within, Overfilled: placed.Overfilled, Tasks: make([]*wire.PlannedTask, len(steps))}
 	for i, s := range a.steps {
-		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
+		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: a.idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
 		if p.Tasks[i] = t; old != nil {
 			e.donate(a, old, t)
 		}

@@ -50,6 +50,7 @@ func unfit(f *wire.Facts, s *stream.Step, groups []string, guaranteed bool) stri
 // answerInquiry adds the links on the routes to some nodes, and the tasks that others could share.
 func (e *Engine) answerInquiry(m *wire.EngineMessage, q *wire.Inquiry) {
 	f, offered := e.facts(), map[uint64]bool{}
+	e.tellRates(e.plans[keyOf(m)])
 	for _, id := range q.GetSources() {
 		if t := e.tasks[id]; t != nil {
 			for _, u := range t.uses {
@@ -105,7 +106,7 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 		switch ours := slices.Contains(h.tasks, t); {
 		case ours && others(t) && (!here || planned.Signature != t.signature):
 			answer.Shared = append(answer.Shared, planned.Id)
-		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0):
+		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || e.hasPassed(t, use{plan: h, step: steps[i]})):
 			answer.Taken = append(answer.Taken, planned.Id)
 		case here && t == nil:
 			added++

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -30,8 +31,14 @@ type source struct {
 	pattern string
 	// tap is 0 unless it is guaranteed. The events in it up to tapped have been taken.
 	tap, tapped uint64
-	// gated is set while its events go to the hold.
-	gated bool
+	// gated is set while its events go to the hold, where they begin at heldFrom.
+	gated    bool
+	heldFrom int
+}
+
+// cover counts the plans that have a source here for a watch. They are of the submission that drew that number.
+type cover struct {
+	plans, draw int32
 }
 
 // sightKey names a source of a query for one binding of that source's tokens.
@@ -63,25 +70,29 @@ type sight struct {
 	sightKey
 	groups []string
 	tapped bool
+	// heldFrom is where its events begin in the hold.
+	heldFrom int
+	draw     int32
 	// watchedAt is when its watch was last seen.
 	watchedAt, pause time.Duration
 	repeat           timer.Timer
 }
 
-// A watch's terms are the source's id, g if its query is guaranteed, its node if it is pinned, and its subject if that has tokens.
-func termsOf(o *operators.Operator, guaranteed bool) []byte {
-	template, flags := o.Param("subject"), ""
+// A watch's terms are the source's id; g if its query is guaranteed, with a number that tells one submission from the next;
+// its node if it is pinned; and its subject if that has tokens.
+func termsOf(o *operators.Operator, guaranteed bool, draw int) []byte {
+	template, flags := o.Param("subject"), strconv.Itoa(draw+1)
 	if template == stream.Pattern(template) {
 		template = ""
 	}
 	if guaranteed {
-		flags = "g"
+		flags = "g" + flags
 	}
 	return []byte(strings.TrimRight(o.ID+" "+flags+" "+o.Node+" "+template, " "))
 }
 
 // wanting is not ok if a watch does not concern this node's publishers on a subject.
-func (e *Engine) wanting(w *Watch, name string) (key sightKey, template string, guaranteed, ok bool) {
+func (e *Engine) wanting(w *Watch, name string) (key sightKey, template string, draw int32, guaranteed, ok bool) {
 	id, rest, _ := strings.Cut(string(w.Terms), " ")
 	flags, rest, _ := strings.Cut(rest, " ")
 	pin, template, _ := strings.Cut(rest, " ")
@@ -91,14 +102,23 @@ func (e *Engine) wanting(w *Watch, name string) (key sightKey, template string, 
 	} else {
 		key.binding, ok = stream.Bind(template, name)
 	}
-	return key, template, strings.Contains(flags, "g"), ok && (pin == "" || pin == e.config.Name)
+	flags, guaranteed = strings.CutPrefix(flags, "g")
+	drawn, _ := strconv.ParseInt(flags, 10, 32) // 0 will do
+	return key, template, int32(drawn), guaranteed, ok && (pin == "" || pin == e.config.Name)
 }
 
 // notice tells the homes that have no source here of a publisher, and returns the holds that its event belongs in.
 func (e *Engine) notice(name, group string, kept bool) (holds []*hold) {
 	for _, w := range e.env.Watches(name) {
-		key, template, guaranteed, ok := e.wanting(w, name)
-		if !ok || e.covered[key] > 0 {
+		key, template, draw, guaranteed, ok := e.wanting(w, name)
+		if !ok {
+			continue
+		}
+		if c := e.covered[key]; c.plans > 0 {
+			if c.draw != draw && key.home != e.config.Name { // the plan may be of an earlier query of that name
+				e.covered[key] = cover{c.plans, draw}
+				e.tellSighting(key, nil, true)
+			}
 			continue
 		}
 		if !e.env.Reads(w.Home, group) {
@@ -110,7 +130,7 @@ func (e *Engine) notice(name, group string, kept bool) (holds []*hold) {
 			e.drop("shed", 1)
 			continue
 		}
-		if group != "" && len(s.groups) < maxGroups && with(&s.groups, group) {
+		if s.draw = draw; group != "" && len(s.groups) < maxGroups && with(&s.groups, group) {
 			e.timers.By(&s.repeat, e.now)
 		}
 		if kept && guaranteed && !s.tapped && e.env.OpenTap(key.tap(), h.pattern) == nil {
@@ -134,10 +154,10 @@ func (e *Engine) sight(key sightKey, pattern string) (*hold, *sight) {
 		h.open.Fire = func() { e.openGate(h) }
 		e.holds[pattern] = h
 	}
-	if i := slices.IndexFunc(h.waiting, func(s *sight) bool { return s.sightKey == key }); i >= 0 {
-		return h, h.waiting[i]
+	if s := h.sightOf(key); s != nil {
+		return h, s
 	}
-	s := &sight{sightKey: key, watchedAt: e.now, pause: firstSighting}
+	s := &sight{sightKey: key, heldFrom: len(h.items), watchedAt: e.now, pause: firstSighting}
 	s.repeat.Fire = func() { e.repeatSighting(h, s) }
 	h.waiting = append(h.waiting, s)
 	e.timers.By(&s.repeat, e.now)
@@ -152,14 +172,14 @@ func (e *Engine) repeatSighting(h *hold, s *sight) {
 		e.endSight(h, s, nil)
 		return
 	}
-	e.tellSighting(s.sightKey, s.groups)
+	e.tellSighting(s.sightKey, s.groups, false)
 	e.timers.By(&s.repeat, e.now+s.pause)
 	s.pause = min(2*s.pause, lastSighting)
 }
 
-func (e *Engine) tellSighting(key sightKey, groups []string) {
+func (e *Engine) tellSighting(key sightKey, groups []string, covered bool) {
 	m := key.message(0)
-	m.Kind = &wire.EngineMessage_Sighting{Sighting: &wire.Sighting{Source: key.source, Groups: groups}}
+	m.Kind = &wire.EngineMessage_Sighting{Sighting: &wire.Sighting{Source: key.source, Groups: groups, Covered: covered}}
 	e.tell(key.home, m)
 }
 
@@ -181,7 +201,7 @@ func (e *Engine) openGate(h *hold) {
 		if t.source.gated = false; t.run == nil {
 			continue
 		}
-		for _, it := range h.items {
+		for _, it := range h.items[t.source.heldFrom:] {
 			if !it.kept || t.source.tap == 0 {
 				e.push(t, it.Item)
 			}
@@ -189,7 +209,7 @@ func (e *Engine) openGate(h *hold) {
 		e.wakeTask(t)
 	}
 	if len(h.waiting) == 0 {
-		e.buffered -= h.bytes
+		e.buffered, e.held = e.buffered-h.bytes, e.held-h.bytes
 		delete(e.holds, h.pattern)
 	}
 }
@@ -223,11 +243,12 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 		}
 	}
 	for _, h := range holds {
-		if e.buffered+it.Size() > e.config.BufferBytes {
+		if e.held+it.Size() > e.config.BufferBytes/2 { // the rest is for the queries that run
 			e.drop("shed", 1)
 			continue
 		}
-		h.items, h.bytes, e.buffered = append(h.items, heldItem{it, published.Kept}), h.bytes+it.Size(), e.buffered+it.Size()
+		h.items = append(h.items, heldItem{it, published.Kept})
+		h.bytes, e.held, e.buffered = h.bytes+it.Size(), e.held+it.Size(), e.buffered+it.Size()
 	}
 }
 
@@ -253,7 +274,7 @@ func (e *Engine) push(t *task, it *stream.Item) {
 func (e *Engine) noticeGroup(u use, group string) {
 	if h := u.plan; !slices.Contains(h.plan.Groups, group) && e.now >= h.sightAt {
 		h.sightAt = e.now + firstSighting
-		e.tellSighting(sightKey{h.instanceKey, u.step.Operator.ID}, []string{group})
+		e.tellSighting(sightKey{h.instanceKey, u.step.Operator.ID}, []string{group}, true)
 	}
 }
 
@@ -287,7 +308,7 @@ func (u use) sightOf() sightKey {
 // cover ties a source to a plan. One that is new gets what was held for it.
 func (e *Engine) cover(t *task, u use, fresh bool) {
 	key, s := u.sightOf(), t.source
-	e.covered[key]++
+	e.covered[key] = cover{e.covered[key].plans + 1, e.covered[key].draw}
 	if t.guaranteed && s.tap == 0 {
 		tap := key.tap()
 		if e.tapped[tap] != nil {
@@ -304,17 +325,41 @@ func (e *Engine) cover(t *task, u use, fresh bool) {
 		return
 	}
 	if fresh {
-		s.gated, h.gated = true, append(h.gated, t)
+		s.gated, s.heldFrom, h.gated = true, len(h.items), append(h.gated, t)
 		e.timers.By(&h.open, e.now+gateFor)
 	}
-	if i := slices.IndexFunc(h.waiting, func(other *sight) bool { return other.sightKey == key }); i >= 0 {
-		e.endSight(h, h.waiting[i], t)
+	if waiting := h.sightOf(key); waiting != nil {
+		s.heldFrom, e.covered[key] = min(s.heldFrom, waiting.heldFrom), cover{e.covered[key].plans, waiting.draw}
+		e.endSight(h, waiting, t)
 	}
+}
+
+// hasPassed reports whether a running source has gone by guaranteed events that wait for a plan which would share it.
+func (e *Engine) hasPassed(t *task, u use) bool {
+	if t.source == nil || e.holds[t.source.pattern] == nil {
+		return false
+	}
+	h := e.holds[t.source.pattern]
+	s := h.sightOf(u.sightOf())
+	if s != nil && s.tapped && t.source.gated { // it waits for the commit
+		e.timers.Stop(&h.open)
+		e.timers.By(&h.open, e.now+hostPatience)
+	}
+	return s != nil && s.tapped && !t.source.gated
+}
+
+func (h *hold) sightOf(key sightKey) *sight {
+	if i := slices.IndexFunc(h.waiting, func(s *sight) bool { return s.sightKey == key }); i >= 0 {
+		return h.waiting[i]
+	}
+	return nil
 }
 
 func (e *Engine) uncover(u use) {
 	key := u.sightOf()
-	if e.covered[key]--; e.covered[key] == 0 {
+	if c := e.covered[key]; c.plans > 1 {
+		e.covered[key] = cover{c.plans - 1, c.draw}
+	} else {
 		delete(e.covered, key)
 	}
 }

@@ -155,7 +155,7 @@ func (e *Engine) inputFor(t *task, from, was uint64, port int, node string) *inp
 		if e.remote[node] == nil {
 			e.remote[node] = &producer{inputs: map[*input]struct{}{}}
 		}
-		e.remote[node].inputs[in], in.cutOff = struct{}{}, e.remote[node].cutOff
+		e.remote[node].inputs[in], in.cutOff = struct{}{}, e.remote[node].delays(t)
 		e.acknowledge(in, 0, true)
 		e.pollSoon()
 	}
