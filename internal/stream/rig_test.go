@@ -30,6 +30,7 @@ type rig struct {
 	tasks   []*stream.Task
 	results []stream.Result
 	group   string
+	trace   *event.Trace
 }
 
 func queryOf(t rapid.TB, x string) *operators.Query {
@@ -86,7 +87,7 @@ func (r *rig) task(key string) *stream.Task {
 
 func (r *rig) send(source string, second int, body string) {
 	at := time.Unix(int64(second), 0).UnixNano()
-	e := &event.Event{Subject: source[:1], Body: []byte(body), UnixNano: at, Taken: r.now, Profile: event.Profile{Group: r.group}}
+	e := &event.Event{Subject: source[:1], Body: []byte(body), UnixNano: at, Taken: r.now, Trace: r.trace, Profile: event.Profile{Group: r.group}}
 	r.do(r.task(source), func(t *stream.Task, out *stream.Output) { t.Push(r.now, "", stream.FromEvent(e, "n"), out) })
 }
 

@@ -128,6 +128,21 @@ func TestConfidentialityIsTheStrictest(t *testing.T) {
 	}
 }
 
+func TestAResultKeepsTheTraceOfASampledCause(t *testing.T) {
+	r := newRig(t, sum, "n", "m")
+	r.sendAll("a@n", 1)
+	r.trace = &event.Trace{TraceID: [16]byte{15: 7}, SpanID: [8]byte{7: 9}}
+	r.sendAll("a@m", 2)
+	r.trace = nil
+	r.sendAll("a@n", 3)
+	r.restore()
+	r.flush()
+	r.want("6")
+	if got := r.messages()[0]; !strings.Contains(got, "traceparent: 00-00000000000000000000000000000007-0000000000000009-01") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSecondNodeKeepsTheState(t *testing.T) {
 	r := newRig(t, sum, "n")
 	r.sendAll("a@n", 1, 2)
