@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -436,7 +437,19 @@ func (e *Engine) noteRates(in *instance, from string, reports *wire.TaskReports)
 			}
 		}
 	}
-	if news && in.query != nil && len(in.watched) > 0 { // the other hosts' reports are about to come
-		e.replanSoon(in, glance, max(time.Second, in.movedAt+in.dwell-e.now))
+	if !news || in.query == nil || len(in.watched) == 0 {
+		return
 	}
+	others := time.Second // their reports are about to come
+	if slices.ContainsFunc(in.plan.Tasks, in.unmeasuredSource) {
+		others = lastMeasure
+	}
+	e.replanSoon(in, glance, max(others, in.movedAt+in.dwell-e.now))
+}
+
+func (in *instance) unmeasuredSource(t *wire.PlannedTask) bool {
+	id, _, _ := strings.Cut(t.Key, "@")
+	_, measured := in.rates[t.Key]
+	o := in.query.Operator(id)
+	return !measured && o != nil && o.Type == "source"
 }

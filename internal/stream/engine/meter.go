@@ -12,6 +12,8 @@ import (
 const (
 	// Rates are measured over periods that double between these, and only while events flow.
 	firstMeasure, lastMeasure = 3 * time.Second, 48 * time.Second
+	// A period with fewer than leastItems of output from each task is drawn out, up to lastMeasure.
+	leastItems = 6
 	// The home hears of a rate that has changed by this factor, and by leastRate bytes a second.
 	rateFactor = 1.5
 	leastRate  = 10
@@ -19,13 +21,16 @@ const (
 	maxSharers = 16
 )
 
+// volume is the output of a task since it started here.
+type volume struct{ bytes, items int64 }
+
 // meter measures the rates of an instance's tasks on one host.
 type meter struct {
 	measure timer.Timer
 	// since is when the present period began, or 0 between periods.
 	since, period time.Duration
-	// counted holds each task's bytes at that time, and told the rates that the home has.
-	counted map[*task]int64
+	// counted holds each task's output at that time, and told the rates that the home has.
+	counted map[*task]volume
 	told    map[uint64]float64
 }
 
@@ -34,18 +39,22 @@ func (e *Engine) startMeter(h *hosted) {
 		return
 	}
 	if h.counted == nil {
-		h.counted, h.told, h.measure.Fire = map[*task]int64{}, map[uint64]float64{}, func() { e.readMeter(h) }
+		h.counted, h.told, h.measure.Fire = map[*task]volume{}, map[uint64]float64{}, func() { e.readMeter(h) }
 	}
 	h.since, h.period = e.now|1, min(max(2*h.period, firstMeasure), lastMeasure)
 	e.timers.By(&h.measure, e.now+h.period)
 }
 
 func (e *Engine) readMeter(h *hosted) {
-	counted, told := make(map[*task]int64, len(h.tasks)), make(map[uint64]float64, len(h.tasks))
+	if e.now-h.since < lastMeasure && !slices.ContainsFunc(h.tasks, func(t *task) bool { return t.items-h.counted[t].items >= leastItems }) {
+		e.timers.By(&h.measure, min(e.now+(e.now-h.since), h.since+lastMeasure))
+		return
+	}
+	counted, told := make(map[*task]volume, len(h.tasks)), make(map[uint64]float64, len(h.tasks))
 	flowing, news := false, false
 	for _, t := range h.tasks {
-		bytes := t.bytes - h.counted[t]
-		t.rate, t.measured, counted[t], flowing = float64(bytes)/(e.now-h.since).Seconds(), true, t.bytes, flowing || bytes > 0
+		bytes := t.bytes - h.counted[t].bytes
+		t.rate, t.measured, counted[t], flowing = float64(bytes)/(e.now-h.since).Seconds(), true, t.volume, flowing || bytes > 0
 		old, known := h.told[t.id]
 		told[t.id], news = t.rate, news || !known || max(old, t.rate) > rateFactor*min(old, t.rate)+leastRate
 	}

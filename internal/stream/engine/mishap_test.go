@@ -345,3 +345,22 @@ operators:
 		})
 	}
 }
+
+func TestSlowSourcesAreNotJudgedByOneReading(t *testing.T) {
+	w := ringWorld(t, 1)
+	home := w.node("home")
+	home.submit(`name: q
+operators:
+  a:    {type: source, subject: a, node: a}
+  b:    {type: source, subject: b, node: b}
+  both: {type: join, in: [a, b], within: 6s}
+  out:  {type: sink, in: both, subject: out}
+`)
+	for range 60 {
+		w.node("a").sendEvery("a", 1, 5*time.Second)
+		w.node("b").sendEvery("b", 1, 5*time.Second)
+	}
+	if moves := home.shown("q").Operators["both"].Moves; moves > 1 {
+		t.Errorf("the join moved %d times", moves)
+	}
+}

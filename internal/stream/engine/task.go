@@ -60,8 +60,7 @@ type terms struct {
 
 type tally struct {
 	version, gaps, restarts, moves uint64
-	// bytes of output have come since it started here.
-	bytes     int64
+	volume
 	startedAt time.Duration
 	rate      float64
 	measured  bool
@@ -200,7 +199,7 @@ func (e *Engine) emit(t *task) {
 	o := &e.output
 	for _, it := range o.Items {
 		if !it.IsControl() {
-			t.bytes += int64(it.Size())
+			t.bytes, t.items = t.bytes+int64(it.Size()), t.items+1
 		} else if !t.marksHere && !t.marksAway {
 			continue
 		}
