@@ -36,9 +36,11 @@ type world struct {
 	t       failer
 	rand    *rand.Rand
 	refresh time.Duration
-	now     time.Duration
-	events  events
-	posted  int
+	// stall, if set, is the longest that a link is busy with a message.
+	stall  time.Duration
+	now    time.Duration
+	events events
+	posted int
 	// busy counts the events that are not timers.
 	busy  int
 	hosts map[string]*host
@@ -57,9 +59,9 @@ type host struct {
 // A cable is one direction of a link.
 type cable struct {
 	Link
-	cut    bool
-	freeAt time.Duration
-	bytes  int // with overhead
+	cut, busy bool
+	freeAt    time.Duration
+	bytes     int // with overhead
 }
 
 type event struct {
@@ -159,6 +161,13 @@ func (w *world) start(name string) {
 		if c == nil || c.cut {
 			return
 		}
+		if w.stall > 0 && !c.busy {
+			c.busy = true
+			w.call(w.now+w.upTo(w.stall), h, func() {
+				c.busy = false
+				h.Resume(peer)
+			})
+		}
 		c.bytes += len(message) + messageOverhead
 		c.freeAt = max(c.freeAt, w.now+c.Delay)
 		w.call(c.freeAt, to, func() {
@@ -169,7 +178,7 @@ func (w *world) start(name string) {
 				w.t.Fatalf("at %s: %v", peer, err)
 			}
 		})
-	}})
+	}, Busy: func(peer string) bool { return h.wires[peer] != nil && h.wires[peer].busy }})
 	w.hosts[name] = h
 	w.arm(h)
 }

@@ -40,6 +40,8 @@ type link struct {
 
 	message      *wire.OverlayMessage
 	messageBytes int
+	// gossipDue is set if message is to carry whatever gossip is news when it leaves.
+	gossipDue bool
 }
 
 // SetLink is called when a link starts to work, and again when it changes.
@@ -116,7 +118,7 @@ func (o *Overlay) reset(now time.Duration, l *link) {
 		o.fault(now, c, c.hop+1, length{})
 	}
 	clear(l.out)
-	l.message, l.messageBytes = nil, 0
+	l.message, l.messageBytes, l.gossipDue = nil, 0, false
 	l.renewedAt, l.heardAt = now, now
 	o.finder.DropLink(l.peer)
 	if l.ready {

@@ -102,7 +102,7 @@ func (o *Overlay) walk(w *wire.OverlayWalk) {
 		case l != nil && w.SizeVT() <= maxWalkBytes:
 			m := o.compose(l)
 			m.Walks = append(m.Walks, w)
-			o.grew(l, w.SizeVT())
+			o.grew(l, w.SizeVT()+framingBytes)
 			return
 		case l == nil && !arrived:
 			return

@@ -35,6 +35,24 @@ func TestDegenerateMeshesSettleIntoTheDelaunayGraph(t *testing.T) {
 	}
 }
 
+func TestBusyLinksLoseNothingThatCounts(t *testing.T) {
+	for seed := range uint64(3) {
+		w := newWorld(t, seed)
+		w.stall, w.refresh = time.Second, 20*time.Second
+		w.build(renamed(geo(t, 30, seed), seed))
+		w.settle(5 * time.Minute)
+		w.check()
+		for name, h := range w.hosts {
+			if h.dropped[outOfStep] > 0 {
+				t.Errorf("seed %d: a digest did not match the labels that %s had been sent", seed, name)
+			}
+		}
+		w.crashAFifth()
+		w.settle(5 * time.Minute)
+		w.check()
+	}
+}
+
 func TestRealMapsAreRoutedNearTheLeastDelay(t *testing.T) {
 	for _, name := range realMaps {
 		t.Run(name, func(t *testing.T) {

@@ -45,6 +45,9 @@ type Config struct {
 	// Send queues a message for a neighbour, and must not call the Overlay.
 	// It may keep the message. A link delivers its messages in order.
 	Send func(peer string, message []byte)
+	// Busy, if set, reports whether a message for a neighbour would have to wait.
+	// The Overlay then keeps it until Resume, and leaves out what later news replaces.
+	Busy func(peer string) bool
 }
 
 // Link is a working link to a neighbour.
@@ -141,7 +144,7 @@ func (o *Overlay) Settled() bool {
 		return false
 	}
 	for _, l := range o.links {
-		if !l.ready {
+		if !l.ready || l.message != nil {
 			return false
 		}
 	}

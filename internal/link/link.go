@@ -89,6 +89,9 @@ type Link struct {
 	// trickling is set until the peer has been told.
 	trickling bool
 	parting   bool
+
+	// qmAt is when a piece of a QMEvent last left or arrived.
+	qmAt time.Duration
 }
 
 // New starts a connection's protocol.
@@ -143,6 +146,9 @@ func (l *Link) Trickling(now time.Duration) {
 
 // HeardAt is when anything last arrived.
 func (l *Link) HeardAt() time.Duration { return max(l.receivedAt, l.trickledAt) }
+
+// QMEventAt is when part of one last left or arrived.
+func (l *Link) QMEventAt() time.Duration { return l.qmAt }
 
 // Confirmed is when the latest frame that has been acknowledged was sent.
 func (l *Link) Confirmed() time.Duration { return l.flight.confirmed }

@@ -53,6 +53,7 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 		l.owe(now, frame, len(message))
 	}
 	if len(frame.QmEvent) > 0 {
+		l.qmAt = now
 		if in.QMEvent, err = l.readQMEvent(frame); err != nil {
 			return err
 		}

@@ -42,6 +42,7 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	case len(frame.Batch) > 0:
 	case qmFirst || qmWaits && l.top() < 0 && l.allows(now, qmPriority):
 		frame.QmEvent, frame.More = l.control.next(l.window.PieceBytes())
+		l.qmAt = now
 	case pads && now >= l.padAt && l.window.TrialOpen() && l.window.Open(now):
 		frame.Probe, frame.Padding, record.priority = true, padding[:l.window.PieceBytes()], 0
 		l.padAt = max(l.padAt, now-padCredit) + time.Duration(float64(len(frame.Padding))/l.window.TrialPace()*float64(time.Second))

@@ -106,7 +106,7 @@ func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again t
 	if c.state == closed {
 		return dst, event.Never, c.err
 	}
-	c.releaseOverlay()
+	n.releaseOverlay(c)
 	out, again = c.link.Next(now, dst)
 	c.woken = len(out) > len(dst)
 	return out, again, nil

@@ -19,6 +19,8 @@ const (
 	maxNoise = 100 * time.Millisecond
 	// overlayTrustsAfter is how long a rise must last to move nodes and virtual links.
 	overlayTrustsAfter = 10 * time.Minute
+	// A delay includes the sending of whichever frame measured it, so the overlay ignores a fall that so many bytes explain.
+	smallFrameBytes = 64
 )
 
 // rise follows a delay that is longer than the one that is believed.
@@ -68,7 +70,7 @@ func (n *Node) watchDelays() {
 func (p *peer) reviewDelay(now, measured time.Duration) bool {
 	d, events := &p.delays, p.counts.SentEvents+p.counts.ReceivedEvents
 	if measured-p.delay > max(p.delay/4, 2*time.Millisecond) {
-		if now < p.conn.jammedUntil { // it would measure its own news, and add to it
+		if now < p.conn.jammedUntil || measured-p.delay < p.conn.ownNoise(now) { // it would measure its own news, and add to it
 			return false
 		}
 		span := d.distrust
@@ -94,10 +96,30 @@ func (p *peer) reviewDelay(now, measured time.Duration) bool {
 	return true
 }
 
+// ownNoise is what QMEvents may have added to the delay that is measured: a piece's wait, and its own sending.
+func (c *Conn) ownNoise(now time.Duration) time.Duration {
+	if last := c.link.QMEventAt(); now > last+rememberJam && c.link.Confirmed() > last {
+		return 0
+	}
+	return c.sendTime(2 * c.link.Window().PieceBytes())
+}
+
+// sendTime is 0 until the link has been full.
+func (c *Conn) sendTime(bytes int) time.Duration {
+	rate, known := c.link.Window().BytesPerSecond()
+	if !known {
+		return 0
+	}
+	return time.Duration(float64(bytes) / max(rate, 1) * float64(time.Second))
+}
+
 // overlayDelay is what the overlay is to be told of a working link.
 func (p *peer) overlayDelay(now time.Duration) time.Duration {
 	if p.shared.Peer == "" || p.delay <= p.shared.Delay {
 		p.delays.forOverlay = rise{}
+		if p.shared.Peer != "" && p.shared.Delay-p.delay < p.conn.sendTime(smallFrameBytes) {
+			return p.shared.Delay
+		}
 		return p.delay
 	}
 	least, _ := p.delays.forOverlay.lasted(now, p.delay, overlayTrustsAfter)

@@ -67,8 +67,14 @@ func (n *Node) sendOverlay(c *Conn, message []byte) {
 	n.wake(c)
 }
 
-func (c *Conn) releaseOverlay() {
-	if len(c.overlay) > 0 && c.state == linked && c.link.Backlog() == 0 {
+func (n *Node) releaseOverlay(c *Conn) {
+	if c.state != linked || c.link.Backlog() > 0 {
+		return
+	}
+	if len(c.overlay) == 0 {
+		n.overlay.Resume(c.Peer())
+	}
+	if len(c.overlay) > 0 {
 		c.link.Send(c.overlay[0])
 		c.overlayBytes -= len(c.overlay[0])
 		c.overlay[0], c.overlay = nil, c.overlay[1:]

@@ -13,6 +13,9 @@ func (n *Node) startOverlay() {
 		if c := n.peers[peer].conn; c != nil {
 			n.sendOverlay(c, message)
 		}
+	}, Busy: func(peer string) bool {
+		c := n.peers[peer].conn
+		return c != nil && (len(c.overlay) > 0 || c.link.Backlog() > 0)
 	}})
 }
 

@@ -73,7 +73,7 @@ func TestRegularShapesDeliverEverything(t *testing.T) {
 
 func TestThinLinksSettle(t *testing.T) {
 	long(t)
-	for _, bitsPerSecond := range []int64{9600, 64_000, 256_000} {
+	for _, bitsPerSecond := range []int64{9600, 19_200, 64_000, 256_000} {
 		t.Run(fmt.Sprint(bitsPerSecond), func(t *testing.T) {
 			t.Parallel()
 			layout := generated(t, "geo", 30, 1)

@@ -123,8 +123,8 @@ func (f *Finder) workAt() time.Duration {
 	return min(f.gossipAt, f.calmAt, f.drawAt, f.makeDoAt, f.stepAt, f.restartAt)
 }
 
-// Tick does what is due.
-func (f *Finder) Tick(now time.Duration, send Send) {
+// Tick does what is due, and names the neighbours for which there may be News.
+func (f *Finder) Tick(now time.Duration, due func(peer string)) {
 	if expired(&f.restartAt, now) {
 		f.restart(now)
 	}
@@ -147,9 +147,7 @@ func (f *Finder) Tick(now time.Duration, send Send) {
 	}
 	if expired(&f.gossipAt, now) {
 		for _, p := range f.peers {
-			if g := f.news(p); g != nil {
-				send(p.name, g)
-			}
+			due(p.name)
 		}
 	}
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/weir-mesh/weir/placement/internal/space"
 )
 
-// Send queues gossip for a neighbour.
-type Send func(peer string, g *wire.OverlayGossip)
-
 // Check says what is wrong with gossip, which may be nil.
 func Check(g *wire.OverlayGossip) error {
 	if len(g.GetLandmarks()) > maxLandmarks {
@@ -89,8 +86,13 @@ func (f *Finder) hearLandmark(now time.Duration, p *peer, w *wire.OverlayLandmar
 	}
 }
 
-// news is what p has not been told, or nil.
-func (f *Finder) news(p *peer) *wire.OverlayGossip {
+// News is what a neighbour has not been told, or nil. It then counts as told.
+func (f *Finder) News(name string) *wire.OverlayGossip {
+	i, ok := f.find(name)
+	if !ok {
+		return nil
+	}
+	p := f.peers[i]
 	g := &wire.OverlayGossip{Round: f.round}
 	for _, l := range f.landmarks {
 		v := p.views[l.id]

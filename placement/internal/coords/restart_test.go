@@ -36,8 +36,9 @@ func TestAClaimToTheLastRoundOrChartWearsOff(t *testing.T) {
 			for end := now + d; now < end; {
 				next := end
 				for i, f := range line {
-					f.Tick(now, func(peer string, g *wire.OverlayGossip) {
-						if j, err := strconv.Atoi(peer); err == nil {
+					f.Tick(now, func(peer string) {
+						g := f.News(peer)
+						if j, err := strconv.Atoi(peer); err == nil && g != nil {
 							if err := Check(g); err != nil {
 								t.Fatalf("%s: %v", name, err)
 							}
