@@ -82,7 +82,7 @@ func TestRoutesOnRealMapsHaveTheLeastDelay(t *testing.T) {
 		w := newWorld(t, 1)
 		sites := map[string]*site{}
 		for _, name := range topo.Nodes {
-			sites[name] = w.add(name)
+			sites[name] = w.add(name, withHorizon(DefaultHorizon)) // it reads every route off the map
 		}
 		// The world's step would blur delays of a millisecond, so they are stretched.
 		const stretch = 10
