@@ -29,10 +29,15 @@ var bucket = []byte("format-1")
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// reopenAfter bounds the pages that stay mapped, and so resident, though no record is read after Open.
+const reopenAfter = 8 << 20
+
 // DB is for one goroutine. Its file appears with the first record.
 type DB struct {
 	path string
 	file *bolt.DB
+	// written counts the bytes since it was opened.
+	written int
 }
 
 // Open returns the records in the order of their keys, and the keys of those that are damaged.
@@ -107,6 +112,13 @@ func (db *DB) Write(records []engine.Record) error {
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w; check its permissions and free space", db.path, err)
+	}
+	for _, r := range records {
+		db.written += len(r.Value)
+	}
+	if db.written > reopenAfter {
+		_ = db.Close() // all is synced, and the next write tells of a file that cannot be opened
+		db.file, db.written = nil, 0
 	}
 	return nil
 }

@@ -67,3 +67,10 @@ func TestDamageCostsOneRecordOrIsExplained(t *testing.T) {
 		}
 	}
 }
+
+func TestWritingGoesOnAfterTheFileIsLetGo(t *testing.T) {
+	dir := written(t, []engine.Record{record("a", "1"), record("big", strings.Repeat("x", reopenAfter))}, []engine.Record{{Key: "big"}, record("b", "2")})
+	if got := reopened(dir); got != "[{a 1} {b 2}] []" {
+		t.Errorf("got %.80s", got)
+	}
+}
