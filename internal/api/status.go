@@ -17,8 +17,8 @@ type Status struct {
 	Subscriptions Subscriptions `json:"subscriptions"`
 	Map           Map           `json:"map"`
 	// Overlay is nil until the node has a position in the cost space.
-	Overlay *Overlay `json:"overlay,omitempty"`
-	Control Control  `json:"control"`
+	Overlay *Overlay    `json:"overlay,omitempty"`
+	Control Control     `json:"control"`
 	Queries QueryStatus `json:"queries"`
 	// Credentials is nil if the node has none.
 	Credentials *Credentials `json:"credentials,omitempty"`

@@ -25,9 +25,6 @@ func (n *Node) approach(to placement.Site) {
 	}
 	m := n.members[to.Name]
 	if m != nil {
-		if !m.charted && !m.reachable { // a record that was heard in passing has had no review
-			n.reviewMember(m)
-		}
 		n.use(m)
 	}
 	if m.routed() {

@@ -144,6 +144,11 @@ func (n *Node) learn(r *wire.Record, from *Conn) error {
 	case m == nil:
 		m = newMember(n.now, r.Life)
 		n.members[name] = m
+		defer func() {
+			if !m.charted { // the map's next review will pass it by
+				n.updateReach(m)
+			}
+		}()
 	case compareLives(r.Life, m.life) > 0:
 		n.clearInterest(m)
 		n.sendNews(r, m.trail) // if a twin is there, it must hear of this one
