@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync/atomic"
-	"time"
 )
 
 // The heap may grow by leastGarbage between two collections, or by 1/garbageShare
@@ -17,17 +15,9 @@ const (
 	garbageShare = 3
 	// maxPercent keeps Go's smallest heap, which is 4 MiB at 100, within leastGarbage.
 	maxPercent = 500
-	// Go starts a collection so late that the goroutines which allocate must help, and with a heap of
-	// largeHeap that holds events up for a second. Those are started early instead, at 1/earlyShare.
-	largeHeap  = 256 << 20
-	earlyShare = 8
-	lookEvery  = 100 * time.Millisecond
 )
 
 func collectorPercent(liveBytes uint64) int {
-	if liveBytes >= largeHeap {
-		return 100 // only in case the early ones fall behind
-	}
 	return int(min(max(100*leastGarbage/max(liveBytes, 1), 100/garbageShare), maxPercent))
 }
 
@@ -37,32 +27,12 @@ func paceCollector() {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	var (
-		follow func(struct{})
-		early  atomic.Bool
-	)
+	var follow func(struct{})
 	follow = func(struct{}) {
 		if metrics.Read(live); live[0].Value.Uint64() > 0 {
 			debug.SetGCPercent(collectorPercent(live[0].Value.Uint64()))
 		}
-		if live[0].Value.Uint64() >= largeHeap && early.CompareAndSwap(false, true) {
-			go func() {
-				defer early.Store(false)
-				collectEarly()
-			}()
-		}
 		runtime.AddCleanup(new([64]byte), follow, struct{}{})
 	}
 	follow(struct{}{})
-}
-
-// collectEarly returns once the heap is no longer large.
-func collectEarly() {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
-	for metrics.Read(heap); heap[0].Value.Uint64() >= largeHeap; metrics.Read(heap) {
-		if live := heap[0].Value.Uint64(); heap[1].Value.Uint64() > live+live/earlyShare {
-			runtime.GC()
-		}
-		time.Sleep(lookEvery)
-	}
 }
