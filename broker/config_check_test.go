@@ -16,7 +16,8 @@ func TestZeroConfigGetsDefaults(t *testing.T) {
 	want := Config{
 		Listen: "127.0.0.1:4222", HTTP: "127.0.0.1:8422", Logger: slog.Default(), Horizon: new(64), Probe: 5 * time.Second,
 		Limits: Limits{LinkQueueBytes: 16 << 20, StoreBytes: 1 << 30, DurableExpiry: 14 * 24 * time.Hour,
-			EventBytes: 1088 << 10, Attributes: 1024, AttributeBytes: 128 << 10, Subscriptions: 250_000, Connections: 65_536},
+			EventBytes: 1088 << 10, Attributes: 1024, AttributeBytes: 128 << 10, Subscriptions: 250_000, Connections: 65_536,
+			Operators: 500_000, QueryBytes: 64 << 20},
 	}
 	if got, err := (Config{}).checked(); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
