@@ -20,9 +20,6 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// resultScope keeps a client from having a result taken for a retry by sending its id first. No user has this name.
-const resultScope = " $query"
-
 // outlet is the core as the queries see it. Its methods run within a turn.
 type outlet core
 
@@ -71,7 +68,7 @@ func (c *core) publishResult(r result) {
 		done(err)
 	case kept:
 		e.Evictable = s.topic.DropOldest
-		c.mesh.Keep(e, &offer, recent.KeyOf(e.Subject+resultScope, found.Source, found.ID), func(stored api.Stored, err error) {
+		c.mesh.Keep(e, &offer, recent.KeyOf(e.Subject+engine.ResultScope, found.Source, found.ID), func(stored api.Stored, err error) {
 			if err == nil && !stored.Duplicate {
 				c.serveHere(e)
 			}

@@ -18,9 +18,6 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// resultScope keeps the ids of results apart from those of publishers, as on a real node.
-const resultScope = " $query"
-
 // outlet is one run of a node as its queries see it. What that run has not done by its end is lost.
 type outlet struct {
 	node *node
@@ -88,7 +85,7 @@ func (o outlet) publish(r engine.Result, done func(time.Duration, error)) {
 		o.core.Refuse(e, drop.Malformed, err.Error())
 		o.report(done, err)
 	case offer.Delivery > qos.AtMostOnce:
-		o.core.Keep(e, &offer, recent.KeyOf(e.Subject+resultScope, found.Source, found.ID), func(_ api.Stored, err error) {
+		o.core.Keep(e, &offer, recent.KeyOf(e.Subject+engine.ResultScope, found.Source, found.ID), func(_ api.Stored, err error) {
 			if errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrFull) {
 				err = fmt.Errorf("%w: %w", engine.ErrLater, err)
 			}

@@ -251,14 +251,10 @@ func (e *Engine) clearInbox(in *input) {
 func (e *Engine) watchProducers() {
 	for _, node := range sortedKeys(e.remote) {
 		p, cutOff := e.remote[node], !e.reaches(node)
-		if cutOff && !p.cutOff {
-			p.cutOffAt = e.now
-		}
-		away := e.now - p.cutOffAt
-		if cutOff == p.cutOff && (!cutOff || p.away >= waitForAway || away < waitForCutOff || p.away >= waitForCutOff && away < waitForAway) {
+		was := p.absence
+		if p.observe(e.now, cutOff); p.absence == was {
 			continue
 		}
-		p.cutOff, p.away = cutOff, away
 		for _, in := range slices.SortedFunc(maps.Keys(p.inputs), func(a, b *input) int {
 			return cmp.Or(cmp.Compare(a.task.id, b.task.id), cmp.Compare(a.name, b.name))
 		}) {
@@ -274,12 +270,34 @@ func (e *Engine) watchProducers() {
 
 // producer is another node that tasks here take input from.
 type producer struct {
-	inputs map[*input]struct{}
-	cutOff bool
-	// away is how long it had been cut off when its inputs were last told.
-	cutOffAt, away time.Duration
+	inputs   map[*input]struct{}
+	absence  absence
+	cutOffAt time.Duration
+}
+
+// absence says which tasks still wait for a producer that is out of reach.
+type absence uint8
+
+const (
+	inReach absence = iota
+	awaitedByAll
+	awaitedByGuaranteed
+	awaitedByNone
+)
+
+func (p *producer) observe(now time.Duration, cutOff bool) {
+	switch {
+	case !cutOff:
+		p.absence = inReach
+	case p.absence == inReach:
+		p.absence, p.cutOffAt = awaitedByAll, now
+	case now-p.cutOffAt >= waitForAway:
+		p.absence = awaitedByNone
+	case now-p.cutOffAt >= waitForCutOff:
+		p.absence = awaitedByGuaranteed
+	}
 }
 
 func (p *producer) delays(t *task) bool {
-	return p.cutOff && (p.away < waitForCutOff || t.guaranteed && p.away < waitForAway)
+	return p.absence == awaitedByAll || t.guaranteed && p.absence == awaitedByGuaranteed
 }

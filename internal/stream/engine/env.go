@@ -99,6 +99,10 @@ type Taps interface {
 	ReleaseTap(id, upTo uint64)
 }
 
+// ResultScope follows a result's subject in the key that tells retries, so that a client
+// cannot have it taken for one by sending its id first. No user has this name.
+const ResultScope = " $query"
+
 // Result is what a sink publishes. The offer's attributes are in the header already.
 type Result struct {
 	Subject string
