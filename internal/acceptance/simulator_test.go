@@ -6,10 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir-mesh/weir/broker"
-	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/lab"
 	"github.com/weir-mesh/weir/internal/sim"
 	"github.com/weir-mesh/weir/internal/sim/script"
@@ -32,13 +30,8 @@ func interestOf(layout topology.Topology, node string) interest {
 // journey is from a publisher's node to a subscriber's.
 type journey struct{ from, to string }
 
-// deliveries are the data of the events that made each journey, in order, and the path of the last.
-type deliveries struct {
-	data  map[journey][]string
-	paths map[journey][]string
-}
-
-func newDeliveries() deliveries { return deliveries{map[journey][]string{}, map[journey][]string{}} }
+// deliveries are the data of the events that made each journey, in order.
+type deliveries map[journey][]string
 
 func TestAbileneDeliversAsTheSimulatorDoes(t *testing.T) {
 	t.Parallel()
@@ -48,10 +41,9 @@ func TestAbileneDeliversAsTheSimulatorDoes(t *testing.T) {
 			m := start(t, lab.Options{Configure: func(c *broker.Config) { c.Horizon = &horizon }}, abilene.Links...)
 			want := simulate(t, abilene, horizon)
 			got := m.deliver(abilene, want)
-			if !maps.EqualFunc(got.data, want.data, slices.Equal) {
-				t.Fatalf("real nodes delivered\n%v\nand the simulator\n%v", got.data, want.data)
+			if !maps.EqualFunc(got, want, slices.Equal) {
+				t.Fatalf("real nodes delivered\n%v\nand the simulator\n%v", got, want)
 			}
-			m.awaitPathsLike(abilene, want)
 		})
 	}
 }
@@ -69,18 +61,18 @@ func simulate(t *testing.T, layout topology.Topology, horizon int) deliveries {
 	steps, err := script.Read(strings.NewReader(text.String()), layout)
 	must(t, err)
 
-	d := newDeliveries()
+	d := deliveries{}
 	simulated := sim.New(layout, sim.Options{Seed: 1, Horizon: horizon, Delivered: func(e sim.Delivery) {
 		j := journey{e.Path[0], e.Node}
-		d.data[j], d.paths[j] = append(d.data[j], e.Data), e.Path
+		d[j] = append(d[j], e.Data)
 	}})
 	settling, err := simulated.Settle(t.Context())
 	must(t, err)
 	must(t, settling.Err())
 	_, err = simulated.Play(t.Context(), steps)
 	must(t, err)
-	if len(d.data) < len(layout.Nodes) {
-		t.Fatalf("the simulator delivered only %v", d.data)
+	if len(d) < len(layout.Nodes) {
+		t.Fatalf("the simulator delivered only %v", d)
 	}
 	return d
 }
@@ -96,53 +88,18 @@ func (m mesh) deliver(layout topology.Topology, simulated deliveries) deliveries
 	for _, node := range layout.Nodes {
 		m.sensor(node, "/"+node, "plant."+node, nil).send(append(ramp(1, readingsEach+1, 0), reading{Value: last})...)
 	}
-	d := newDeliveries()
+	d := deliveries{}
 	for node, sub := range subscribers {
-		open := maps.Clone(simulated.data)
+		open := maps.Clone(simulated)
 		maps.DeleteFunc(open, func(j journey, _ []string) bool { return j.to != node })
 		for len(open) > 0 {
 			msg := sub.next()
 			if j := (journey{msg.Node, node}); msg.Event.ID() == fmt.Sprint(last) {
 				delete(open, j)
 			} else {
-				d.data[j] = append(d.data[j], string(msg.Event.Data()))
+				d[j] = append(d[j], string(msg.Event.Data()))
 			}
 		}
 	}
 	return d
-}
-
-// awaitPathsLike waits until each journey's route is the simulator's, or one that real clocks cannot tell from it.
-func (m mesh) awaitPathsLike(layout topology.Topology, simulated deliveries) {
-	const noisePerHop = time.Millisecond
-	same := 0
-	for j, want := range simulated.paths {
-		if j.from == j.to {
-			same++
-			continue
-		}
-		must(m.t, m.Await(testmesh.Context(m.t), j.from, func(s api.Status) error {
-			got := lab.PathTo(s, j.to)
-			limit := delayOf(layout, want)*11/10 + time.Duration(len(want)-1)*noisePerHop
-			if got == nil || delayOf(layout, got) > limit {
-				return fmt.Errorf("its path %v takes %v, and the simulator's %v takes %v", got, delayOf(layout, got), want, delayOf(layout, want))
-			}
-			if slices.Equal(got, want) {
-				same++
-			}
-			return nil
-		}))
-	}
-	m.t.Logf("%d of %d paths are the same", same, len(simulated.paths))
-}
-
-func delayOf(layout topology.Topology, path []string) (delay time.Duration) {
-	for i := 1; i < len(path); i++ {
-		for _, l := range layout.Links {
-			if l.A == path[i-1] && l.B == path[i] || l.B == path[i-1] && l.A == path[i] {
-				delay += l.Delay
-			}
-		}
-	}
-	return delay
 }

@@ -125,6 +125,22 @@ func TestPathsEqualButForNoiseSwitchOnceAMinuteAtMost(t *testing.T) {
 	}
 }
 
+func TestAPathThatGotBetterWithinTheDwellIsTakenOnceThatIsOver(t *testing.T) {
+	w, from, to, fast, slow := diamond(t, nil)
+	sub := to.require("x")
+	fast[1].bitsPerSecond = 0
+	publish := from.counting("x")
+	shorten := func(side [2]*cable, to time.Duration, during time.Duration) string {
+		side[0].delay, side[1].delay = to, to
+		w.during(during, 100*ms, publish)
+		return sub.got()[len(sub.got())-1].Via[1]
+	}
+	shorten(fast, 38*ms, 2*time.Minute)
+	if first, soon, later := shorten(slow, 32*ms, 20*time.Second), shorten(fast, 26*ms, 20*time.Second), shorten(fast, 26*ms, dwell); first != "wide" || soon != "wide" || later != "thin" {
+		t.Errorf("events came by %s, %s and %s; want wide, wide and thin", first, soon, later)
+	}
+}
+
 func TestTwoPathsLoseAndDoubleNothingWhenEitherIsCut(t *testing.T) {
 	for _, side := range []int{0, 1} {
 		for _, hop := range []int{0, 1} {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/timer"
 )
 
 const (
@@ -24,7 +25,9 @@ type wayKey struct {
 type way struct {
 	*route
 	wayKey
+	// settledAt ends its dwell, and review fires then if a better path waits for that.
 	settledAt time.Duration
+	review    timer.Timer
 	// pair holds two disjoint paths, or nothing if there are none. paired says that it is known.
 	pair   []*route
 	paired bool
@@ -92,6 +95,7 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 			continue
 		}
 		best, present := n.bestRoute(key), n.follow(n.self, w.path)
+		better := best.Cost < present.Cost || shorter(best.measure, present, 20, hopDelay/2)
 		w.pair, w.paired = nil, false
 		switch {
 		case slices.Equal(best.path, w.path):
@@ -99,12 +103,15 @@ func (n *Node) reviewWays(healthChanged bool) (switched bool) {
 			continue
 		case n.staysIn(best.path, key.need.Group) != n.staysIn(w.path, key.need.Group):
 		case !present.sound() || !keeps(present, key.need) || clearlyBetter(best.measure, present, key.need):
-		case (healthChanged || n.now >= w.settledAt) && (best.Cost < present.Cost || shorter(best.measure, present, 20, hopDelay/2)):
+		case better && (healthChanged || n.now >= w.settledAt):
 			if !healthChanged {
 				w.settledAt = n.now + dwell
 			}
 		default:
-			w.route = &route{measure: present, path: w.path}
+			if w.route = (&route{measure: present, path: w.path}); better {
+				w.review.Fire = func() { n.mapChanged = true }
+				n.timers.By(&w.review, w.settledAt)
+			}
 			continue
 		}
 		if !keeps(present, key.need) && present.sound() {
