@@ -3,11 +3,9 @@ package operators
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -17,7 +15,6 @@ const (
 	maxOperators  = 256
 	maxInputs     = 64
 	maxFields     = 64
-	maxLabels     = 16
 	maxTextBytes  = 256
 	maxQueryBytes = 64 << 10
 	maxRate       = 1e12
@@ -30,8 +27,6 @@ var (
 	edgeQoS = []string{"priority", "delivery", "validity", "maxlatency", "paths", "confidentiality"}
 	sinkQoS = []string{"expirytime", "supersede", "quality", "period", "bandwidth"}
 )
-
-var validLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_./-]{0,62}$`)
 
 // check finds the first fault, and puts the operators in order.
 func (q *Query) check() *fault {
@@ -69,8 +64,8 @@ func (o *Operator) check() *fault {
 			return faultIn("node", "node: "+err.Error())
 		}
 	}
-	d := describe(o.Type)
-	return cmp.Or(o.checkPorts(d), o.checkParams(d), checkQoS(o.QoS, o.Type == "sink"), o.Require.check().under("require"))
+	d := o.descriptor()
+	return cmp.Or(o.checkPorts(d), o.checkParams(d), checkQoS(o.QoS, o.Type == "sink"), o.checkLimits())
 }
 
 func (o *Operator) checkPorts(d *Descriptor) *fault {
@@ -105,24 +100,6 @@ func checkQoS(settings []Setting, publishes bool) *fault {
 		}
 		if err := offer.Set(s.Name, s.Value); err != nil {
 			return faultIn("qos."+s.Name, err.Error())
-		}
-	}
-	return nil
-}
-
-func (r Require) check() *fault {
-	if r.Group != "" {
-		if err := group.Check(r.Group); err != nil {
-			return faultIn("group", err.Error())
-		}
-	}
-	if len(r.Labels) > maxLabels {
-		return faultIn("labels", fmt.Sprintf("it requires %d labels, over the limit of %d; use fewer", len(r.Labels), maxLabels))
-	}
-	for _, label := range r.Labels {
-		if !validLabel.MatchString(label.Name) || !validLabel.MatchString(label.Value) {
-			return faultIn("labels."+label.Name, fmt.Sprintf(
-				"the label %.64q: %.64q is not valid; use 1 to 63 letters, digits and _ . / - on each side", label.Name, label.Value))
 		}
 	}
 	return nil

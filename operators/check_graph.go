@@ -28,7 +28,7 @@ func (q *Query) checkInputs() *fault {
 			switch from := q.Operator(id); {
 			case from == nil:
 				return faultIn("in", unknown("input", id, q.others(o.ID))).of(o)
-			case describe(from.Type).Output == "":
+			case from.descriptor().Output == "":
 				return faultIn("in", fmt.Sprintf("the input %q is a %s, which has no output; read from what feeds it", id, from.Type)).of(o)
 			case o.Type == "union" && slices.Contains(o.In[:port], id):
 				return faultIn("in", fmt.Sprintf("the input %q comes twice; keep one", id)).of(o)
@@ -138,7 +138,16 @@ func (q *Query) checkPins() *fault {
 		}
 	}
 	for i := range q.Operators {
-		if o := &q.Operators[i]; o.Type == "source" && o.With != "" && pinned[ends[o]] == nil {
+		o := &q.Operators[i]
+		for _, id := range o.Apart {
+			switch other := q.Operator(id); {
+			case other == nil:
+				return faultIn("apart", "apart names an "+unknown("operator", id, q.others(o.ID))).of(o)
+			case ends[other] == ends[o], pinned[ends[o]] != nil && pinned[ends[other]] != nil && pinned[ends[o]].Node == pinned[ends[other]].Node:
+				return faultIn("apart", fmt.Sprintf("it must run apart from %q, and also on the same node; remove apart, or a node or a with", id)).of(o)
+			}
+		}
+		if o.Type == "source" && o.With != "" && pinned[ends[o]] == nil {
 			return faultIn("with", fmt.Sprintf("a source runs where its publishers are; give %q the key with: %s instead", o.With, o.ID)).of(o)
 		}
 	}

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -62,6 +63,11 @@ func checkStep(window, step string) *fault {
 	return nil
 }
 
+func numberOf(text string) (float64, bool) {
+	x, err := strconv.ParseFloat(text, 64)
+	return x, err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
+}
+
 // spanOf reads a count or else nanoseconds, and gives -1 for neither.
 func spanOf(text string) (n int64, counted bool) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
@@ -96,14 +102,14 @@ func (p *Param) check(s Setting, operatorType string) string {
 
 func (p *Param) admits(value string) bool {
 	switch {
-	case p.Kind == Number:
-		x, err := strconv.ParseFloat(value, 64)
-		return err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
 	case validPercentile.MatchString(value) && slices.Contains(p.Values, percentile):
 		return true
 	case p.Values != nil:
 		return value != percentile && slices.Contains(p.Values, value)
-	case p.Kind == Text:
+	case p.Kind == Number:
+		_, ok := numberOf(value)
+		return ok && Choice{Min: p.Min, Max: p.Max}.Admits(value)
+	case p.Kind != Count && p.Kind != Duration && p.Kind != Span:
 		return len(value) <= maxTextBytes
 	}
 	n, counted := spanOf(value)
@@ -112,15 +118,21 @@ func (p *Param) admits(value string) bool {
 	}
 	least, _ := spanOf(p.Min)
 	most, _ := spanOf(p.Max)
-	return (counted == (p.Kind == Count) || value == "0") && least <= n && n <= most
+	return n >= 0 && (counted == (p.Kind == Count) || value == "0") && least <= n && n <= most
 }
 
 // wants completes "give …".
 func (p *Param) wants() string {
+	if p.Values != nil {
+		return "one of " + strings.Replace(strings.Join(p.Values, ", "), percentile, "or a percentile from p0 to p100", 1)
+	}
 	switch p.Kind {
 	case Subject:
 		return "a subject such as plant.tank1.level"
 	case Number:
+		if p.Min+p.Max != "" {
+			return fmt.Sprintf("a number from %s to %s", cmp.Or(p.Min, "any"), cmp.Or(p.Max, "any"))
+		}
 		return "a number such as 80 or 1.5"
 	case Count:
 		return fmt.Sprintf("a whole number from %s to %s", p.Min, p.Max)
@@ -134,9 +146,7 @@ func (p *Param) wants() string {
 		return "an expression such as value * 2"
 	case Fields:
 		return "a map such as {celsius: (value - 32) / 1.8}"
+	default:
+		return fmt.Sprintf("text of up to %d bytes", maxTextBytes)
 	}
-	if p.Values != nil {
-		return "one of " + strings.Replace(strings.Join(p.Values, ", "), percentile, "or a percentile from p0 to p100", 1)
-	}
-	return fmt.Sprintf("text of up to %d bytes", maxTextBytes)
 }

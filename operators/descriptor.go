@@ -3,7 +3,10 @@ package operators
 import "slices"
 
 // presetKey is the parameter that picks one of a type's presets.
-const presetKey = "preset"
+const (
+	presetKey     = "preset"
+	presetSummary = "values for the parameters that are not given"
+)
 
 // Descriptor says what a type of operator takes and gives.
 type Descriptor struct {
@@ -15,6 +18,14 @@ type Descriptor struct {
 	Output  string   `json:"output,omitempty"`
 	Params  []Param  `json:"parameters,omitempty"`
 	Presets []Preset `json:"presets,omitempty"`
+
+	// The rest is set only for a type that users have added.
+	Version string `json:"version,omitempty"`
+	// Require holds for every implementation, and Limits unless the query gives its own.
+	Require Require `json:"require,omitzero"`
+	Limits  Limits  `json:"limits,omitzero"`
+	// Implementations are in order of preference: a node runs the first that it fits.
+	Implementations []Implementation `json:"implementations,omitempty"`
 }
 
 // Port takes one input, or if Many is set two or more.
@@ -31,7 +42,7 @@ type Param struct {
 	// Required is set if it must be given, or come from a preset.
 	Required bool   `json:"required,omitempty"`
 	Default  string `json:"default,omitempty"`
-	// Min and Max bound a count or a duration. Of a span they bound the duration, and MaxCount the count.
+	// Min and Max bound a number, a count or a duration. Of a span they bound the duration, and MaxCount the count.
 	Min      string `json:"min,omitempty"`
 	Max      string `json:"max,omitempty"`
 	MaxCount int    `json:"max_count,omitempty"`
@@ -72,6 +83,8 @@ func Types() []Descriptor {
 
 var types = builtIn()
 
+func builtInNames() []string { return namesOf(types, func(d Descriptor) string { return d.Type }) }
+
 func describe(name string) *Descriptor {
 	for i := range types {
 		if types[i].Type == name {
@@ -90,7 +103,7 @@ func (d *Descriptor) param(name string) *Param {
 	return nil
 }
 
-func namesOf[T Descriptor | Param | Port | Operator](all []T, name func(T) string) []string {
+func namesOf[T Descriptor | Param | Port | Operator | Preset | Implementation](all []T, name func(T) string) []string {
 	names := slices.Grow([]string(nil), len(all))
 	for _, one := range all {
 		names = append(names, name(one))

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -14,6 +15,8 @@ type fault struct {
 	message string
 	// place is the file and line, once they are known.
 	place string
+	// line is set if the culprit lies in a list, which a path cannot lead into.
+	line int
 }
 
 func (f *fault) Error() string {
@@ -41,14 +44,24 @@ func (f *fault) of(o *Operator) *fault {
 	return f.under(operatorsKey, o.ID)
 }
 
-func (f *fault) locate(file string, doc *yamldoc.Node) error {
+// within follows the path from a list's item, and ends it there.
+func (f *fault) within(item *yamldoc.Node) *fault {
+	f.line, f.path = f.lineIn(item), nil
+	return f
+}
+
+func (f *fault) lineIn(doc *yamldoc.Node) int {
 	for _, key := range f.path {
 		if doc.Member(key) == nil {
 			break
 		}
 		doc = doc.Member(key)
 	}
-	f.place = fmt.Sprintf("%s:%d: ", file, doc.Line)
+	return cmp.Or(f.line, doc.Line)
+}
+
+func (f *fault) locate(file string, doc *yamldoc.Node) error {
+	f.place = fmt.Sprintf("%s:%d: ", file, f.lineIn(doc))
 	return f
 }
 

@@ -2,9 +2,13 @@ package operators
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf16"
+
+	"github.com/weir-mesh/weir/internal/units"
 )
 
 // MarshalJSON returns the canonical form, on one line, which [Parse] reads back.
@@ -19,6 +23,17 @@ func (q *Query) appendJSON(dst []byte) []byte {
 	}
 	w.close()
 	w.settings("qos", q.QoS)
+	w.text("domain", q.Domain)
+	w.rules(restrictionsKey, q.Restrictions)
+	w.duration("lifetime", q.Lifetime)
+	w.duration("idle-timeout", q.IdleTimeout)
+	var added catalog
+	for _, o := range q.Operators {
+		if o.added != nil && !slices.ContainsFunc(added, func(d *Descriptor) bool { return d == o.added || d.Digest() == o.added.Digest() }) {
+			added = append(added, o.added)
+		}
+	}
+	w.objects(typesKey, len(added), func(i int) { w.descriptor(added[i]) })
 	w.close()
 	return w
 }
@@ -28,16 +43,12 @@ type objectWriter []byte
 
 func (w *objectWriter) operator(o *Operator) {
 	w.open(o.ID)
-	w.text("type", o.Type)
-	if len(o.In) > 0 {
-		w.key("in")
-		mark := byte('[')
-		for _, id := range o.In {
-			*w, mark = append(*w, mark), ','
-			w.quote(id)
-		}
-		*w = append(*w, ']')
+	if o.added != nil {
+		w.text("type", o.Type+"@"+o.added.Digest())
+	} else {
+		w.text("type", o.Type)
 	}
+	w.list("in", o.In)
 	for rest := o.Params; len(rest) > 0; {
 		name := rest[0].param()
 		if name == rest[0].Name {
@@ -53,18 +64,57 @@ func (w *objectWriter) operator(o *Operator) {
 	}
 	w.text("node", o.Node)
 	w.text("with", o.With)
-	if o.Rate != 0 {
-		w.key("rate")
-		*w = strconv.AppendFloat(*w, o.Rate, 'f', -1, 64)
-	}
+	w.list("apart", o.Apart)
+	w.number("rate", o.Rate)
 	w.settings("qos", o.QoS)
-	if o.Require.Group != "" || len(o.Require.Labels) > 0 {
-		w.open("require")
-		w.text("group", o.Require.Group)
-		w.settings("labels", o.Require.Labels)
-		w.close()
-	}
+	w.require(o.Require)
+	w.limits(o.Limits)
 	w.close()
+}
+
+func (w *objectWriter) list(key string, texts []string) {
+	w.items(key, len(texts), func(i int) { w.quote(texts[i]) })
+}
+
+func (w *objectWriter) objects(key string, count int, members func(i int)) {
+	w.items(key, count, func(i int) {
+		*w = append(*w, '{')
+		members(i)
+		w.close()
+	})
+}
+
+func (w *objectWriter) items(key string, count int, item func(i int)) {
+	if count == 0 {
+		return
+	}
+	w.key(key)
+	mark := byte('[')
+	for i := range count {
+		*w, mark = append(*w, mark), ','
+		item(i)
+	}
+	*w = append(*w, ']')
+}
+
+func (w *objectWriter) number(key string, x float64) {
+	if x != 0 {
+		w.key(key)
+		*w = strconv.AppendFloat(*w, x, 'f', -1, 64)
+	}
+}
+
+func (w *objectWriter) duration(key string, d time.Duration) {
+	if d != 0 {
+		w.text(key, units.FormatDuration(d))
+	}
+}
+
+func (w *objectWriter) flag(key string, set bool) {
+	if set {
+		w.key(key)
+		*w = append(*w, "true"...)
+	}
 }
 
 func (w *objectWriter) settings(key string, settings []Setting) {

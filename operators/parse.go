@@ -1,34 +1,41 @@
 package operators
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/yamldoc"
 )
 
-const operatorsKey = "operators"
+const (
+	operatorsKey = "operators"
+	typesKey     = "types"
+)
 
 // commonKeys are those that an operator of any type may have.
-var commonKeys = []string{"type", "in", "node", "with", "rate", "qos", "require"}
+var commonKeys = []string{"type", "in", "node", "with", "apart", "rate", "qos", "require", "limits"}
 
 // Parse reads and checks the queries in a YAML or JSON file: one in each document,
 // or a list of them. An error starts with the file's name and the line.
-func Parse(file string, r io.Reader) ([]*Query, error) {
+//
+// Besides the built-in types, a query may use those that are given, and those that it holds under the key types.
+func Parse(file string, r io.Reader, added ...Descriptor) ([]*Query, error) {
 	var queries []*Query
+	var known catalog
+	for _, d := range added {
+		known = append(known, &d)
+	}
 	lines := map[string]int{}
 	for doc, err := range yamldoc.Documents(r) {
-		if bad, ok := errors.AsType[*yamldoc.Error](err); ok {
-			return nil, faultIn("", bad.Err.Error()).locate(file, &yamldoc.Node{Line: bad.Line})
-		} else if err != nil {
-			return nil, fmt.Errorf("read %s: %w", file, err)
+		if err != nil {
+			return nil, syntaxError(file, err)
 		}
 		for _, n := range doc.Items() {
-			q, f := readQuery(n)
+			q, f := readQuery(n, known)
 			if f == nil {
 				f = q.check()
 			}
@@ -47,9 +54,18 @@ func Parse(file string, r io.Reader) ([]*Query, error) {
 	return queries, nil
 }
 
-func readQuery(doc *yamldoc.Node) (q *Query, f *fault) {
+func readQuery(doc *yamldoc.Node, known catalog) (q *Query, f *fault) {
 	if doc.Kind != yamldoc.Map {
 		return nil, faultIn("", "a query is "+doc.Describe()+"; write a map with name and operators")
+	}
+	if n := doc.Member(typesKey); n != nil {
+		f = readItems(n, func(item *yamldoc.Node) *fault {
+			known = append(slices.Clip(known), new(Descriptor))
+			return known[len(known)-1].read(item)
+		})
+		if f != nil {
+			return nil, f.under(typesKey)
+		}
 	}
 	q = &Query{}
 	for _, n := range doc.Children {
@@ -59,9 +75,18 @@ func readQuery(doc *yamldoc.Node) (q *Query, f *fault) {
 		case "qos":
 			q.QoS, f = readSorted(n, "{priority: 9}")
 		case operatorsKey:
-			q.Operators, f = readOperators(n)
+			q.Operators, f = readOperators(n, known)
+		case "domain":
+			q.Domain, f = readChecked(n, identity.CheckName)
+		case restrictionsKey:
+			q.Restrictions, f = readRules(n)
+		case "lifetime":
+			q.Lifetime, f = readDuration(n, leastLife, mostLife)
+		case "idle-timeout":
+			q.IdleTimeout, f = readDuration(n, leastLife, mostLife)
+		case typesKey:
 		default:
-			f = faultIn("", unknown("key", n.Key, []string{"name", operatorsKey, "qos"}))
+			f = faultIn("", unknown("key", n.Key, []string{"name", operatorsKey, "qos", "domain", restrictionsKey, "lifetime", "idle-timeout"}))
 		}
 		if f != nil {
 			return nil, f.under(n.Key)
@@ -70,31 +95,34 @@ func readQuery(doc *yamldoc.Node) (q *Query, f *fault) {
 	return q, nil
 }
 
-func readOperators(all *yamldoc.Node) ([]Operator, *fault) {
+func readOperators(all *yamldoc.Node, known catalog) ([]Operator, *fault) {
 	if f := needMap(all, `{level: {type: source, subject: plant.level}, …}`); f != nil {
 		return nil, f
 	}
 	operators := make([]Operator, len(all.Children))
 	for i, n := range all.Children {
-		if f := operators[i].read(n); f != nil {
+		if f := operators[i].read(n, known); f != nil {
 			return nil, f.under(n.Key)
 		}
 	}
 	return operators, nil
 }
 
-func (o *Operator) read(doc *yamldoc.Node) *fault {
+func (o *Operator) read(doc *yamldoc.Node, known catalog) *fault {
 	if f := needMap(doc, "{type: filter, in: level, where: value < 20}"); f != nil {
 		return f
 	}
-	typeNames := func() []string { return namesOf(types, func(d Descriptor) string { return d.Type }) }
 	kind := doc.Member("type")
 	if kind == nil || kind.Text == "" {
-		return faultIn("type", "it has no type; give one of "+strings.Join(typeNames(), ", "))
+		return faultIn("type", "it has no type; give one of "+strings.Join(builtInNames(), ", "))
 	}
 	d := describe(kind.Text)
 	if d == nil {
-		return faultIn("type", unknown("type", kind.Text, typeNames()))
+		var err error
+		if d, err = known.resolve(kind.Text); err != nil {
+			return faultIn("type", err.Error())
+		}
+		o.added = d
 	}
 	o.ID, o.Type = doc.Key, d.Type
 	for _, n := range doc.Children {
@@ -120,6 +148,10 @@ func (o *Operator) readKey(d *Descriptor, n *yamldoc.Node) (f *fault) {
 		o.Node, f = readText(n)
 	case "with":
 		o.With, f = readText(n)
+	case "apart":
+		o.Apart, f = readList(n, identity.CheckName)
+	case "limits":
+		o.Limits, f = readLimits(n)
 	case "rate":
 		var err error
 		if o.Rate, err = strconv.ParseFloat(n.Text, 64); err != nil || !(o.Rate > 0 && o.Rate <= maxRate) {
@@ -156,62 +188,4 @@ func (o *Operator) readParam(d *Descriptor, n *yamldoc.Node) *fault {
 
 func (d *Descriptor) paramNames() []string {
 	return namesOf(d.Params, func(p Param) string { return p.Name })
-}
-
-func readRequire(doc *yamldoc.Node) (r Require, f *fault) {
-	if f := needMap(doc, "{group: plant, labels: {zone: north}}"); f != nil {
-		return r, f
-	}
-	for _, n := range doc.Children {
-		switch n.Key {
-		case "group":
-			r.Group, f = readText(n)
-		case "labels":
-			r.Labels, f = readSorted(n, "{zone: north}")
-		default:
-			f = faultIn("", unknown("requirement", n.Key, []string{"group", "labels"}))
-		}
-		if f != nil {
-			return r, f.under(n.Key)
-		}
-	}
-	return r, nil
-}
-
-func readSorted(doc *yamldoc.Node, example string) ([]Setting, *fault) {
-	settings, f := readSettings(doc, example)
-	slices.SortFunc(settings, func(a, b Setting) int { return strings.Compare(a.Name, b.Name) })
-	return settings, f
-}
-
-func readSettings(doc *yamldoc.Node, example string) (settings []Setting, f *fault) {
-	if f := needMap(doc, example); f != nil {
-		return nil, f
-	}
-	for _, n := range doc.Children {
-		value, f := readText(n)
-		if f != nil {
-			return nil, f.under(n.Key)
-		}
-		settings = append(settings, Setting{n.Key, value})
-	}
-	return settings, nil
-}
-
-func needMap(n *yamldoc.Node, example string) *fault {
-	if n.Kind == yamldoc.Map {
-		return nil
-	}
-	return faultIn("", fmt.Sprintf("%.64s is %s; give a map such as %s", n.Key, n.Describe(), example))
-}
-
-func readText(n *yamldoc.Node) (string, *fault) {
-	text := strings.TrimSpace(n.Text)
-	switch {
-	case n.Kind == yamldoc.Map, n.Kind == yamldoc.List:
-		return "", faultIn("", fmt.Sprintf("%.64s is %s; give one value, in quotes if it starts with { or [", n.Key, n.Describe()))
-	case text == "":
-		return "", faultIn("", fmt.Sprintf("%.64s is empty; give it a value, or remove it", n.Key))
-	}
-	return text, nil
 }

@@ -41,6 +41,11 @@ func TestRefusalNamesFileLineAndOperator(t *testing.T) {
 		{"{tank}.valve", "{tnk}.valve", `9: operator "out": no source binds the token {tnk}`},
 		{"every: 30s", "every: 30s, with: close", `8: operator "close": with leads back`},
 		{"in: close,", "in: both,", `8: operator "close": it leads to no sink`},
+		{"with: level", "with: level, apart: [level]", `9: operator "out": it must run apart from "level", and also on the same node`},
+		{"with: level", "apart: [levl]", `9: operator "out": apart names an unknown operator "levl"`},
+		{"every: 30s", "every: 30s, limits: {timeout: 1s}", `8: operator "close": timeout holds only for an added type`},
+		{"every: 30s", "every: 30s, limits: {memory: 1GiB}", `8: operator "close": memory is 1 GiB, and a built-in type keeps at most 4 MiB`},
+		{"every: 30s", "every: 30s, require: {lables: {a: b}}", `8: operator "close": unknown requirement "lables"`},
 		{"priority", "prio", `10: unknown qos attribute "prio"`},
 	} {
 		_, err := parse(strings.Replace(leak, c[0], c[1], 1))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir-mesh/weir/qos"
 )
@@ -21,6 +22,11 @@ type Query struct {
 	Operators []Operator
 	// QoS holds attributes of a [qos.Offer], sorted by name.
 	QoS []Setting
+	// Domain puts it under that domain's rules, and Restrictions are those of its application.
+	Domain       string
+	Restrictions []Rule
+	// Lifetime stops it so long after its submission, and IdleTimeout so long after its last event. Zero is never.
+	Lifetime, IdleTimeout time.Duration
 }
 
 // Operator is one vertex of a query.
@@ -33,24 +39,22 @@ type Operator struct {
 	Params []Setting
 	// Node pins it to a node, and With to the node of another operator.
 	Node, With string
-	Require    Require
+	// Apart lists the operators that must run on other nodes.
+	Apart   []string
+	Require Require
+	Limits  Limits
 	// Rate is its expected output in bytes a second, or 0 if none was given.
 	Rate float64
 	// QoS overrides the query's for its output.
 	QoS []Setting
+
+	added *Descriptor
 }
 
 // Setting is a named value in its text form.
 type Setting struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
-}
-
-// Require limits the nodes that may run an operator. Its zero value admits all.
-type Require struct {
-	Group string
-	// Labels are sorted by name.
-	Labels []Setting
 }
 
 // Operator returns the operator with that id, or nil.
@@ -81,7 +85,7 @@ func (o *Operator) Param(name string) string {
 	if value, ok := lookup(o.Params, name); ok {
 		return value
 	}
-	d := describe(o.Type)
+	d := o.descriptor()
 	if d == nil {
 		return ""
 	}

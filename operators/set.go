@@ -18,7 +18,8 @@ func (q *Query) Set(change string) (*Query, error) {
 	if !assigns || !dotted || !utf8.ValidString(change) {
 		return nil, faultIn("", fmt.Sprintf("%.80q is no change; write ID.PARAM=VALUE, such as 'low-level.where=value < 25'", change))
 	}
-	changed := &Query{Name: q.Name, Operators: slices.Clone(q.Operators), QoS: q.QoS}
+	changed := new(*q)
+	changed.Operators = slices.Clone(q.Operators)
 	o := changed.Operator(id)
 	if o == nil {
 		return nil, faultIn("", unknown("operator", id, q.others("")))
@@ -38,7 +39,7 @@ func (q *Query) Set(change string) (*Query, error) {
 }
 
 func (o *Operator) set(s Setting) *fault {
-	d := describe(o.Type)
+	d := o.descriptor()
 	p := d.param(s.param())
 	switch {
 	case slices.Contains(commonKeys, s.param()):
@@ -63,12 +64,14 @@ func (o *Operator) set(s Setting) *fault {
 func keepsState(before, after *Operator, name string) bool {
 	was, is := before.Param(name), after.Param(name)
 	switch {
+	case name == presetKey:
+		return !slices.ContainsFunc(before.descriptor().Params, func(p Param) bool { return p.Fixed && before.Param(p.Name) != after.Param(p.Name) })
 	case before.Type == "aggregate" && (name == "fn" || name == "field"):
 		return stateOf(before) == stateOf(after) && before.Param("field") == after.Param("field")
 	case was == is:
 		return true
 	}
-	return !describe(before.Type).param(name).Fixed
+	return !before.descriptor().param(name).Fixed
 }
 
 // stateOf names what an aggregate remembers.

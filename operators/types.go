@@ -68,7 +68,7 @@ func builtIn() []Descriptor {
 			{Name: "command", Kind: Text, Summary: "its name", Required: true},
 			{Name: "every", Kind: Duration, Summary: "the least event time between two commands", Default: "0s", Min: "0s", Max: longestSpan},
 			{Name: "when", Kind: Condition, Summary: "which events set it off; by default all"},
-			{Name: presetKey, Kind: Text, Summary: "values for the parameters that are not given", Values: []string{"valve", "battery"}},
+			{Name: presetKey, Kind: Text, Summary: presetSummary, Values: []string{"valve", "battery"}},
 		}, Presets: []Preset{
 			{"valve", []Setting{{"command", "close-valve"}, {"every", "30s"}}},
 			{"battery", []Setting{{"command", "replace-battery"}, {"every", "1h"}}},

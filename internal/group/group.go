@@ -31,6 +31,9 @@ func Within(inner, outer string) bool {
 	return ok && outer != "" && (rest == "" || rest[0] == '/')
 }
 
+// IsOpen reports whether a node joins a group by saying so, even where it has a certificate.
+func IsOpen(group string) bool { return Within(group, "open") }
+
 // Member reports whether a node with these groups is in group.
 func Member(groups []string, group string) bool {
 	return slices.ContainsFunc(groups, func(own string) bool { return Within(own, group) })

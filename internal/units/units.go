@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 var sizeSyntax = regexp.MustCompile(`(?i)^(\d+(?:\.\d+)?)[\s\p{Zs}]*(?:([kmgt])(i?))?(b|bytes?|bits?)?$`)
@@ -47,6 +48,17 @@ func FormatSize(bytes int64) string {
 // FormatRate writes bits a second to three digits, such as 9.71 Mbit/s.
 func FormatRate(bitsPerSecond float64) string {
 	return format(bitsPerSecond, 1000, "bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s")
+}
+
+// FormatDuration writes what time.ParseDuration reads back, without the zeros at the end of 1h0m0s.
+func FormatDuration(d time.Duration) string {
+	text := d.String()
+	for _, ending := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, ending) {
+			text = text[:len(text)-2]
+		}
+	}
+	return text
 }
 
 func format(value, base float64, names ...string) string {
