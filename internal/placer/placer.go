@@ -38,8 +38,8 @@ type Step struct {
 	Inputs []int
 	// Pin is the node that it must run on, if any. The graph need not know that node.
 	Pin string
-	// With lists the steps that must run on the same node.
-	With []int
+	// With lists the steps that must run on the same node, and Apart those that must not.
+	With, Apart []int
 	// Allowed binds a pinned step too. Nil allows every node.
 	Allowed func(node string) bool
 	// Now is where it runs, if it does. It stays there unless another node is better.
@@ -71,6 +71,15 @@ func (g *Graph) Place(steps []Step, rooms map[string]Room) (Placement, error) {
 	if len(steps) == 0 {
 		return Placement{}, nil
 	}
+	placed, err := g.placeFreely(steps, rooms)
+	if err != nil {
+		return Placement{}, err
+	}
+	return g.keepApart(branch{steps, placed}, rooms)
+}
+
+// placeFreely ignores Apart.
+func (g *Graph) placeFreely(steps []Step, rooms map[string]Room) (Placement, error) {
 	if node, ok := oneNode(steps, rooms); ok {
 		return Placement{Nodes: slices.Repeat([]string{node}, len(steps))}, nil
 	}
@@ -96,7 +105,7 @@ func check(steps []Step) error {
 		if usable := s.Rate >= 0 && s.Rate <= maxRate; !usable {
 			return refuse(steps, i, ErrInvalid, fmt.Sprintf("its rate is %v bytes a second", s.Rate))
 		}
-		if slices.ContainsFunc(s.Inputs, missing) || slices.ContainsFunc(s.With, missing) {
+		if slices.ContainsFunc(s.Inputs, missing) || slices.ContainsFunc(s.With, missing) || slices.ContainsFunc(s.Apart, missing) {
 			return refuse(steps, i, ErrInvalid, "it refers to an operator that is not in the query")
 		}
 	}

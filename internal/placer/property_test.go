@@ -29,7 +29,7 @@ type puzzle struct {
 	rooms map[string]placer.Room
 }
 
-type features struct{ fanOut, with, rooms bool }
+type features struct{ fanOut, with, rooms, apart bool }
 
 // dice draws a number below n.
 type dice func(n int) int
@@ -70,6 +70,9 @@ func newPuzzle(roll dice, f features) puzzle {
 		}
 		if f.with && roll(6) == 5 {
 			s.With = []int{roll(count)}
+		}
+		if f.apart && i > 0 && roll(3) == 2 {
+			s.Apart = []int{roll(i)}
 		}
 		if roll(4) == 3 {
 			s.Now = node()
@@ -114,7 +117,8 @@ func (z puzzle) obeys(nodes []string) bool {
 	for i, node := range nodes {
 		s := z.steps[i]
 		if s.Pin != "" && s.Pin != node || s.Allowed != nil && !s.Allowed(node) ||
-			slices.ContainsFunc(s.With, func(w int) bool { return w < len(nodes) && nodes[w] != node }) {
+			slices.ContainsFunc(s.With, func(w int) bool { return w < len(nodes) && nodes[w] != node }) ||
+			slices.ContainsFunc(s.Apart, func(other int) bool { return nodes[other] == node }) {
 			return false
 		}
 	}
@@ -180,7 +184,7 @@ func (z puzzle) solve(t *rapid.T) (got, least float64) {
 }
 
 func TestTreesAreOptimal(t *testing.T) {
-	for name, f := range map[string]features{"with room": {}, "with capacities": {rooms: true}} {
+	for name, f := range map[string]features{"with room": {}, "with capacities": {rooms: true}, "apart": {apart: true}} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			z := newPuzzle(drawn(t), f)
 			if got, least := z.solve(t); got > least*(1+1e-9) {
@@ -191,12 +195,12 @@ func TestTreesAreOptimal(t *testing.T) {
 }
 
 func TestAnyQueryIsPlacedValidly(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { newPuzzle(drawn(t), features{true, true, true}).solve(t) })
+	rapid.Check(t, func(t *rapid.T) { newPuzzle(drawn(t), features{true, true, true, true}).solve(t) })
 }
 
 func TestPlacingAgainMovesNothingButForAGain(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		z := newPuzzle(drawn(t), features{true, true, true})
+		z := newPuzzle(drawn(t), features{true, true, true, false})
 		first, err := z.graph().Place(z.steps, z.rooms)
 		if err != nil {
 			return
@@ -216,7 +220,7 @@ func TestLocalSearchSeldomMissesTheOptimum(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	solved, missed, worst := 0, 0, 1.0
 	for solved < 1000 {
-		z := newPuzzle(random.IntN, features{true, true, solved%2 == 0})
+		z := newPuzzle(random.IntN, features{true, true, solved%2 == 0, false})
 		least, _ := z.bruteForce()
 		if math.IsInf(least, 1) {
 			continue
