@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +15,19 @@ const watchSubject = "$W"
 // posted is a query's watch, which spreads among its node's subscriptions.
 type posted struct {
 	engine.Watch
-	wire *wire.Subscription
+	// odd is nil unless it came with more than subscriptionOf would give it. Its origin has signed that too.
+	odd *wire.Subscription
+}
+
+func subscriptionOf(id uint64, w *engine.Watch) *wire.Subscription {
+	return &wire.Subscription{Id: id, Subject: watchSubject, Private: true, Watch: &wire.Watch{Query: w.Query, Pattern: w.Pattern, Terms: w.Terms}}
+}
+
+func (w *posted) spread(id uint64) *wire.Subscription {
+	if w.odd != nil {
+		return w.odd
+	}
+	return subscriptionOf(id, &w.Watch)
 }
 
 func (n *Node) setWatch(m *member, s *wire.Subscription) error {
@@ -29,15 +40,15 @@ func (n *Node) setWatch(m *member, s *wire.Subscription) error {
 	if m.bytes+s.SizeVT() > maxInterestBytes {
 		return ErrTooManySubscriptions
 	}
-	w := &posted{engine.Watch{Home: m.name(), Query: s.Watch.Query, Pattern: s.Watch.Pattern, Terms: s.Watch.Terms}, s}
+	w := &posted{Watch: engine.Watch{Home: m.name(), Query: s.Watch.Query, Pattern: s.Watch.Pattern, Terms: s.Watch.Terms}}
+	if s.Subject != watchSubject || !s.Private || s.SizeVT() != w.spread(s.Id).SizeVT() {
+		w.odd = s
+	}
 	if m.watches == nil {
 		m.watches = map[uint64]*posted{}
 	}
-	if n.homes[w.Query] == nil {
-		n.homes[w.Query] = map[*member]int{}
-	}
 	m.watches[s.Id], m.bytes = w, m.bytes+s.SizeVT()
-	if n.homes[w.Query][m]++; w.Pattern != "" {
+	if n.homes[w.Query] = append(n.homes[w.Query], m); w.Pattern != "" {
 		n.watched.Add(w.Pattern, &w.Watch)
 	}
 	return nil
@@ -49,14 +60,12 @@ func (n *Node) removeWatch(m *member, id uint64) {
 		return
 	}
 	delete(m.watches, id)
-	if m.bytes -= w.wire.SizeVT(); w.Pattern != "" {
+	if m.bytes -= w.spread(id).SizeVT(); w.Pattern != "" {
 		n.watched.Remove(w.Pattern, &w.Watch)
 	}
 	homes := n.homes[w.Query]
-	if homes[m]--; homes[m] == 0 {
-		delete(homes, m)
-	}
-	if len(homes) == 0 {
+	i := slices.Index(homes, m)
+	if n.homes[w.Query] = slices.Delete(homes, i, i+1); len(homes) == 1 {
 		delete(n.homes, w.Query)
 	}
 }
@@ -64,7 +73,7 @@ func (n *Node) removeWatch(m *member, id uint64) {
 func (v *queryEnv) Announce(w engine.Watch) (uint64, error) {
 	n := v.n
 	n.own.lastID++
-	s := &wire.Subscription{Id: n.own.lastID, Subject: watchSubject, Private: true, Watch: &wire.Watch{Query: w.Query, Pattern: w.Pattern, Terms: w.Terms}}
+	s := subscriptionOf(n.own.lastID, &w)
 	if err := n.setWatch(n.self, s); err != nil {
 		return 0, err
 	}
@@ -90,7 +99,7 @@ func (v *queryEnv) Watches(name string) []*engine.Watch {
 }
 
 func (v *queryEnv) Homes(query string) (homes []string) {
-	candidates := slices.Collect(maps.Keys(v.n.homes[query]))
+	candidates := v.n.homes[query]
 	if query == "" {
 		candidates = v.n.sortedMembers()
 	}
@@ -100,5 +109,5 @@ func (v *queryEnv) Homes(query string) (homes []string) {
 		}
 	}
 	slices.Sort(homes)
-	return homes
+	return slices.Compact(homes)
 }

@@ -54,7 +54,7 @@ func (i *interest) spread(id uint64) *wire.Subscription {
 		return s.Subscription
 	}
 	if w := i.watches[id]; w != nil {
-		return w.wire
+		return w.spread(id)
 	}
 	return nil
 }

@@ -183,7 +183,7 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
 		charted: map[string]*member{}, elders: map[string]*member{}, pressed: map[string]*member{},
 		quests: map[string]*quest{}, watchers: map[string]watcher{}, seeks: map[uint64]*passedSeek{}, extent: extent{true, true},
-		querying: querying{taps: map[uint64]*account{}, homes: map[string]map[*member]int{}},
+		querying: querying{taps: map[uint64]*account{}, homes: map[string][]*member{}},
 		sent:     map[string]*numbering{}, flows: map[flowKey]*flow{}, asks: map[uint64]*ask{},
 		wide: map[*subscription]struct{}{}, choices: map[restriction]map[*member][]*route{}, ways: map[wayKey]*way{},
 		publishers: map[uint64]*publisher{}, allowances: map[uint64]*bucket{}, dropsTold: map[dropKey]time.Duration{},

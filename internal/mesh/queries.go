@@ -25,9 +25,9 @@ type querying struct {
 	// deferred holds the calls to the engine that wait for the end of the call in progress.
 	deferred []func()
 
-	// watched holds all nodes' watches by pattern, and homes counts them by query.
+	// watched holds all nodes' watches by pattern, and homes the node of each by query.
 	watched subject.Trie[*engine.Watch]
-	homes   map[string]map[*member]int
+	homes   map[string][]*member
 	// taps holds this node's by id, and tapped the same by pattern.
 	taps   map[uint64]*account
 	tapped subject.Trie[*account]

@@ -49,13 +49,13 @@ func (b *batcher) push(c call, port int, it *Item) {
 	var start int64
 	if !p.counted {
 		if start = p.paneOf(it.Time); b.isLate(p, it) {
-			c.counts.Late++
+			c.fault().Late++
 			return
 		}
 	}
 	into := b.room(c, start, h.bytes())
 	if into == nil {
-		if c.counts.Evicted++; p.counted {
+		if c.fault().Evicted++; p.counted {
 			b.drain(c) // or the window would never fill
 		}
 		return

@@ -26,7 +26,7 @@ func (c call) emit(it *Item) {
 		it = it.changed()
 		it.Group = group
 	}
-	c.counts.Out++
+	c.emitted++
 	c.out.Items = append(c.out.Items, it)
 }
 
@@ -46,10 +46,10 @@ func (c call) emitMark(mark int64) {
 
 // refuse counts a bad item. The fault of an expression names the fields that the data has.
 func (c call) refuse(it *Item, why error) {
-	c.counts.Bad++
-	c.counts.Reason = why.Error()
+	c.fault().Bad++
+	c.fault().Reason = why.Error()
 	if _, ok := errors.AsType[dataFault](why); ok && (it.Group != "" || c.step.group != "") {
-		c.counts.Reason = "the data of a confidential event does not fit the operator's parameters"
+		c.fault().Reason = "the data of a confidential event does not fit the operator's parameters"
 	}
 }
 

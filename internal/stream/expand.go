@@ -140,9 +140,10 @@ func (x *expansion) merge(f flow) flow {
 
 func (x *expansion) add(o *operators.Operator, p *spec, role Role, tag string, in []edge, signature ID) *Step {
 	s := &Step{
-		Key: o.ID + tag, Operator: o, Subject: x.binding.Fill(o.Param("subject")), Signature: signature, Role: role,
+		Key: o.ID + tag, Operator: o, Subject: x.binding.Fill(o.Param("subject")), Signature: signature,
 		Stateless: p.kind == filterKind || p.kind == mapKind || p.kind == unionKind || p.kind == sinkKind,
-		query:     x.query, spec: p, group: x.query.Offer(o.ID).Confidentiality, Inputs: make([]Input, len(in)),
+		setup:     setup{spec: p, group: x.query.Offer(o.ID).Confidentiality, Role: role, ports: uint8(len(o.In))},
+		query:     x.query, Inputs: make([]Input, len(in)),
 	}
 	for i, e := range in {
 		s.Inputs[i] = Input{e.from.Key, e.port}

@@ -12,6 +12,8 @@ const maxCatchUp = 1000
 
 type generator struct {
 	immediate
+	// name is the operator's, and the subject of its events.
+	name string
 	n    int64
 	next time.Duration
 }
@@ -22,7 +24,7 @@ func (g *generator) tick(c call) {
 	every := time.Duration(c.spec.every)
 	for g.next = max(g.next, c.now-maxCatchUp*every); g.next <= c.now; g.next, g.n = g.next+every, g.n+1 {
 		at := c.host.Started.Add(g.next).UnixNano()
-		cause := causes{sum: c.spec.digest.at(g.n), taken: g.next, subject: c.step.Operator.ID}
+		cause := causes{sum: c.spec.digest.at(g.n), taken: g.next, subject: g.name}
 		seen := cause.result(c.host, at, fmt.Appendf(nil, `{"n":%d,"t":%s}`, g.n, filter.AppendNumber(nil, float64(at)/1e9)))
 		value, err := c.spec.value.Value(seen.view())
 		var body []byte

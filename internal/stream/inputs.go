@@ -41,7 +41,7 @@ func (s *inputs) find(name string) *input {
 
 // AddInput adds an edge on a port, unless it has one of that name. A source needs none.
 func (t *Task) AddInput(now time.Duration, name string, port int) {
-	if t.inputs.find(name) == nil && port >= 0 && port < t.step.ports() {
+	if t.inputs.find(name) == nil && port >= 0 && port < int(t.step.ports) {
 		t.inputs.all = append(t.inputs.all, input{name: name, mark: NoMark, awaited: now, port: uint8(port)})
 	}
 }
@@ -84,8 +84,6 @@ func (s *inputs) anyDelayed() bool {
 func (s *inputs) toldSilent() bool {
 	return slices.ContainsFunc(s.all, func(in input) bool { return in.silent && in.awaited == event.Never })
 }
-
-func (s *Step) ports() int { return len(s.Operator.In) }
 
 // hear notes a sign of life, and returns nil for a name that is no input's.
 func (c call) hear(name string) *input {
@@ -138,12 +136,12 @@ func (s *inputs) lapse(now, idle time.Duration) {
 }
 
 // due is when review or lapse next find something.
-func (s *inputs) due(step *Step) time.Duration {
+func (s *inputs) due(step *setup) time.Duration {
 	since := event.Never
 	if !s.anyDelayed() {
 		since = s.heard
 	}
-	if !s.vacantOver && len(s.all) < step.ports() {
+	if !s.vacantOver && len(s.all) < int(step.ports) {
 		since = min(since, s.woke)
 	}
 	for _, in := range s.all {
@@ -176,7 +174,7 @@ func (c call) progressOf(port int) (mark int64, ok bool) {
 // progress is the least mark of all inputs that are still waited for, or NoMark if none is.
 func (c call) progress() int64 {
 	least, found := int64(maxTime), false
-	for port := range c.step.ports() {
+	for port := range int(c.step.ports) {
 		if mark, ok := c.progressOf(port); ok {
 			least, found = min(least, mark), true
 		}
@@ -188,7 +186,7 @@ func (c call) progress() int64 {
 }
 
 func (c call) waits() bool {
-	for port := range c.step.ports() {
+	for port := range int(c.step.ports) {
 		if _, ok := c.progressOf(port); ok {
 			return true
 		}

@@ -33,7 +33,7 @@ func from(side []half, at int64) int {
 
 func (j *join) push(c call, port int, it *Item) {
 	if it.Time < behind(it.Mark, c.spec.lateness) {
-		c.counts.Late++
+		c.fault().Late++
 		return
 	}
 	key, ok := c.keyOf(it)
@@ -62,7 +62,7 @@ func (j *join) push(c call, port int, it *Item) {
 			fuller = 1
 		}
 		j.forget(fuller, 1)
-		c.counts.Evicted++
+		c.fault().Evicted++
 	}
 }
 

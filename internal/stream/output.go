@@ -47,6 +47,11 @@ type Result struct {
 // Counts are a task's totals. They move with its snapshot.
 type Counts struct {
 	In, Out uint64
+	Faults
+}
+
+// Faults count the items that were amiss.
+type Faults struct {
 	// Late came after their time was closed, and Bad could not be used.
 	Late, Bad uint64
 	// Outliers were dated far ahead of the readings around them, and Repeats the same as the one before.

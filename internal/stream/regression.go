@@ -33,7 +33,7 @@ func (g *regression) push(c call, _ int, it *Item) {
 		return
 	}
 	if !p.counted && it.Time <= behind(g.high, p.window) {
-		c.counts.Late++
+		c.fault().Late++
 		return
 	}
 	cause, end := causesOf(it), max(g.high, it.Time)
@@ -66,7 +66,7 @@ func (g *regression) push(c call, _ int, it *Item) {
 	}
 	if g.bytes() > MaxStateBytes {
 		g.points = g.points[1:]
-		c.counts.Evicted++
+		c.fault().Evicted++
 	}
 	if line.xx > 0 && p.hasStarted(value) {
 		c.emit(cause.answer(c.host, it, p.forecast(line, value)))

@@ -28,6 +28,7 @@ type rig struct {
 	t       rapid.TB
 	now     time.Duration
 	tasks   []*stream.Task
+	steps   map[*stream.Task]*stream.Step
 	results []stream.Result
 	group   string
 	trace   *event.Trace
@@ -49,7 +50,7 @@ var host = &stream.Host{Node: "n"}
 
 // newRig has a's publishers on the given nodes, and b's on n.
 func newRig(t rapid.TB, x string, nodes ...string) *rig {
-	r := &rig{t: t}
+	r := &rig{t: t, steps: map[*stream.Task]*stream.Step{}}
 	r.grow(x, nodes...)
 	return r
 }
@@ -71,14 +72,14 @@ func (r *rig) grow(x string, nodes ...string) {
 				task.RemoveInput(r.now, in.From, &stream.Output{})
 			}
 		}
-		tasks = append(tasks, task)
+		tasks, r.steps[task] = append(tasks, task), s
 	}
 	r.tasks = tasks
 }
 
 func (r *rig) task(key string) *stream.Task {
 	for _, task := range r.tasks {
-		if task.Step().Key == key {
+		if r.steps[task].Key == key {
 			return task
 		}
 	}
@@ -101,7 +102,7 @@ func (r *rig) do(task *stream.Task, act func(*stream.Task, *stream.Output)) {
 	var out stream.Output
 	act(task, &out)
 	r.results = append(r.results, out.Results...)
-	key := task.Step().Key
+	key := r.steps[task].Key
 	for _, next := range r.tasks {
 		if !slices.ContainsFunc(next.Inputs(), func(in stream.Input) bool { return in.From == key }) {
 			continue
@@ -126,7 +127,7 @@ func (r *rig) wait(d time.Duration) {
 		r.now += 500 * time.Millisecond
 		for _, task := range r.tasks {
 			if r.do(task, func(t *stream.Task, out *stream.Output) { t.Tick(r.now, out) }); task.Due() <= r.now {
-				r.t.Fatalf("%s is still due after its tick", task.Step().Key)
+				r.t.Fatalf("%s is still due after its tick", r.steps[task].Key)
 			}
 		}
 	}
@@ -134,12 +135,16 @@ func (r *rig) wait(d time.Duration) {
 
 func (r *rig) restore() {
 	for i, task := range r.tasks {
-		restored, err := stream.Restore(task.Step(), host, r.now, task.Snapshot(nil, r.now))
+		restored, err := stream.Restore(r.steps[task], host, r.now, task.Snapshot(nil, r.now))
 		if err != nil || restored.StateBytes() != task.StateBytes() {
-			r.t.Fatalf("%s: %v, or its size changed", task.Step().Key, err)
+			r.t.Fatalf("%s: %v, or its size changed", r.steps[task].Key, err)
 		}
-		r.tasks[i] = restored
+		r.replace(i, restored)
 	}
+}
+
+func (r *rig) replace(i int, task *stream.Task) {
+	r.tasks[i], r.steps[task] = task, r.steps[r.tasks[i]]
 }
 
 func (r *rig) flush() {

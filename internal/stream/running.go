@@ -57,7 +57,7 @@ func (g *running) push(c call, _ int, it *Item) {
 		c.refuse(it, err)
 		return
 	}
-	t.seen, t.used = t.seen+1, c.counts.In
+	t.seen, t.used = t.seen+1, c.taken
 	if p.window == 0 {
 		all := &t.panes[0]
 		c.emit(all.answer(c.host, it, all.body(p, key, all.firstAt, it.Time)))
@@ -121,7 +121,7 @@ func (g *running) evict(c call, current *tally) {
 		})
 		for _, key := range keys[:(len(keys)+3)/4] {
 			for t := g.byKey[key]; len(t.panes) > 0; {
-				c.counts.Evicted += uint64(g.dropPane(t))
+				c.fault().Evicted += uint64(g.dropPane(t))
 			}
 			delete(g.byKey, key)
 			g.size -= tallyBytes + len(key)
@@ -133,10 +133,10 @@ func (g *running) evict(c call, current *tally) {
 		for i := range kept {
 			s.values[i] = s.values[2*i+1]
 		}
-		c.counts.Evicted += uint64(len(s.values) - kept)
+		c.fault().Evicted += uint64(len(s.values) - kept)
 		s.values, g.size = s.values[:kept], g.size-8*(len(s.values)-kept)
 	case len(current.panes) > 0:
-		c.counts.Evicted += uint64(g.dropPane(current))
+		c.fault().Evicted += uint64(g.dropPane(current))
 	default:
 		*g = running{}
 	}

@@ -26,13 +26,35 @@ var replaced = []string{
 	"confidentiality", "quality", "period", "bandwidth",
 }
 
-type sink struct{ immediate }
+// sink holds what is the same in all its results.
+type sink struct {
+	immediate
+	subject, source string
+	offer           qos.Offer
+	// attributes are the headers of the offer, but for its validity and confidentiality.
+	attributes string
+}
 
-func (sink) push(c call, _ int, it *Item) {
-	offer := c.step.Offer()
+func newSink(step *Step) *sink {
+	var attributes []byte
+	own := step.Operator.QoS
+	for i, s := range slices.Concat(own, step.query.QoS) {
+		overridden := i >= len(own) && slices.ContainsFunc(own, func(o operators.Setting) bool { return o.Name == s.Name })
+		if !overridden && s.Name != "validity" && s.Name != "confidentiality" {
+			attributes = attrs.AppendHeader(attributes, "ce-"+s.Name, url.PathEscape(s.Value))
+		}
+	}
+	return &sink{
+		subject: strings.Clone(step.Subject), source: "/weir/queries/" + step.query.Name + "/" + step.Operator.ID,
+		offer: step.Offer(), attributes: string(attributes),
+	}
+}
+
+func (s *sink) push(c call, _ int, it *Item) {
+	offer := s.offer
 	if offer.Validity > 0 {
 		if offer.Validity -= max(c.now-it.Taken, 0).Truncate(time.Millisecond); offer.Validity <= 0 {
-			c.counts.Expired++
+			c.fault().Expired++
 			return
 		}
 	}
@@ -46,9 +68,9 @@ func (sink) push(c call, _ int, it *Item) {
 		return
 	}
 	header := appendOwn(attrs.AppendOpenHeader(make([]byte, 0, 384), nil, nil), own, body)
-	header = c.appendOffer(c.appendIdentity(header, it), offer)
-	c.counts.Out++
-	c.out.Results = append(c.out.Results, Result{c.step.Subject, append(header, "\r\n"...), body, offer})
+	header = s.appendOffer(s.appendIdentity(header, it), offer)
+	c.emitted++
+	c.out.Results = append(c.out.Results, Result{s.subject, append(header, "\r\n"...), body, offer})
 }
 
 // payload returns the body, and the headers that still describe it.
@@ -90,11 +112,11 @@ func appendOwn(dst, header, body []byte) []byte {
 	return dst
 }
 
-func (c call) appendIdentity(dst []byte, it *Item) []byte {
+func (s *sink) appendIdentity(dst []byte, it *Item) []byte {
 	// Two runs of a template may publish one item, each on a subject of its own.
-	id := it.ID.with(hashOf([]byte(c.step.Subject)))
+	id := it.ID.with(hashOf([]byte(s.subject)))
 	dst = attrs.AppendHeader(dst, "ce-specversion", "1.0")
-	dst = attrs.AppendHeader(dst, "ce-source", "/weir/queries/"+c.step.query.Name+"/"+c.step.Operator.ID)
+	dst = attrs.AppendHeader(dst, "ce-source", s.source)
 	dst = attrs.AppendHeader(dst, "ce-id", hex.EncodeToString(id[:]))
 	dst = attrs.AppendHeader(dst, "ce-time", string(appendTime(nil, it.Time)))
 	dst = attrs.AppendHeader(dst, passedHeader, strconv.Itoa(int(it.Passed)+1))
@@ -109,14 +131,8 @@ func (c call) appendIdentity(dst []byte, it *Item) []byte {
 	return attrs.AppendHeader(attrs.AppendHeader(dst, "ce-traceparent", parent), "traceparent", parent)
 }
 
-func (c call) appendOffer(dst []byte, offer qos.Offer) []byte {
-	own := c.step.Operator.QoS
-	for i, s := range slices.Concat(own, c.step.query.QoS) {
-		overridden := i >= len(own) && slices.ContainsFunc(own, func(o operators.Setting) bool { return o.Name == s.Name })
-		if !overridden && s.Name != "validity" && s.Name != "confidentiality" {
-			dst = attrs.AppendHeader(dst, "ce-"+s.Name, url.PathEscape(s.Value))
-		}
-	}
+func (s *sink) appendOffer(dst []byte, offer qos.Offer) []byte {
+	dst = append(dst, s.attributes...)
 	if offer.Validity > 0 {
 		dst = attrs.AppendHeader(dst, "ce-validity", strings.Replace(offer.Validity.String(), "µ", "u", 1))
 	}

@@ -17,7 +17,7 @@ type shape struct {
 	window, step               int64
 }
 
-func shapeOf(s *Step) shape {
+func shapeOf(s setup) shape {
 	p := s.spec
 	if p.kind == regressionKind {
 		return shape{kind: p.kind}
@@ -37,10 +37,11 @@ func (t *Task) Snapshot(dst []byte, now time.Duration) []byte {
 	w.flags(s.part, s.counted, s.keepsValues)
 	w.int(s.window)
 	w.int(s.step)
-	for _, total := range t.counts.totals() {
+	counts := t.Counts()
+	for _, total := range counts.totals() {
 		w.uint(*total)
 	}
-	w.text(t.counts.Reason)
+	w.text(counts.Reason)
 	w.int(t.mark)
 	t.inputs.save(&w, now)
 	t.core.save(&w, now)
@@ -56,13 +57,17 @@ func Restore(step *Step, host *Host, now time.Duration, snapshot []byte) (*Task,
 	}
 	s := shape{kind: kind(r.uint())}
 	r.flags(&s.part, &s.counted, &s.keepsValues)
-	if s.window, s.step = r.int(), r.int(); !r.failed && s != shapeOf(step) {
+	if s.window, s.step = r.int(), r.int(); !r.failed && s != shapeOf(step.setup) {
 		return nil, mismatch(step)
 	}
-	for _, total := range t.counts.totals() {
+	var counts Counts
+	for _, total := range counts.totals() {
 		*total = r.uint()
 	}
-	t.counts.Reason, t.mark = r.text(), r.mark()
+	counts.Reason, t.mark = r.text(), r.mark()
+	if t.taken, t.emitted = counts.In, counts.Out; counts.Faults != (Faults{}) {
+		*t.fault() = counts.Faults
+	}
 	t.inputs.load(&r, step, now)
 	t.core.load(&r, step.spec, now)
 	if r.require(len(r.rest) == 0); r.failed {
@@ -91,7 +96,7 @@ func (s *inputs) load(r *reader, step *Step, now time.Duration) {
 	for n := r.count(); n > 0 && !r.failed; n-- {
 		in := input{name: r.text()}
 		port := r.total()
-		r.require(port < int64(step.ports()))
+		r.require(port < int64(step.ports))
 		r.flags(&in.delayed, &in.silent)
 		in.port, in.mark, in.awaited = uint8(port), r.mark(), r.moment(now, event.Never)
 		s.all = append(s.all, in)

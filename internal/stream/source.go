@@ -44,7 +44,7 @@ func (s *source) push(c call, _ int, it *Item) {
 	}
 	one := s.seriesOf(c, it)
 	if one.last == it.Time {
-		c.counts.Repeats++
+		c.fault().Repeats++
 	}
 	one.last, one.taken = it.Time, it.Taken
 	believed, outliers := one.observe(it.Time, s.high)
@@ -56,7 +56,7 @@ func (s *source) push(c call, _ int, it *Item) {
 	dated.Mark, dated.doubted, dated.series = s.mark, !believed, 0
 	c.emit(dated)
 	for _, at := range outliers {
-		c.counts.Outliers++
+		c.fault().Outliers++
 		c.forward(&Item{kind: retraction, Time: at, Mark: NoMark, Taken: it.Taken})
 	}
 	if s.stale++; s.stale > int64(len(s.each)/fewSeries) {
@@ -115,7 +115,7 @@ func (s *source) forgetOldest(c call, liveSince time.Duration) {
 	n := len(s.each) / 4
 	for _, one := range s.each[:n] {
 		if one.taken > liveSince {
-			c.counts.Evicted++
+			c.fault().Evicted++
 		}
 	}
 	s.each = slices.Delete(s.each, 0, n)

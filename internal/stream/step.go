@@ -38,20 +38,26 @@ type Step struct {
 	// same under the same pins and QoS. A sink's or a guard's is its own. It
 	// changes with a parameter of the step, or of one before it.
 	Signature ID
-	Role      Role
+	setup
 	// Stateless is set if a new task would do as well as one that has been running.
 	Stateless bool
 	// NeedsMarks is set if it, or a step behind it, acts on its inputs' marks and control items.
 	NeedsMarks bool
 
 	query *operators.Query
-	spec  *spec
+	// copies counts the steps that share its operator's rate.
+	copies int
+}
+
+// setup is what a task keeps of its step. It must not lead to the query, which takes more memory than the task.
+type setup struct {
+	spec *spec
 	// idle is how long a silent input is waited for.
 	idle time.Duration
 	// group is the confidentiality that it gives its output.
 	group string
-	// copies counts the steps that share its operator's rate.
-	copies int
+	Role  Role
+	ports uint8
 }
 
 // Input is an edge into a step. Several may share a port.

@@ -3,6 +3,7 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
@@ -13,13 +14,15 @@ var ErrMismatch = errors.New("the state is that of another kind of step")
 
 // Task is one running step. It is for one goroutine.
 type Task struct {
-	step   *Step
+	step   setup
 	host   *Host
 	core   core
 	inputs inputs
 	// mark is the greatest that it has emitted.
-	mark   int64
-	counts Counts
+	mark           int64
+	taken, emitted uint64
+	// faults is nil until there is one.
+	faults *Faults
 }
 
 // core is the logic and the state of one type of operator.
@@ -50,17 +53,17 @@ func (immediate) load(*reader, *spec, time.Duration) {}
 
 // NewTask starts a step with no inputs. The caller adds them, under names of its choice.
 func NewTask(step *Step, host *Host, now time.Duration) *Task {
-	return &Task{step: step, host: host, core: newCore(step.spec, now), mark: NoMark, inputs: inputs{heard: longAgo, woke: event.Never}}
+	return &Task{step: step.setup, host: host, core: newCore(step, now), mark: NoMark, inputs: inputs{heard: longAgo, woke: event.Never}}
 }
 
-func newCore(p *spec, now time.Duration) core {
-	switch p.kind {
+func newCore(step *Step, now time.Duration) core {
+	switch p := step.spec; p.kind {
 	case sourceKind:
 		return &source{high: NoMark, mark: NoMark, all: series{high: NoMark}}
 	case sinkKind:
-		return sink{}
+		return newSink(step)
 	case generateKind:
-		return &generator{next: now + time.Duration(p.every)}
+		return &generator{name: strings.Clone(step.Operator.ID), next: now + time.Duration(p.every)}
 	case filterKind:
 		return selector{}
 	case mapKind:
@@ -84,15 +87,14 @@ func newCore(p *spec, now time.Duration) core {
 	return &batcher{timeline: timeline[batch]{closed: NoMark}}
 }
 
-// Step is what it runs.
-func (t *Task) Step() *Step { return t.step }
-
 // Update goes on as the step with the same key from a later Expand, and keeps the state and the inputs.
 func (t *Task) Update(step *Step) error {
-	if shapeOf(step) != shapeOf(t.step) {
+	if shapeOf(step.setup) != shapeOf(t.step) {
 		return mismatch(step)
 	}
-	t.step = step
+	if t.step = step.setup; step.spec.kind == sinkKind {
+		t.core = newSink(step)
+	}
 	return nil
 }
 
@@ -106,10 +108,10 @@ func (t *Task) Push(now time.Duration, name string, it *Item, out *Output) {
 	in := c.hear(name)
 	switch {
 	case in == nil && t.step.spec.kind != sourceKind:
-		t.counts.In++
+		t.taken++
 		c.refuse(it, errNoInput)
 	case in == nil || !it.IsControl():
-		t.counts.In++
+		t.taken++
 		t.take(c, in, it)
 	case it.kind == retraction:
 		t.core.retract(c.spec, it.Time)
@@ -158,7 +160,7 @@ func (t *Task) Due() time.Duration {
 	if !t.core.pending(t.step.spec) {
 		return event.Never
 	}
-	return t.inputs.due(t.step)
+	return t.inputs.due(&t.step)
 }
 
 // Tick does what is due. Calling it early is harmless.
@@ -182,7 +184,20 @@ func (t *Task) Flush(now time.Duration, out *Output) {
 }
 
 // Counts returns its totals.
-func (t *Task) Counts() Counts { return t.counts }
+func (t *Task) Counts() Counts {
+	counts := Counts{In: t.taken, Out: t.emitted}
+	if t.faults != nil {
+		counts.Faults = *t.faults
+	}
+	return counts
+}
+
+func (t *Task) fault() *Faults {
+	if t.faults == nil {
+		t.faults = new(Faults)
+	}
+	return t.faults
+}
 
 // StateBytes is about the size of its state.
 func (t *Task) StateBytes() int { return t.core.bytes() }

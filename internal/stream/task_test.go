@@ -181,7 +181,7 @@ func TestIdleTaskIsSmall(t *testing.T) {
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 	each := (after.HeapAlloc - before.HeapAlloc) / uint64(len(tasks))
-	if t.Logf("%d bytes for a task with its step", each); each > 600 {
+	if t.Logf("%d bytes for a task", each); each > 350 {
 		t.Fail()
 	}
 	runtime.KeepAlive(tasks)
@@ -261,11 +261,11 @@ func TestSnapshotOfVersionOneIsRead(t *testing.T) {
 		"26000000000000402800000000000080b8b5fa5180a8d6b90700"
 	r := sampled(t, sum)
 	snapshot, _ := hex.DecodeString(frozen)
-	task, err := stream.Restore(r.task("x").Step(), host, 0, snapshot)
+	task, err := stream.Restore(r.steps[r.task("x")], host, 0, snapshot)
 	if err != nil {
 		t.Fatalf("%v; now written as %x", err, r.task("x").Snapshot(nil, 0))
 	}
-	r.tasks[1] = task
+	r.replace(1, task)
 	r.flush()
 	r.want("6 23")
 }
@@ -278,8 +278,8 @@ func FuzzRestore(f *testing.F) {
 		x := samples[int(i)%len(samples)][0]
 		r := newRig(t, x, "n")
 		old := r.task(keyOf(x))
-		if task, err := stream.Restore(old.Step(), host, 0, snapshot); err == nil {
-			r.tasks[slices.Index(r.tasks, old)] = task
+		if task, err := stream.Restore(r.steps[old], host, 0, snapshot); err == nil {
+			r.replace(slices.Index(r.tasks, old), task)
 			r.sendAll("a@n", 13, 14, 30)
 			r.flush()
 		}

@@ -61,7 +61,7 @@ func (l *timeline[T]) room(c call, start int64, need int) *pane[T] {
 		if len(l.panes) == 0 || l.panes[0].start >= start {
 			return nil
 		}
-		c.counts.Evicted += uint64(l.panes[0].count)
+		c.fault().Evicted += uint64(l.panes[0].count)
 		l.forget(1)
 	}
 	i, found := slices.BinarySearchFunc(l.panes, start, func(p *pane[T], start int64) int { return cmp.Compare(p.start, start) })

@@ -22,12 +22,12 @@ func (a *windowed) push(c call, _ int, it *Item) {
 		return
 	}
 	if a.isLate(c.spec, it) {
-		c.counts.Late += uint64(s.count)
+		c.fault().Late += uint64(s.count)
 		return
 	}
 	into := a.room(c, c.spec.paneOf(it.Time), len(key)+s.bytes())
 	if into == nil {
-		c.counts.Evicted += uint64(s.count)
+		c.fault().Evicted += uint64(s.count)
 		return
 	}
 	if into.content == nil {
@@ -111,7 +111,7 @@ func (c call) emitWindow(end int64, panes []*pane[groups]) {
 				whole[key] = &summary{}
 			}
 			if err := whole[key].add(p.content[key], true); err != nil {
-				c.counts.Bad, c.counts.Reason = c.counts.Bad+uint64(p.content[key].count), err.Error()
+				c.fault().Bad, c.fault().Reason = c.fault().Bad+uint64(p.content[key].count), err.Error()
 			}
 		}
 	}

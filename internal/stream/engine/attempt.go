@@ -39,6 +39,8 @@ type attempt struct {
 	cancelled bool
 	rounds    int
 
+	// plan is the standing one, or nil.
+	plan   *wire.Plan
 	parsed *operators.Query
 	text   string
 	kept   bool
@@ -69,9 +71,10 @@ type attempt struct {
 }
 
 func (e *Engine) beginAttempt(a *attempt) {
-	a.parsed, a.text, a.kept = a.query.Query, a.query.text, guaranteed(a.query.Query)
+	a.parsed, a.text = e.parsed(a.query), a.query.text
+	a.kept = guaranteed(a.parsed)
 	a.within, a.scope = slices.Clone(a.groups), e.scopeOf(a)
-	a.expand(a.publishers)
+	a.expand(bySource(a.publishers))
 	a.former, a.shares, a.shared, a.taken = map[string]*wire.PlannedTask{}, map[uint64]*wire.PlannedTask{}, map[uint64]bool{}, map[uint64]bool{}
 	a.facts, a.refusals, a.refused, a.salts = map[string]*wire.Facts{}, map[string]string{}, map[string]int{}, map[string]uint64{}
 	for _, t := range a.plan.GetTasks() {
@@ -130,16 +133,10 @@ func (a *attempt) leaveOutSilent() {
 	if len(a.refusals) == 0 {
 		return
 	}
-	placed, asked := publishersOf(a.plan), publishersOf(&wire.Plan{Publishers: a.sources})
-	for _, publishers := range []map[string][]string{a.publishers, asked} {
-		for id, nodes := range publishers {
-			publishers[id] = slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return a.refusals[node] != "" && !slices.Contains(placed[id], node) })
-			if len(publishers[id]) == 0 {
-				delete(publishers, id)
-			}
-		}
-	}
-	a.expand(asked)
+	placed := publishersIn(a.plan.GetPublishers())
+	silent := func(p publisher) bool { return a.refusals[p.node] != "" && !slices.Contains(placed, p) }
+	a.publishers = slices.DeleteFunc(a.publishers, silent)
+	a.expand(bySource(slices.DeleteFunc(publishersIn(a.sources), silent)))
 }
 
 // scopeOf is equal for queries that may share. A shared source takes only what all its homes may read,
@@ -361,7 +358,7 @@ func (e *Engine) abandon(a *attempt, err error) {
 			reasons = append(reasons, "node "+node+": "+a.refusals[node])
 		}
 		err = refusal(api.CodeUnavailable, "the query %q cannot be placed: %s; check its pins and requirements, and the nodes with `weir status`",
-			a.query.Name, strings.Join(append([]string{err.Error()}, reasons...), "; "))
+			a.query.name, strings.Join(append([]string{err.Error()}, reasons...), "; "))
 	}
 	in := a.instance
 	if s := in.gate; s != nil && err == nil {

@@ -159,7 +159,7 @@ func (e *Engine) serveQuery(from string, c *wire.QueryCall, answer func([]byte, 
 	}
 	for _, in := range q.instances {
 		if i := slices.IndexFunc(in.groups, func(within string) bool { return !e.env.Reads(from, within) }); i >= 0 {
-			answer(nil, refusal(api.CodeForbidden, "the query %q reads events that are kept within group %s; ask at a node of that group", q.Name, in.groups[i]))
+			answer(nil, refusal(api.CodeForbidden, "the query %q reads events that are kept within group %s; ask at a node of that group", q.name, in.groups[i]))
 			return
 		}
 	}

@@ -151,7 +151,7 @@ func (e *Engine) receiveBackup(h *hosted, from string, m *wire.EngineMessage, b 
 		h.arriving[from] = &arrival{serial: m.Serial}
 	}
 	a := h.arriving[from]
-	if a == nil || a.serial != m.Serial || int(b.Index) != len(a.states) || int(b.Count) > len(h.plan.Tasks) {
+	if a == nil || a.serial != m.Serial || int(b.Index) != len(a.states) || int(b.Count) > len(h.standing.open().Tasks) {
 		return
 	}
 	if a.states = append(a.states, b.State); len(a.states) < int(b.Count) {
@@ -173,7 +173,7 @@ func (e *Engine) receiveBackup(h *hosted, from string, m *wire.EngineMessage, b 
 }
 
 func (e *Engine) keeps(h *hosted, id uint64, host string) bool {
-	return slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Node == host && t.Keeper == e.config.Name })
+	return slices.ContainsFunc(h.standing.open().GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Node == host && t.Keeper == e.config.Name })
 }
 
 // keepersOf lists a plan, and those that share a task with it. A checkpoint under any of them lets the task's inputs go.

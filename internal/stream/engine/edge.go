@@ -194,7 +194,7 @@ func (e *Engine) Receive(now time.Duration, from string, body []byte, age time.D
 		}
 		var entries []entry
 		for _, in := range e.readers[run.Task] {
-			if in.node != from || in.task.run == nil {
+			if in.node != from || in.crossing == nil || in.task.run == nil {
 				continue
 			}
 			if entries == nil {
@@ -223,7 +223,12 @@ func (e *Engine) receiveRun(in *input, run *wire.EdgeRun, entries []entry) {
 	}
 }
 
-func (in *input) received() uint64 { return in.taken + uint64(len(in.inbox)) }
+func (in *input) received() uint64 {
+	if in.crossing == nil {
+		return in.taken
+	}
+	return in.taken + uint64(len(in.inbox))
+}
 
 func (e *Engine) pullInbox(in *input) {
 	bytes := 0
@@ -235,7 +240,7 @@ func (e *Engine) pullInbox(in *input) {
 	in.inboxBytes, e.buffered, in.owedBytes = in.inboxBytes-bytes, e.buffered-bytes, in.owedBytes+bytes
 	e.setDelayed(in, in.heldUp || in.cutOff || len(in.inbox) > 0)
 	switch {
-	case in.owedBytes > windowBytes/8, bytes > 0 && in.task.step.Role == stream.Guard && !in.task.guaranteed: // or a restart would repeat its command
+	case in.owedBytes > windowBytes/8, bytes > 0 && in.task.isGuard && !in.task.guaranteed: // or a restart would repeat its command
 		e.acknowledge(in, 0, false)
 	case bytes > 0 && !in.task.guaranteed: // else its checkpoint follows
 		e.acknowledge(in, ackAfter, false)
@@ -243,8 +248,10 @@ func (e *Engine) pullInbox(in *input) {
 }
 
 func (e *Engine) clearInbox(in *input) {
-	e.buffered -= in.inboxBytes
-	in.inbox, in.inboxBytes, in.askedAfter = nil, 0, 0
+	if in.crossing != nil {
+		e.buffered -= in.inboxBytes
+		in.inbox, in.inboxBytes, in.askedAfter = nil, 0, 0
+	}
 }
 
 // watchProducers keeps a node that is cut off from being taken for silent, and asks again once it is back.

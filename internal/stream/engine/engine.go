@@ -59,6 +59,7 @@ type Engine struct {
 	positions map[string]placement.Point
 	busy      bool
 	poll      timer.Timer
+	parsings  parsings
 
 	hosting
 	homing

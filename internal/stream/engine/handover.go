@@ -22,6 +22,7 @@ const (
 // fetch is a task's wait for its state.
 type fetch struct {
 	plan *hosted
+	step *stream.Step
 	id   uint64
 	// donors have yet to answer, and away are those that only count if no other has the state.
 	donors, away []string
@@ -39,10 +40,11 @@ type spare struct {
 }
 
 func (e *Engine) stateOf(t *task) *wire.TaskState {
-	t.version++
+	past := t.note()
+	past.version++
 	s := &wire.TaskState{
-		Id: t.id, Version: t.version, WallUs: e.env.Wall().UnixMicro(), Snapshot: t.run.Snapshot(nil, e.now),
-		Log: &wire.EdgeRun{Run: t.log.run, First: t.first}, Groups: t.groups, Gaps: t.gaps, Restarts: t.restarts, Moves: t.moves,
+		Id: t.id, Version: past.version, WallUs: e.env.Wall().UnixMicro(), Snapshot: t.run.Snapshot(nil, e.now),
+		Log: &wire.EdgeRun{Run: t.log.run, First: t.first}, Groups: past.groups, Gaps: past.gaps, Restarts: past.restarts, Moves: past.moves,
 	}
 	for _, in := range t.inputs {
 		s.Inputs = append(s.Inputs, &wire.TaskState_Cursor{From: in.from, Port: uint32(in.port), Run: in.run, Taken: in.settled()})
@@ -57,13 +59,13 @@ func (e *Engine) stateOf(t *task) *wire.TaskState {
 }
 
 // startTask runs a task from its checkpoint, or fetches its state, or starts it empty.
-func (e *Engine) startTask(t *task, u use, saved map[uint64]*wire.TaskState) {
+func (e *Engine) startTask(t *task, u use, step *stream.Step, saved map[uint64]*wire.TaskState) {
 	planned := u.planned()
 	switch e.stopFetch(t); {
 	case saved[t.id] != nil:
-		e.restore(t, saved[t.id], max(e.env.Wall().Sub(time.UnixMicro(saved[t.id].WallUs)), 0))
+		e.restore(t, step, saved[t.id], max(e.env.Wall().Sub(time.UnixMicro(saved[t.id].WallUs)), 0))
 	case len(planned.Donors) > 0 && (saved == nil || t.guaranteed): // else their state is older than what the restart has lost
-		f := &fetch{plan: u.plan, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), away: planned.Away, pause: firstFetch, giveUpAt: e.now + waitForAway}
+		f := &fetch{plan: u.plan, step: step, id: cmp.Or(planned.Was, t.id), donors: slices.Clone(planned.Donors), away: planned.Away, pause: firstFetch, giveUpAt: e.now + waitForAway}
 		t.fetch, f.repeat.Fire = f, func() {
 			if !t.guaranteed && f.pause == lastFetch {
 				f.donors = slices.DeleteFunc(f.donors, func(donor string) bool { return !e.reaches(donor) })
@@ -74,10 +76,10 @@ func (e *Engine) startTask(t *task, u use, saved map[uint64]*wire.TaskState) {
 		}
 		e.askDonors(f)
 	default:
-		if saved != nil && !t.step.Stateless {
-			t.restarts++
+		if saved != nil && !t.stateless {
+			t.note().restarts++
 		}
-		e.restore(t, nil, 0)
+		e.restore(t, step, nil, 0)
 	}
 }
 
@@ -99,18 +101,18 @@ func (e *Engine) stopFetch(t *task) {
 }
 
 // restore takes a state of some age, or nil.
-func (e *Engine) restore(t *task, s *wire.TaskState, age time.Duration) {
+func (e *Engine) restore(t *task, step *stream.Step, s *wire.TaskState, age time.Duration) {
 	var err error
 	if s != nil {
-		if t.run, err = stream.Restore(t.step, &e.host, e.now-age, s.Snapshot); err != nil || s.Log.GetFirst() == 0 || s.Log.First > 1<<62 {
-			e.config.Log.Warn("an operator starts empty, as its state cannot be read", "operator", t.step.Operator.ID, "error", err)
-			s, t.restarts = nil, s.Restarts+1
+		if t.run, err = stream.Restore(step, &e.host, e.now-age, s.Snapshot); err != nil || s.Log.GetFirst() == 0 || s.Log.First > 1<<62 {
+			e.config.Log.Warn("an operator starts empty, as its state cannot be read", "operator", step.Operator.ID, "error", err)
+			s, t.note().restarts = nil, s.Restarts+1
 		}
 	}
 	if s == nil {
-		t.run, t.log.run = stream.NewTask(t.step, &e.host, e.now), e.config.Rand.Uint64()|1
+		t.run, t.log.run = stream.NewTask(step, &e.host, e.now), e.config.Rand.Uint64()|1
 	} else {
-		t.log.run, t.first, t.groups, t.version, t.gaps, t.restarts, t.moves = s.Log.Run, s.Log.First, s.Groups, s.Version, s.Gaps, s.Restarts, s.Moves
+		t.log.run, t.first, t.noted = s.Log.Run, s.Log.First, &history{s.Groups, s.Version, s.Gaps, s.Restarts, s.Moves}
 		for _, x := range e.decode(s.Log.Entries, e.now-age) {
 			e.append(t, x)
 		}
@@ -146,7 +148,7 @@ func (e *Engine) restore(t *task, s *wire.TaskState, age time.Duration) {
 
 // keepSpares takes the state of the tasks that a new plan continues elsewhere, or under another id.
 func (e *Engine) keepSpares(h *hosted, old []*task) {
-	for _, planned := range h.plan.Tasks {
+	for _, planned := range h.standing.open().Tasks {
 		t := e.tasks[cmp.Or(planned.Was, planned.Id)]
 		if !slices.Contains(old, t) || t.run == nil || !slices.Contains(planned.Donors, e.config.Name) || planned.Node == e.config.Name && planned.Id == t.id {
 			continue
@@ -175,7 +177,7 @@ func (*Engine) keepSpare(h *hosted, s *spare) {
 func (e *Engine) dropSpares(h *hosted) {
 	var records []Record
 	for _, id := range sortedKeys(h.spares) {
-		if !slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Keeper == e.config.Name }) {
+		if !slices.ContainsFunc(h.standing.open().GetTasks(), func(t *wire.PlannedTask) bool { return t.Id == id && t.Keeper == e.config.Name }) {
 			records = append(records, Record{Key: h.spareRecord(h.spares[id].TaskState).Key})
 			delete(h.spares, id)
 		}
@@ -187,7 +189,7 @@ func (e *Engine) dropSpares(h *hosted) {
 
 // answerFetch waits until this node has the plan too: from then on the task's former host can release nothing.
 func (e *Engine) answerFetch(h *hosted, from string, m *wire.EngineMessage, id uint64) {
-	if m.Epoch != h.epoch || !slices.ContainsFunc(h.plan.GetTasks(), func(t *wire.PlannedTask) bool { return cmp.Or(t.Was, t.Id) == id && t.Node == from }) {
+	if m.Epoch != h.epoch || !slices.ContainsFunc(h.standing.open().GetTasks(), func(t *wire.PlannedTask) bool { return cmp.Or(t.Was, t.Id) == id && t.Node == from }) {
 		return
 	}
 	answer, s := &wire.Fetch{Id: id}, h.spares[id]
@@ -223,17 +225,17 @@ func (e *Engine) finishFetch(t *task) bool {
 		return false
 	}
 	e.stopFetch(t)
-	e.restore(t, f.best, 0)
-	t.version += 1 << 20 // past any checkpoint that its former host may yet make
-	if f.best == nil && (t.guaranteed || !t.step.Stateless) {
-		t.restarts++
+	e.restore(t, f.step, f.best, 0)
+	t.note().version += 1 << 20 // past any checkpoint that its former host may yet make
+	if f.best == nil && (t.guaranteed || !t.stateless) {
+		t.note().restarts++
 	}
 	if f.best == nil || len(f.away) > 0 {
 		e.status.Recoveries++
 	} else {
 		e.status.Moves++
 	}
-	if t.moves++; h.checkpoints != nil {
+	if t.note().moves++; h.checkpoints != nil {
 		h.confirmed = false
 		e.checkpointBy(h, e.now)
 	}

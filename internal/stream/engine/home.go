@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -44,11 +45,14 @@ type homing struct {
 
 // query is one that this node is the home of.
 type query struct {
-	*operators.Query
-	text      string
-	tokens    []string
-	watches   []uint64
-	instances map[stream.Binding]*instance
+	// Engine.parsed reads the text.
+	name, text string
+	tokens     []string
+	// reads and writes are its Subjects, and selfFed is set if it runs with no word of a publisher.
+	reads, writes []string
+	selfFed       bool
+	watches       []uint64
+	instances     map[stream.Binding]*instance
 	// partial holds the sightings of sources that lack some of the tokens. Each feeds every instance that it fits.
 	partial []*wire.Sighting
 	// held keeps operators on the nodes that they were moved to by hand.
@@ -120,8 +124,13 @@ func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func
 }
 
 func (e *Engine) addQuery(parsed *operators.Query, text string) *query {
-	q := &query{Query: parsed, text: text, tokens: stream.Tokens(parsed), instances: map[stream.Binding]*instance{}}
-	if e.queries[q.Name] = q; len(q.tokens) == 0 {
+	q := &query{name: strings.Clone(parsed.Name), text: text, tokens: stream.Tokens(parsed), instances: map[stream.Binding]*instance{}}
+	q.reads, q.writes = Subjects(parsed)
+	q.selfFed = slices.ContainsFunc(parsed.Operators, func(o operators.Operator) bool {
+		return o.Type == "generate" || o.Type == "source" && o.Node != ""
+	})
+	e.parsings.add(text, parsed)
+	if e.queries[q.name] = q; len(q.tokens) == 0 {
 		e.addInstance(q, "")
 	}
 	return q
@@ -132,14 +141,16 @@ func (e *Engine) announce(q *query) error {
 		e.env.Withdraw(id)
 	}
 	var watches []Watch
-	kept, draw := guaranteed(q.Query), e.config.Rand.IntN(1e5)
-	for i := range q.Operators {
-		if o := &q.Operators[i]; o.Type == "source" {
-			watches = append(watches, Watch{Query: q.Name, Pattern: stream.Pattern(o.Param("subject")), Terms: termsOf(o, kept, draw)})
+	parsed := e.parsed(q)
+	kept, draw := guaranteed(parsed), e.config.Rand.IntN(1e5)
+	for i := range parsed.Operators {
+		if o := &parsed.Operators[i]; o.Type == "source" {
+			pattern := q.reads[slices.Index(q.reads, stream.Pattern(o.Param("subject")))] // shares its bytes
+			watches = append(watches, Watch{Query: q.name, Pattern: pattern, Terms: termsOf(o, kept, draw)})
 		}
 	}
 	if q.watches = nil; len(watches) == 0 {
-		watches = []Watch{{Query: q.Name}}
+		watches = []Watch{{Query: q.name}}
 	}
 	for _, w := range watches {
 		id, err := e.env.Announce(w)
@@ -188,12 +199,12 @@ func (s *submission) arrive(commit func()) {
 func (e *Engine) acceptSubmission(s *submission, done func()) {
 	var records []Record
 	for _, q := range s.queries {
-		if e.queries[q.Name] != q {
+		if e.queries[q.name] != q {
 			continue
 		}
 		q.submission, records = nil, append(records, q.record())
 		for _, binding := range sortedKeys(q.instances) {
-			if in := q.instances[binding]; in.again != nothing || in.plan == nil {
+			if in := q.instances[binding]; in.again != nothing || !in.standing.exists() {
 				e.replanSoon(in, needed, gatherFor)
 			}
 		}
@@ -222,10 +233,10 @@ func (e *Engine) submitted(queries []*operators.Query) (reply api.QuerySubmitRep
 
 // stop calls done, unless it is nil, once the hosts that can be reached have stopped.
 func (e *Engine) stop(q *query, done func()) {
-	if e.queries[q.Name] != q {
+	if e.queries[q.name] != q {
 		return
 	}
-	delete(e.queries, q.Name)
+	delete(e.queries, q.name)
 	for _, id := range q.watches {
 		e.env.Withdraw(id)
 	}
@@ -239,7 +250,7 @@ func (e *Engine) stop(q *query, done func()) {
 		running++
 		e.end(q.instances[binding], step)
 	}
-	e.env.Save([]Record{{Key: queryKey(q.Name)}}, nil)
+	e.env.Save([]Record{{Key: queryKey(q.name)}}, nil)
 	step(nil)
 }
 
@@ -266,7 +277,8 @@ func (e *Engine) change(q *query, done func(error)) {
 }
 
 func (e *Engine) set(q *query, changes []string, done func(error)) {
-	parsed := q.Query
+	before := e.parsed(q)
+	parsed := before
 	for _, change := range changes {
 		var err error
 		if parsed, err = parsed.Set(change); err != nil {
@@ -275,16 +287,16 @@ func (e *Engine) set(q *query, changes []string, done func(error)) {
 		}
 	}
 	for _, o := range parsed.Operators {
-		if old := q.Operator(o.ID); o.Param("subject") != old.Param("subject") || o.Node != old.Node && o.Type == "source" || guaranteed(parsed) != guaranteed(q.Query) {
-			done(refusal(api.CodeBadRequest, "a running query keeps its subjects, its sources' nodes and its guarantee; stop %q, and submit it anew", q.Name))
+		if old := before.Operator(o.ID); o.Param("subject") != old.Param("subject") || o.Node != old.Node && o.Type == "source" || guaranteed(parsed) != guaranteed(before) {
+			done(refusal(api.CodeBadRequest, "a running query keeps its subjects, its sources' nodes and its guarantee; stop %q, and submit it anew", q.name))
 			return
 		}
 	}
-	old, oldText := q.Query, q.text
-	q.Query, q.text = parsed, textOf(parsed)
+	old, text := q.text, textOf(parsed)
+	q.text = text
 	e.change(q, func(err error) {
-		if err != nil && q.Query == parsed && e.queries[q.Name] == q {
-			q.Query, q.text = old, oldText
+		if err != nil && q.text == text && e.queries[q.name] == q {
+			q.text = old
 			e.change(q, func(error) {})
 		}
 		done(err)
@@ -292,15 +304,16 @@ func (e *Engine) set(q *query, changes []string, done func(error)) {
 }
 
 func (e *Engine) move(q *query, operator, node string, done func(error)) {
-	o := q.Operator(operator)
+	parsed := e.parsed(q)
+	o := parsed.Operator(operator)
 	switch {
 	case o == nil:
-		done(refusal(api.CodeBadRequest, "the query %q has no operator %.80q; `weir query show` lists them", q.Name, operator))
+		done(refusal(api.CodeBadRequest, "the query %q has no operator %.80q; `weir query show` lists them", q.name, operator))
 		return
 	case o.Node != "" || o.With != "" || o.Type == "source" || o.Type == "sink":
 		done(refusal(api.CodeBadRequest, "operator %s is a source, a sink or pinned, so it does not move; change the query", operator))
 		return
-	case node != "" && !q.runsWhole(o):
+	case node != "" && !runsWhole(parsed, o):
 		done(refusal(api.CodeBadRequest, "operator %s runs beside each of its inputs, so it does not move; give it a node in the query", operator))
 		return
 	}
@@ -315,7 +328,7 @@ func (e *Engine) move(q *query, operator, node string, done func(error)) {
 	}
 	hold(node)
 	e.change(q, func(err error) {
-		if err != nil && e.queries[q.Name] == q {
+		if err != nil && e.queries[q.name] == q {
 			hold(old)
 			e.change(q, func(error) {})
 		}
@@ -324,12 +337,12 @@ func (e *Engine) move(q *query, operator, node string, done func(error)) {
 }
 
 // runsWhole is false for an operator that is copied for each publishers' node, or has no step of its own.
-func (q *query) runsWhole(o *operators.Operator) bool {
+func runsWhole(q *operators.Query, o *operators.Operator) bool {
 	publishers := map[string][]string{}
 	for _, other := range q.Operators {
 		publishers[other.ID] = []string{"anywhere"}
 	}
-	return slices.ContainsFunc(stream.Expand(q.Query, "", publishers), func(s *stream.Step) bool { return s.Operator.ID == o.ID && s.Role == stream.Whole })
+	return slices.ContainsFunc(stream.Expand(q, "", publishers), func(s *stream.Step) bool { return s.Operator.ID == o.ID && s.Role == stream.Whole })
 }
 
 func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
@@ -366,7 +379,7 @@ var errStopped = errors.New("the query has been stopped")
 
 // sighted takes word of a source's publishers.
 func (e *Engine) sighted(q *query, s *wire.Sighting) {
-	o, binding := q.Operator(s.Source), stream.Binding(s.Binding)
+	o, binding := e.parsed(q).Operator(s.Source), stream.Binding(s.Binding)
 	if o == nil || o.Type != "source" || len(s.Groups) > maxGroups || len(binding) > maxBindingBytes {
 		return
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/stream"
@@ -26,10 +25,13 @@ const (
 // hosted is an instance as one of its hosts knows it.
 type hosted struct {
 	instanceKey
-	// plan is nil until one has been committed.
-	plan  *wire.Plan
-	epoch uint64
-	tasks []*task
+	// standing is the plan that was last committed, under epoch.
+	standing packedPlan
+	epoch    uint64
+	tasks    []*task
+	// edges are those of the plan that begin or end here, and covers its sources here.
+	edges  []edge
+	covers []sourceKey
 	// next has been prepared.
 	next      *wire.Plan
 	nextEpoch uint64
@@ -50,27 +52,30 @@ type hosted struct {
 	tidy    timer.Timer
 }
 
-// use is one instance's need of a task.
+// use is one instance's need of a task, which has that index in the plan.
 type use struct {
-	plan *hosted
-	step *stream.Step
-	// index is the step's place in the plan.
-	index int
-	// from has the places of its inputs, and to those of its consumers.
-	from, to []int32
-	marks    []bool
+	plan  *hosted
+	index int32
 }
 
-func (u use) planned() *wire.PlannedTask { return u.plan.plan.Tasks[u.index] }
+func (u use) planned() *wire.PlannedTask { return u.plan.standing.open().Tasks[u.index] }
+
+// edge joins two tasks by their places in a plan. Marks is set if its consumer needs them.
+type edge struct {
+	from, to int32
+	port     uint8
+	marks    bool
+}
 
 func guaranteed(q *operators.Query) bool {
 	return slices.ContainsFunc(q.Operators, func(o operators.Operator) bool { return q.Offer(o.ID).Delivery > qos.AtMostOnce })
 }
 
-func publishersOf(p *wire.Plan) map[string][]string {
-	publishers := make(map[string][]string, len(p.GetPublishers()))
-	for _, s := range p.GetPublishers() {
-		publishers[s.Id] = s.Nodes
+func publishersIn(sources []*wire.Plan_Source) (publishers []publisher) {
+	for _, s := range sources {
+		for _, node := range s.Nodes {
+			publishers = append(publishers, publisher{s.Id, node})
+		}
 	}
 	return publishers
 }
@@ -80,22 +85,18 @@ func (e *Engine) stepsOf(key instanceKey, p *wire.Plan) (*operators.Query, []*st
 	if len(p.GetTasks()) == 0 {
 		return nil, nil, nil
 	}
-	var q *operators.Query
 	if own := e.queries[key.query]; own != nil && own.text == p.Text {
-		q = own.Query
-	} else if parsed, err := operators.Parse(key.query, strings.NewReader(p.Text)); err != nil || len(parsed) != 1 {
+		p.Text = own.text // one copy will do
+	}
+	q, err := e.parsings.parse(key.query, p.Text)
+	if err != nil {
 		return nil, nil, fmt.Errorf("it cannot read the query; upgrade it: %w", err)
-	} else {
-		q = parsed[0]
 	}
-	nodes := 0
-	for _, s := range p.Publishers {
-		nodes += len(s.Nodes)
-	}
-	if nodes > maxPublisherNodes || len(p.Groups) > maxGroups {
+	publishers := publishersIn(p.Publishers)
+	if len(publishers) > maxPublisherNodes || len(p.Groups) > maxGroups {
 		return nil, nil, errors.New("the plan is too large")
 	}
-	steps, ids := stream.Expand(q, key.binding, publishersOf(p)), map[uint64]bool{}
+	steps, ids := stream.Expand(q, key.binding, bySource(publishers)), map[uint64]bool{}
 	if !slices.EqualFunc(steps, p.Tasks, func(s *stream.Step, t *wire.PlannedTask) bool {
 		twice := ids[t.Id]
 		ids[t.Id] = true
@@ -182,13 +183,11 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	}
 	old, moves := h.tasks, map[*task]uint64{}
 	for _, t := range old {
-		u := t.useBy(h)
-		if moves[t] = u.planned().Moves; t.source != nil {
-			e.uncover(u)
-		}
+		moves[t] = t.useBy(h).planned().Moves
 		t.uses = slices.DeleteFunc(t.uses, func(u use) bool { return u.plan == h })
 	}
-	if h.plan, h.epoch, h.tasks = p, epoch, nil; epoch >= h.nextEpoch {
+	e.uncover(h)
+	if h.standing, h.epoch, h.tasks, h.edges = (packedPlan{whole: p}), epoch, nil, edgesOf(p, steps, e.config.Name); epoch >= h.nextEpoch {
 		e.forgetNext(h)
 	}
 	h.alone = len(hostsOf(p)) == 1
@@ -196,20 +195,22 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	e.keepSpares(h, old)
 
 	var fresh []*task
-	for _, u := range usesOf(h, steps, e.config.Name) {
-		planned := u.planned()
+	for i, planned := range p.Tasks {
+		if planned.Node != e.config.Name {
+			continue
+		}
 		t := e.tasks[planned.Id]
 		if t != nil && len(t.uses) == 0 && len(planned.Donors) > 0 && moves[t] != planned.Moves {
 			e.endTask(t) // it has run elsewhere since
 			t = nil
 		}
 		if t == nil {
-			t = e.newTask(planned.Id, u.step)
+			t = e.newTask(planned.Id, steps[i])
 			fresh = append(fresh, t)
 		} else if len(t.uses) == 0 {
-			e.updateTask(t, u.step)
+			e.updateTask(t, steps[i])
 		}
-		t.signature, t.uses, h.tasks = planned.Signature, append(t.uses, u), append(h.tasks, t)
+		t.signature, t.uses, h.tasks = planned.Signature, append(t.uses, use{h, int32(i)}), append(h.tasks, t)
 	}
 	for _, t := range slices.Concat(h.tasks, old) {
 		if len(t.uses) > 0 {
@@ -219,10 +220,10 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	for _, t := range h.tasks {
 		u := t.uses[len(t.uses)-1]
 		if t.run == nil {
-			e.startTask(t, u, saved)
+			e.startTask(t, u, steps[u.index], saved)
 		}
 		if t.source != nil {
-			e.cover(t, u, slices.Contains(fresh, t))
+			e.cover(t, h, steps[u.index], slices.Contains(fresh, t))
 		}
 	}
 	for _, t := range old {
@@ -233,17 +234,17 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	e.timers.By(&h.tidy, e.now+pinFor)
 }
 
-func usesOf(h *hosted, steps []*stream.Step, node string) (uses []use) {
+func edgesOf(p *wire.Plan, steps []*stream.Step, node string) (edges []edge) {
 	index := make(map[string]int32, len(steps))
-	all := make([]use, len(steps))
 	for i, s := range steps {
-		index[s.Key], all[i] = int32(i), use{plan: h, step: s, index: i}
+		index[s.Key] = int32(i)
 		for _, in := range s.Inputs {
-			from := &all[index[in.From]]
-			all[i].from, from.to, from.marks = append(all[i].from, index[in.From]), append(from.to, int32(i)), append(from.marks, s.NeedsMarks)
+			if from := index[in.From]; p.Tasks[from].Node == node || p.Tasks[i].Node == node {
+				edges = append(edges, edge{from, int32(i), uint8(in.Port), s.NeedsMarks})
+			}
 		}
 	}
-	return slices.DeleteFunc(all, func(u use) bool { return u.planned().Node != node })
+	return edges
 }
 
 func hostsOf(p *wire.Plan) (nodes []string) {
@@ -275,6 +276,7 @@ func (e *Engine) settle(h *hosted) {
 	e.forgetNext(h)
 	e.unpin(h)
 	e.dropSpares(h)
+	h.standing.pack()
 	if e.timers.Stop(&h.tidy); h.home != e.config.Name {
 		e.timers.By(&h.tidy, e.now+checkEvery)
 	}
@@ -291,7 +293,7 @@ func (e *Engine) forgetIfEmpty(h *hosted) {
 		e.timers.Stop(&h.tidy)
 		e.timers.Stop(&h.measure)
 		e.setCheckpoints(h, false)
-		if delete(e.plans, h.instanceKey); h.plan != nil {
+		if delete(e.plans, h.instanceKey); h.standing.exists() {
 			e.env.Save([]Record{{Key: h.record().Key}}, nil)
 		}
 	}
@@ -318,7 +320,7 @@ func (e *Engine) unpin(h *hosted) {
 
 // tidyPlan follows a long silence of the home.
 func (e *Engine) tidyPlan(h *hosted) {
-	if e.unpin(h); h.plan == nil {
+	if e.unpin(h); !h.standing.exists() {
 		e.forgetNext(h)
 		e.forgetIfEmpty(h)
 		return

@@ -11,7 +11,6 @@ import (
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
-	"github.com/weir-mesh/weir/operators"
 )
 
 const (
@@ -41,13 +40,13 @@ const (
 type instance struct {
 	instanceKey
 	query      *query
-	publishers map[string][]string
+	publishers []publisher
 	groups     []string
 	// rates holds those that have been measured, by the step's key.
 	rates map[string]float64
 
-	// plan is nil until one has been committed, under epoch. lastEpoch is the latest that was proposed.
-	plan             *wire.Plan
+	// standing is the plan that was last committed, under epoch. lastEpoch is the latest that was proposed.
+	standing         packedPlan
 	epoch, lastEpoch uint64
 	// owing lists the hosts that may lack the plan, and told those that are to hear when it has settled.
 	owing, told []string
@@ -72,6 +71,17 @@ type instance struct {
 	watched []string
 }
 
+// publisher is a node that has some for a source.
+type publisher struct{ source, node string }
+
+func bySource(publishers []publisher) map[string][]string {
+	nodes := map[string][]string{}
+	for _, p := range publishers {
+		nodes[p.source] = append(nodes[p.source], p.node)
+	}
+	return nodes
+}
+
 // hostWatch is another node that instances depend on.
 type hostWatch struct {
 	instances map[*instance]struct{}
@@ -87,7 +97,7 @@ func (e *Engine) newInstance(key instanceKey) *instance {
 }
 
 func (e *Engine) addInstance(q *query, binding stream.Binding) *instance {
-	in := e.newInstance(instanceKey{e.config.Name, q.Name, binding})
+	in := e.newInstance(instanceKey{e.config.Name, q.name, binding})
 	if former := e.ending[in.instanceKey]; former != nil { // its hosts must hear of this one instead
 		in.lastEpoch, in.epoch, in.owing = max(in.lastEpoch, former.lastEpoch), former.epoch, former.owing
 		e.watchNodes(in)
@@ -96,8 +106,9 @@ func (e *Engine) addInstance(q *query, binding stream.Binding) *instance {
 	}
 	in.query, q.instances[binding] = q, in
 	e.status.Instances++
-	for _, o := range q.Operators {
-		if within := q.Offer(o.ID).Confidentiality; within != "" && o.Type != "sink" {
+	parsed := e.parsed(q)
+	for _, o := range parsed.Operators {
+		if within := parsed.Offer(o.ID).Confidentiality; within != "" && o.Type != "sink" {
 			with(&in.groups, within)
 		}
 	}
@@ -110,20 +121,11 @@ func (e *Engine) addInstance(q *query, binding stream.Binding) *instance {
 }
 
 func (e *Engine) feed(in *instance, s *wire.Sighting) {
-	news, count := false, 0
-	for _, nodes := range in.publishers {
-		count += len(nodes)
-	}
-	if nodes := in.publishers[s.Source]; !slices.Contains(nodes, s.Node) && count < maxPublisherNodes && in.query.Operator(s.Source).Node == "" {
-		if in.publishers == nil {
-			in.publishers = map[string][]string{}
-		}
-		in.publishers[s.Source], news = append(slices.Clip(nodes), s.Node), true
-	}
+	news := len(in.publishers) < maxPublisherNodes && e.parsed(in.query).Operator(s.Source).Node == "" && with(&in.publishers, publisher{s.Source, s.Node})
 	for _, within := range s.Groups {
 		news = len(in.groups) < maxGroups && with(&in.groups, within) || news
 	}
-	if news || in.plan == nil && in.problem == "" {
+	if news || !in.standing.exists() && in.problem == "" {
 		e.replanSoon(in, needed, gatherFor)
 	} else if !s.Covered {
 		e.remind(in, s.Node)
@@ -132,7 +134,7 @@ func (e *Engine) feed(in *instance, s *wire.Sighting) {
 
 // remind sends the plan again to a host that has lost it, as one with no store does in a restart.
 func (e *Engine) remind(in *instance, node string) {
-	if slices.Contains(hostsOf(in.plan), node) && with(&in.owing, node) {
+	if slices.Contains(hostsOf(in.standing.read()), node) && with(&in.owing, node) {
 		in.pause = 0
 		e.sendCommits(in)
 	}
@@ -140,9 +142,7 @@ func (e *Engine) remind(in *instance, node string) {
 
 // placeable is false while nothing would feed it.
 func (in *instance) placeable() bool {
-	return len(in.publishers) > 0 || slices.ContainsFunc(in.query.Operators, func(o operators.Operator) bool {
-		return o.Type == "generate" || o.Type == "source" && o.Node != ""
-	})
+	return len(in.publishers) > 0 || in.query.selfFed
 }
 
 func (e *Engine) replanSoon(in *instance, why urge, after time.Duration) {
@@ -162,7 +162,7 @@ func (e *Engine) advance(in *instance) {
 	if in.query == nil || in.again == nothing || in.attempt != nil || !in.placeable() || in.unsettled && !slices.ContainsFunc(in.watched, e.lost) {
 		return
 	}
-	a := &attempt{instance: in, why: in.again, callers: in.callers}
+	a := &attempt{instance: in, plan: in.standing.read(), why: in.again, callers: in.callers}
 	in.attempt, in.again, in.callers = a, nothing, nil
 	e.planning++
 	e.beginAttempt(a)
@@ -203,13 +203,14 @@ func (e *Engine) tickInstance(in *instance) {
 
 // commitPlan makes a plan the instance's own. It is on disk before any host hears of it.
 func (e *Engine) commitPlan(in *instance, epoch uint64, p *wire.Plan, callers []func(error)) {
-	for _, node := range slices.Concat(hostsOf(in.plan), hostsOf(p)) {
+	old := in.standing.read()
+	for _, node := range slices.Concat(hostsOf(old), hostsOf(p)) {
 		with(&in.owing, node)
 	}
 	if !in.unsettled {
 		e.planning++
 	}
-	for _, t := range in.plan.GetTasks() {
+	for _, t := range old.GetTasks() {
 		if t.Keeper != "" {
 			if in.keepers == nil {
 				in.keepers = map[string][]string{}
@@ -217,7 +218,7 @@ func (e *Engine) commitPlan(in *instance, epoch uint64, p *wire.Plan, callers []
 			in.keepers[t.Key] = append(without(in.keepers[t.Key], t.Keeper), t.Keeper)
 		}
 	}
-	in.plan, in.epoch, in.unsettled, in.pause, in.reviewAt = p, epoch, true, 0, e.now+reviewEvery/2
+	in.standing, in.epoch, in.unsettled, in.pause, in.reviewAt = packedPlan{whole: p}, epoch, true, 0, e.now+reviewEvery/2
 	in.told, in.committed = slices.Clone(in.owing), append(in.committed, callers...)
 	if e.watchNodes(in); len(in.watched) == 0 {
 		e.env.Save([]Record{in.record()}, nil)
@@ -242,7 +243,7 @@ func (e *Engine) sendCommits(in *instance) {
 	for _, node := range in.owing {
 		if e.reaches(node) {
 			m := in.message(in.epoch)
-			m.Kind = &wire.EngineMessage_Commit{Commit: cmp.Or(in.plan, new(wire.Plan))}
+			m.Kind = &wire.EngineMessage_Commit{Commit: cmp.Or(in.standing.read(), new(wire.Plan))}
 			e.tell(node, m)
 		}
 	}
@@ -279,7 +280,7 @@ func (e *Engine) running(in *instance, node string, epoch uint64) {
 // considerSettling does not wait for a host that is out of reach, unless a task's state is on its way to or from it, or to its new keeper.
 func (e *Engine) considerSettling(in *instance) {
 	inTransit := func(node string) bool {
-		return slices.ContainsFunc(in.plan.GetTasks(), func(t *wire.PlannedTask) bool {
+		return slices.ContainsFunc(in.standing.read().GetTasks(), func(t *wire.PlannedTask) bool {
 			newKeeper := slices.ContainsFunc(in.keepers[t.Key], func(keeper string) bool { return keeper != t.Keeper })
 			return t.Node == node && (len(t.Donors) > 0 || newKeeper) || slices.Contains(t.Donors, node) && slices.Contains(in.owing, t.Node)
 		})
@@ -288,6 +289,7 @@ func (e *Engine) considerSettling(in *instance) {
 		return
 	}
 	in.unsettled, in.keepers = false, nil
+	in.standing.pack()
 	e.planning--
 	for _, node := range in.told {
 		if !slices.Contains(in.owing, node) {
@@ -320,7 +322,7 @@ func (e *Engine) tellSettled(in *instance, node string) {
 // answerCheck ends a plan that this node knows nothing of. The instance may be nil.
 func (e *Engine) answerCheck(in *instance, from string, m *wire.EngineMessage) {
 	switch {
-	case in == nil || in.plan == nil && in.attempt == nil:
+	case in == nil || !in.standing.exists() && in.attempt == nil:
 		for _, answer := range []*wire.EngineMessage{
 			{Kind: &wire.EngineMessage_Commit{Commit: new(wire.Plan)}}, {Kind: &wire.EngineMessage_Settle{Settle: new(wire.Signal)}},
 		} {
@@ -350,7 +352,7 @@ func (e *Engine) end(in *instance, done func(error)) {
 	for _, caller := range callers {
 		caller(&api.Error{Code: api.CodeNotFound, Message: errStopped.Error()})
 	}
-	if len(in.owing)+len(hostsOf(in.plan)) == 0 {
+	if len(in.owing)+len(hostsOf(in.standing.read())) == 0 {
 		e.dropInstance(in)
 		done(nil)
 		return
@@ -364,7 +366,7 @@ func (e *Engine) dropInstance(in *instance) {
 	if in.unsettled {
 		e.planning--
 	}
-	in.plan, in.owing, in.unsettled = nil, nil, false
+	in.standing, in.owing, in.unsettled = packedPlan{}, nil, false
 	e.watchNodes(in)
 	e.timers.Stop(&in.wake)
 	e.release(in)
@@ -376,7 +378,7 @@ func (e *Engine) dropInstance(in *instance) {
 // watchNodes has the other nodes that an instance depends on polled.
 func (e *Engine) watchNodes(in *instance) {
 	nodes := slices.Clone(in.owing)
-	for _, t := range in.plan.GetTasks() {
+	for _, t := range in.standing.read().GetTasks() {
 		with(&nodes, t.Node)
 	}
 	nodes = without(nodes, e.config.Name)
@@ -425,9 +427,9 @@ func (e *Engine) watchHosts() {
 }
 
 func (e *Engine) noteRates(in *instance, from string, reports *wire.TaskReports) {
-	news := false
+	news, tasks := false, in.standing.read().GetTasks()
 	for _, r := range reports.GetReports() {
-		for _, t := range in.plan.GetTasks() {
+		for _, t := range tasks {
 			if rate := r.GetRate(); t.Id == r.Id && t.Node == from && r.Rate != nil && rate >= 0 && rate < 1e15 {
 				if in.rates == nil {
 					in.rates = map[string]float64{}
@@ -441,15 +443,22 @@ func (e *Engine) noteRates(in *instance, from string, reports *wire.TaskReports)
 		return
 	}
 	others := time.Second // their reports are about to come
-	if slices.ContainsFunc(in.plan.Tasks, in.unmeasuredSource) {
+	if slices.ContainsFunc(tasks, func(t *wire.PlannedTask) bool { return e.unmeasuredSource(in, t) }) {
 		others = lastMeasure
 	}
 	e.replanSoon(in, glance, max(others, in.movedAt+in.dwell-e.now))
 }
 
-func (in *instance) unmeasuredSource(t *wire.PlannedTask) bool {
+func (e *Engine) unmeasuredSource(in *instance, t *wire.PlannedTask) bool {
+	if _, measured := in.rates[t.Key]; measured {
+		return false
+	}
+	o := e.parsed(in.query).Operator(sourceOf(t))
+	return o != nil && o.Type == "source"
+}
+
+// sourceOf is the id of a task's operator, if that is a source.
+func sourceOf(t *wire.PlannedTask) string {
 	id, _, _ := strings.Cut(t.Key, "@")
-	_, measured := in.rates[t.Key]
-	o := in.query.Operator(id)
-	return !measured && o != nil && o.Type == "source"
+	return id
 }

@@ -20,11 +20,8 @@ const (
 func (e *Engine) askKin(queries []*query, done func()) {
 	questions, asking := map[string]*wire.EngineMessage{}, map[string][]*query{}
 	for _, q := range queries {
-		for _, o := range q.Operators {
-			if o.Type != "source" {
-				continue
-			}
-			pattern, kin := stream.Pattern(o.Param("subject")), 0
+		for _, pattern := range q.reads {
+			kin := 0
 			for _, w := range e.env.Watches(pattern) {
 				if own := e.queries[w.Query]; w.Pattern != pattern || w.Home == e.config.Name && (own == nil || own.submission != nil) || kin == maxKin {
 					continue
@@ -50,8 +47,8 @@ func (e *Engine) askKin(queries []*query, done func()) {
 
 // adopt takes a sighting whose Source is a pattern, and whose Binding is the subject that another query reads there.
 func (e *Engine) adopt(q *query, known *wire.Sighting) {
-	for _, o := range q.Operators {
-		if template := o.Param("subject"); o.Type == "source" && stream.Pattern(template) == known.Source && e.queries[q.Name] == q {
+	for _, o := range e.parsed(q).Operators {
+		if template := o.Param("subject"); o.Type == "source" && stream.Pattern(template) == known.Source && e.queries[q.name] == q {
 			if binding, ok := stream.Bind(template, known.Binding); ok && !strings.Contains(string(binding), "*") && (o.Node == "" || o.Node == known.Node) {
 				e.sighted(q, &wire.Sighting{Source: o.ID, Groups: known.Groups, Node: known.Node, Binding: string(binding), Covered: true})
 			}
@@ -75,8 +72,9 @@ func (e *Engine) answerKin(from string, m *wire.EngineMessage, kin *wire.Kin) {
 				if slices.ContainsFunc(in.groups, func(within string) bool { return !e.env.Reads(from, within) }) {
 					continue
 				}
-				for _, node := range in.publishers[id][:min(len(in.publishers[id]), maxKnown-len(answer.Known))] {
-					answer.Known = append(answer.Known, &wire.Sighting{Source: pattern, Groups: in.groups, Node: node, Binding: binding.Fill(q.Operator(id).Param("subject"))})
+				nodes := bySource(in.publishers)[id]
+				for _, node := range nodes[:min(len(nodes), maxKnown-len(answer.Known))] {
+					answer.Known = append(answer.Known, &wire.Sighting{Source: pattern, Groups: in.groups, Node: node, Binding: binding.Fill(e.parsed(q).Operator(id).Param("subject"))})
 				}
 			}
 		}

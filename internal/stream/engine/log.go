@@ -31,8 +31,6 @@ type log struct {
 	logBytes   int
 	// stable is the last that is in a checkpoint.
 	stable uint64
-	// pins counts the plans under way that may bring a consumer which needs all that is there.
-	pins int
 }
 
 func (l *log) last() uint64 { return l.first + uint64(len(l.entries)) - 1 }

@@ -87,7 +87,8 @@ func (e *Engine) reports(h *hosted) *wire.TaskReports {
 		return all
 	}
 	for _, t := range h.tasks {
-		r := &wire.TaskReports_Report{Id: t.id, Waiting: t.run == nil, Gaps: t.gaps, Restarts: t.restarts, Moves: t.moves}
+		past := t.history()
+		r := &wire.TaskReports_Report{Id: t.id, Waiting: t.run == nil, Gaps: past.gaps, Restarts: past.restarts, Moves: past.moves}
 		switch all.Reports = append(all.Reports, r); {
 		case t.measured:
 			r.Rate = new(t.rate)

@@ -54,7 +54,7 @@ func (e *Engine) answerInquiry(m *wire.EngineMessage, q *wire.Inquiry) {
 	for _, id := range q.GetSources() {
 		if t := e.tasks[id]; t != nil {
 			for _, u := range t.uses {
-				for _, other := range u.plan.plan.Tasks {
+				for _, other := range u.plan.standing.open().Tasks {
 					if u.plan.instanceKey != keyOf(m) && !offered[other.Id] && len(f.Running) < maxShares {
 						offered[other.Id], f.Running = true, append(f.Running, &wire.PlannedTask{Id: other.Id, Signature: other.Signature, Node: other.Node})
 					}
@@ -106,7 +106,7 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 		switch ours := slices.Contains(h.tasks, t); {
 		case ours && others(t) && (!here || planned.Signature != t.signature):
 			answer.Shared = append(answer.Shared, planned.Id)
-		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || e.hasPassed(t, use{plan: h, step: steps[i]})):
+		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || e.hasPassed(t, h, steps[i])):
 			answer.Taken = append(answer.Taken, planned.Id)
 		case here && t == nil:
 			added++

@@ -3,12 +3,10 @@ package engine
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
-	"github.com/weir-mesh/weir/operators"
 )
 
 // The kinds of record, by the first letter of their keys.
@@ -29,15 +27,15 @@ func (k instanceKey) recordOf(key string, r *wire.QueryRecord) Record {
 }
 
 func (q *query) record() Record {
-	return instanceKey{query: q.Name}.recordOf(queryKey(q.Name), &wire.QueryRecord{Text: q.text, Held: q.held, Sightings: q.partial})
+	return instanceKey{query: q.name}.recordOf(queryKey(q.name), &wire.QueryRecord{Text: q.text, Held: q.held, Sightings: q.partial})
 }
 
 func (in *instance) record() Record {
-	return in.recordOf(instanceKind+in.String(), &wire.QueryRecord{Epoch: in.epoch, Plan: in.plan, Owing: in.owing})
+	return in.recordOf(instanceKind+in.String(), &wire.QueryRecord{Epoch: in.epoch, Plan: in.standing.read(), Owing: in.owing})
 }
 
 func (h *hosted) record() Record {
-	return h.recordOf(planKind+h.String(), &wire.QueryRecord{Epoch: h.epoch, Plan: h.plan})
+	return h.recordOf(planKind+h.String(), &wire.QueryRecord{Epoch: h.epoch, Plan: h.standing.read()})
 }
 
 func (h *hosted) spareRecord(s *wire.TaskState) Record {
@@ -96,11 +94,11 @@ func (e *Engine) load(saved []Record) error {
 }
 
 func (e *Engine) loadQuery(r *wire.QueryRecord) error {
-	parsed, err := operators.Parse(r.Query, strings.NewReader(r.Text))
-	if err != nil || len(parsed) != 1 {
+	parsed, err := e.parsings.parse(r.Query, r.Text)
+	if err != nil {
 		return fmt.Errorf("the saved query %.80q cannot be read; run the release that took it, and stop it: %w", r.Query, err)
 	}
-	q := e.addQuery(parsed[0], r.Text)
+	q := e.addQuery(parsed, r.Text)
 	q.held, q.partial = r.Held, r.Sightings
 	return e.announce(q)
 }
@@ -113,14 +111,9 @@ func (e *Engine) loadInstance(key instanceKey, r *wire.QueryRecord) {
 			in = e.addInstance(q, key.binding)
 		}
 	}
-	in.plan, in.epoch, in.owing, in.groups = r.Plan, r.Epoch, r.Owing, r.Plan.GetGroups()
+	in.standing, in.epoch, in.owing, in.groups = packedPlan{whole: r.Plan}, r.Epoch, r.Owing, r.Plan.GetGroups()
 	in.lastEpoch = max(in.lastEpoch, r.Epoch+epochsAfterRestart)
-	for id, nodes := range publishersOf(r.Plan) {
-		if in.publishers == nil {
-			in.publishers = map[string][]string{}
-		}
-		in.publishers[id] = nodes
-	}
+	in.publishers = publishersIn(r.Plan.GetPublishers())
 	if q == nil {
 		e.status.Instances++
 		e.end(in, func(error) {})

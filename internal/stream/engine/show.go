@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -20,13 +21,12 @@ const (
 )
 
 func (e *Engine) summary(q *query) api.QuerySummary {
-	s := api.QuerySummary{Name: q.Name, State: api.QueryRunning, Home: e.config.Name, InstanceCount: len(q.instances)}
-	s.Reads, s.Writes = Subjects(q.Query)
+	s := api.QuerySummary{Name: q.name, State: api.QueryRunning, Home: e.config.Name, InstanceCount: len(q.instances), Reads: q.reads, Writes: q.writes}
 	for _, in := range q.instances {
-		if in.problem != "" && in.plan == nil {
+		if in.problem != "" && !in.standing.exists() {
 			s.State = api.QueryWaiting
 		}
-		for _, t := range in.plan.GetTasks() {
+		for _, t := range in.standing.read().GetTasks() {
 			with(&s.Nodes, t.Node)
 		}
 	}
@@ -38,7 +38,7 @@ func (e *Engine) summary(q *query) api.QuerySummary {
 // Subjects lists those that a query reads and writes, with * for a template's tokens.
 func Subjects(q *operators.Query) (reads, writes []string) {
 	for _, o := range q.Operators {
-		switch pattern := stream.Pattern(o.Param("subject")); o.Type {
+		switch pattern := strings.Clone(stream.Pattern(o.Param("subject"))); o.Type {
 		case "source":
 			with(&reads, pattern)
 		case "sink":
@@ -62,7 +62,7 @@ func (e *Engine) show(q *query, done func(api.Query)) {
 		}
 		switch {
 		case len(bindings) == 0:
-			shown.Operators, shown.Notes = unplaced(q.Query), append(shown.Notes, "no publisher has sent on its subjects yet")
+			shown.Operators, shown.Notes = unplaced(e.parsed(q)), append(shown.Notes, "no publisher has sent on its subjects yet")
 		case len(q.tokens) == 0:
 			shown.Operators, shown.Notes, shown.Instances = shown.Instances[0].Operators, append(shown.Notes, shown.Instances[0].Notes...), nil
 		default:
@@ -75,7 +75,7 @@ func (e *Engine) show(q *query, done func(api.Query)) {
 		if shown.Cost.Placed, shown.Cost.AtSink = shown.Cost.Placed+in.cost.Placed, shown.Cost.AtSink+in.cost.AtSink; i >= maxShown {
 			continue
 		}
-		plan, questions, reports := in.plan, map[string]*wire.EngineMessage{}, map[uint64]*wire.TaskReports_Report{}
+		plan, questions, reports := in.standing.read(), map[string]*wire.EngineMessage{}, map[uint64]*wire.TaskReports_Report{}
 		for _, t := range plan.GetTasks() {
 			questions[t.Node] = in.message(in.epoch)
 			questions[t.Node].Kind = &wire.EngineMessage_Report{Report: new(wire.Signal)}
@@ -102,7 +102,7 @@ func unplaced(q *operators.Query) map[string]api.QueryOperator {
 }
 
 func (e *Engine) describe(q *query, in *instance, plan *wire.Plan, reports map[uint64]*wire.TaskReports_Report, silent []string) api.QueryInstance {
-	d := api.QueryInstance{State: api.QueryRunning, Epoch: in.epoch, Operators: unplaced(q.Query), Cost: in.cost, Notes: slices.Clone(in.notes)}
+	d := api.QueryInstance{State: api.QueryRunning, Epoch: in.epoch, Operators: unplaced(e.parsed(q)), Cost: in.cost, Notes: slices.Clone(in.notes)}
 	for _, token := range q.tokens {
 		if d.Values == nil {
 			d.Values = map[string]string{}

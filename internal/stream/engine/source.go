@@ -41,7 +41,13 @@ type cover struct {
 	plans, draw int32
 }
 
-// sightKey names a source of a query for one binding of that source's tokens.
+// sourceKey names a source for one binding of its own tokens.
+type sourceKey struct {
+	source  string
+	binding stream.Binding
+}
+
+// sightKey is a sourceKey within a query.
 type sightKey struct {
 	instanceKey
 	source string
@@ -235,7 +241,7 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 		case t.source.gated:
 			with(&holds, e.holds[t.source.pattern])
 		case t.run == nil || t.guaranteed && t.logBytes > e.config.BufferBytes/4:
-			t.gaps++
+			t.note().gaps++
 			e.drop("shed", 1)
 		default:
 			e.push(t, it)
@@ -257,11 +263,11 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 func (e *Engine) push(t *task, it *stream.Item) {
 	if it.Group != "" {
 		if slices.ContainsFunc(t.uses, func(u use) bool { return !e.env.Reads(u.plan.home, it.Group) }) {
-			t.gaps++
+			t.note().gaps++
 			e.drop("confidential", 1)
 			return
 		}
-		with(&t.groups, it.Group)
+		with(&t.note().groups, it.Group)
 		for _, u := range t.uses {
 			e.noticeGroup(u, it.Group)
 		}
@@ -272,9 +278,9 @@ func (e *Engine) push(t *task, it *stream.Item) {
 }
 
 func (e *Engine) noticeGroup(u use, group string) {
-	if h := u.plan; !slices.Contains(h.plan.Groups, group) && e.now >= h.sightAt {
+	if h := u.plan; !slices.Contains(h.standing.open().Groups, group) && e.now >= h.sightAt {
 		h.sightAt = e.now + firstSighting
-		e.tellSighting(sightKey{h.instanceKey, u.step.Operator.ID}, []string{group}, true)
+		e.tellSighting(sightKey{h.instanceKey, sourceOf(u.planned())}, []string{group}, true)
 	}
 }
 
@@ -298,16 +304,21 @@ func (e *Engine) readTap(t *task) {
 	}
 }
 
+func sourceKeyOf(step *stream.Step) sourceKey {
+	binding, _ := stream.Bind(step.Operator.Param("subject"), step.Subject)
+	return sourceKey{strings.Clone(step.Operator.ID), binding}
+}
+
 // sightOf names the wait that a plan's source ends.
-func (u use) sightOf() sightKey {
-	key := sightKey{u.plan.instanceKey, u.step.Operator.ID}
-	key.binding, _ = stream.Bind(u.step.Operator.Param("subject"), u.step.Subject)
-	return key
+func (h *hosted) sightOf(k sourceKey) sightKey {
+	return sightKey{instanceKey{h.home, h.query, k.binding}, k.source}
 }
 
 // cover ties a source to a plan. One that is new gets what was held for it.
-func (e *Engine) cover(t *task, u use, fresh bool) {
-	key, s := u.sightOf(), t.source
+func (e *Engine) cover(t *task, plan *hosted, step *stream.Step, fresh bool) {
+	own := sourceKeyOf(step)
+	key, s := plan.sightOf(own), t.source
+	plan.covers = append(plan.covers, own)
 	e.covered[key] = cover{e.covered[key].plans + 1, e.covered[key].draw}
 	if t.guaranteed && s.tap == 0 {
 		tap := key.tap()
@@ -335,12 +346,12 @@ func (e *Engine) cover(t *task, u use, fresh bool) {
 }
 
 // hasPassed reports whether a running source has gone by guaranteed events that wait for a plan which would share it.
-func (e *Engine) hasPassed(t *task, u use) bool {
+func (e *Engine) hasPassed(t *task, plan *hosted, step *stream.Step) bool {
 	if t.source == nil || e.holds[t.source.pattern] == nil {
 		return false
 	}
 	h := e.holds[t.source.pattern]
-	s := h.sightOf(u.sightOf())
+	s := h.sightOf(plan.sightOf(sourceKeyOf(step)))
 	if s != nil && s.tapped && t.source.gated { // it waits for the commit
 		e.timers.Stop(&h.open)
 		e.timers.By(&h.open, e.now+hostPatience)
@@ -355,11 +366,14 @@ func (h *hold) sightOf(key sightKey) *sight {
 	return nil
 }
 
-func (e *Engine) uncover(u use) {
-	key := u.sightOf()
-	if c := e.covered[key]; c.plans > 1 {
-		e.covered[key] = cover{c.plans - 1, c.draw}
-	} else {
-		delete(e.covered, key)
+func (e *Engine) uncover(plan *hosted) {
+	for _, own := range plan.covers {
+		key := plan.sightOf(own)
+		if c := e.covered[key]; c.plans > 1 {
+			e.covered[key] = cover{c.plans - 1, c.draw}
+		} else {
+			delete(e.covered, key)
+		}
 	}
+	plan.covers = nil
 }

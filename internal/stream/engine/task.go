@@ -26,7 +26,6 @@ const (
 // task is a step that runs on this node, for one instance or several.
 type task struct {
 	id, signature uint64
-	step          *stream.Step
 	// run is nil while it waits for its state.
 	run    *stream.Task
 	fetch  *fetch
@@ -43,27 +42,46 @@ type task struct {
 	mark   int64
 	markAt time.Duration
 	wake   timer.Timer
-	// groups are those of the confidential items that it has taken.
-	groups []string
-	tally
-	isReady, isSending, delayed bool
+	volume
+	startedAt time.Duration
+	rate      float64
+	// noted is nil while its history is blank, as that of most is.
+	noted *history
+	// pins counts the plans under way that may bring a consumer which needs all of its log.
+	pins                                  int32
+	measured, isReady, isSending, delayed bool
 }
 
 // terms are what a task's plans ask of it.
 type terms struct {
-	maxLatency, validity time.Duration
-	priority, paths      int8
-	guaranteed           bool
+	maxLatency, validity       time.Duration
+	priority, paths            int8
+	guaranteed                 bool
+	isSink, isGuard, stateless bool
 	// It has a consumer that acts on marks, here or on another node.
 	marksHere, marksAway bool
 }
 
-type tally struct {
+// history goes with a task's state.
+type history struct {
+	// groups are those of the confidential items that it has taken.
+	groups                         []string
 	version, gaps, restarts, moves uint64
-	volume
-	startedAt time.Duration
-	rate      float64
-	measured  bool
+}
+
+func (t *task) history() history {
+	if t.noted == nil {
+		return history{}
+	}
+	return *t.noted
+}
+
+// note is for changing its history.
+func (t *task) note() *history {
+	if t.noted == nil {
+		t.noted = new(history)
+	}
+	return t.noted
 }
 
 // input is an edge into a task.
@@ -72,17 +90,23 @@ type input struct {
 	from uint64
 	node string
 	name string
-	port int
 	// run is that of the producer's numbers, or 0 before any. Entries up to taken
 	// have been pushed, and up to safe they are in a checkpoint.
 	run, taken, safe uint64
-	// inbox holds the entries after taken, if the producer is on another node.
+	// former is the task that the producer is a copy of, if any.
+	former uint64
+	// crossing is nil while the producer is on this node.
+	*crossing
+	port int
+}
+
+// crossing is the end of an edge from another node.
+type crossing struct {
+	// inbox holds the entries after taken.
 	inbox []entry
 	// owedBytes have been taken since the last acknowledgement, and askedAfter is where a repeat was last asked from, plus 1.
 	inboxBytes, owedBytes int
 	askedAfter            uint64
-	// former is the task that the producer is a copy of, if any.
-	former uint64
 	// heldUp is the producer's word, and cutOff ours.
 	heldUp, cutOff bool
 }
@@ -101,7 +125,8 @@ type sink struct {
 
 func (t *task) setStep(step *stream.Step) {
 	offer := step.Offer()
-	t.step, t.priority, t.paths, t.maxLatency, t.validity = step, int8(offer.Priority), int8(offer.Paths), offer.MaxLatency, offer.Validity
+	t.priority, t.paths, t.maxLatency, t.validity = int8(offer.Priority), int8(offer.Paths), offer.MaxLatency, offer.Validity
+	t.isSink, t.isGuard, t.stateless = step.IsSink(), step.Role == stream.Guard, step.Stateless
 }
 
 func (t *task) blocked() bool {
@@ -166,12 +191,12 @@ func (e *Engine) align(in *input, run, first uint64) {
 	case in.run != run:
 		in.run, in.safe = run, 0
 		e.clearInbox(in)
-	case in.taken+uint64(len(in.inbox))+1 >= first:
+	case in.received()+1 >= first:
 		return
-	case len(in.inbox) > 0:
+	case in.received() > in.taken:
 		return // it asks again once those are taken
 	default:
-		in.task.gaps += first - 1 - in.taken
+		in.task.note().gaps += first - 1 - in.taken
 	}
 	in.taken = first - 1
 }
@@ -181,7 +206,7 @@ func (e *Engine) take(in *input, x entry) {
 	switch in.taken++; {
 	case x.item != nil:
 		if x.item.Group != "" {
-			with(&t.groups, x.item.Group)
+			with(&t.note().groups, x.item.Group)
 		}
 		t.run.Push(e.now, in.name, x.item, &e.output)
 	case x.mark != stream.NoMark:

@@ -2,16 +2,17 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weir-mesh/weir/internal/stream"
 )
 
 func (e *Engine) newTask(id uint64, step *stream.Step) *task {
-	t := &task{id: id, log: log{first: 1}, tally: tally{startedAt: e.now}}
+	t := &task{id: id, log: log{first: 1}, startedAt: e.now}
 	t.wake.Fire = func() { e.tickTask(t) }
 	if t.setStep(step); step.IsSource() {
-		t.source = &source{pattern: step.Subject}
-		e.sources.Add(step.Subject, t)
+		t.source = &source{pattern: strings.Clone(step.Subject)}
+		e.sources.Add(t.source.pattern, t)
 	}
 	e.tasks[id] = t
 	return t
@@ -20,13 +21,13 @@ func (e *Engine) newTask(id uint64, step *stream.Step) *task {
 func (e *Engine) updateTask(t *task, step *stream.Step) {
 	if s := t.source; s != nil && s.pattern != step.Subject {
 		e.closeSource(t)
-		*s = source{pattern: step.Subject}
+		*s = source{pattern: strings.Clone(step.Subject)}
 		e.sources.Add(s.pattern, t)
 	}
 	if t.setStep(step); t.run == nil || t.run.Update(step) == nil {
 		return
 	}
-	t.restarts++
+	t.note().restarts++
 	t.run = stream.NewTask(step, &e.host, e.now)
 	for _, in := range t.inputs {
 		t.run.AddInput(e.now, in.name, in.port)
@@ -62,7 +63,7 @@ func (e *Engine) endTask(t *task) {
 		e.timers.Stop(&o.probe)
 	}
 	t.inputs, t.outs = nil, nil
-	if e.forget(t, t.last()); t.version > 0 {
+	if e.forget(t, t.last()); t.history().version > 0 {
 		e.env.Save([]Record{{Key: taskKey(t.id)}}, nil)
 	}
 }
@@ -75,18 +76,19 @@ func (e *Engine) rewire(t *task) {
 	)
 	t.guaranteed, t.marksHere, t.marksAway = false, false, false
 	for _, u := range t.uses {
-		tasks := u.plan.plan.Tasks
+		tasks := u.plan.standing.open().Tasks
 		t.guaranteed = t.guaranteed || u.plan.checkpoints != nil
-		for i, at := range u.from {
-			if p, port := tasks[at], u.step.Inputs[i].Port; !slices.ContainsFunc(inputs, func(in *input) bool { return in.from == p.Id && in.port == port }) {
+		for _, x := range u.plan.edges {
+			if p, port := tasks[x.from], int(x.port); x.to == u.index && !slices.ContainsFunc(inputs, func(in *input) bool { return in.from == p.Id && in.port == port }) {
 				inputs = append(inputs, e.inputFor(t, p.Id, p.Was, port, p.Node))
 			}
-		}
-		for i, at := range u.to {
-			node := tasks[at].Node
+			if x.from != u.index {
+				continue
+			}
+			node := tasks[x.to].Node
 			if node == e.config.Name {
-				t.marksHere = t.marksHere || u.marks[i]
-			} else if t.marksAway = t.marksAway || u.marks[i]; outTo(outs, node) == nil {
+				t.marksHere = t.marksHere || x.marks
+			} else if t.marksAway = t.marksAway || x.marks; outTo(outs, node) == nil {
 				o := outTo(t.outs, node)
 				if o == nil {
 					o = e.newOut(t, node)
@@ -111,7 +113,7 @@ func (e *Engine) rewire(t *task) {
 			e.emit(t)
 		}
 	}
-	if t.guaranteed && t.step.IsSink() && t.sink == nil {
+	if t.guaranteed && t.isSink && t.sink == nil {
 		t.sink = &sink{published: map[*input]uint64{}}
 	}
 	t.notePublished()
@@ -150,12 +152,12 @@ func (e *Engine) inputFor(t *task, from, was uint64, port int, node string) *inp
 	default:
 		e.unlink(in)
 	}
-	in.node, in.heldUp, in.cutOff, e.readers[from] = node, false, false, append(e.readers[from], in)
+	in.node, in.crossing, e.readers[from] = node, nil, append(e.readers[from], in)
 	if node != e.config.Name {
 		if e.remote[node] == nil {
 			e.remote[node] = &producer{inputs: map[*input]struct{}{}}
 		}
-		e.remote[node].inputs[in], in.cutOff = struct{}{}, e.remote[node].delays(t)
+		e.remote[node].inputs[in], in.crossing = struct{}{}, &crossing{cutOff: e.remote[node].delays(t)}
 		e.acknowledge(in, 0, true)
 		e.pollSoon()
 	}

@@ -28,8 +28,13 @@ type Query struct {
 
 type run struct {
 	binding stream.Binding
-	tasks   []*stream.Task
-	readers map[*stream.Task][]*stream.Task
+	tasks   []*task
+	readers map[*task][]*task
+}
+
+type task struct {
+	*stream.Task
+	step *stream.Step
 }
 
 // ended is the mark of a log that has no more rows.
@@ -82,10 +87,10 @@ func (r *Query) start(b stream.Binding) {
 			publishers[o.ID] = []string{nowhere}
 		}
 	}
-	one := &run{binding: b, readers: map[*stream.Task][]*stream.Task{}}
-	byKey := map[string]*stream.Task{}
+	one := &run{binding: b, readers: map[*task][]*task{}}
+	byKey := map[string]*task{}
 	for _, step := range stream.Expand(r.query, b, publishers) {
-		t := stream.NewTask(step, r.host, 0)
+		t := &task{stream.NewTask(step, r.host, 0), step}
 		for _, in := range step.Inputs {
 			t.AddInput(0, edgeName(in), in.Port)
 			if from := byKey[in.From]; !slices.Contains(one.readers[from], t) {
@@ -109,7 +114,7 @@ func (r *Query) Push(log int, it *stream.Item) {
 	node := strconv.Itoa(log)
 	for _, one := range r.runs {
 		for _, t := range one.tasks {
-			if s := t.Step(); s.Node == node && subject.Matches(s.Subject, it.Subject) {
+			if s := t.step; s.Node == node && subject.Matches(s.Subject, it.Subject) {
 				var out stream.Output
 				t.Push(0, "", it, &out)
 				r.deliver(one, t, &out)
@@ -131,7 +136,7 @@ func (r *Query) End(log int) { r.Begin(log, ended) }
 
 func (r *Query) mark(one *run, node string, at int64) {
 	for _, t := range one.tasks {
-		if t.Step().Node == node {
+		if t.step.Node == node {
 			var out stream.Output
 			t.Mark(0, "", at, &out)
 			r.deliver(one, t, &out)
@@ -143,9 +148,9 @@ func (r *Query) mark(one *run, node string, at int64) {
 func (r *Query) Generate(until time.Duration) {
 	for _, one := range r.runs {
 		for {
-			var next *stream.Task
+			var next *task
 			for _, t := range one.tasks {
-				if t.Step().Operator.Type == "generate" && t.Due() <= until && (next == nil || t.Due() < next.Due()) {
+				if t.step.Operator.Type == "generate" && t.Due() <= until && (next == nil || t.Due() < next.Due()) {
 					next = t
 				}
 			}
@@ -170,13 +175,13 @@ func (r *Query) Flush() {
 	}
 }
 
-func (r *Query) deliver(one *run, from *stream.Task, out *stream.Output) {
+func (r *Query) deliver(one *run, from *task, out *stream.Output) {
 	for _, result := range out.Results {
 		r.publish(result)
 	}
 	for _, t := range one.readers[from] {
-		for _, in := range t.Step().Inputs {
-			if in.From != from.Step().Key {
+		for _, in := range t.step.Inputs {
+			if in.From != from.step.Key {
 				continue
 			}
 			var next stream.Output
@@ -197,7 +202,7 @@ func (r *Query) Counts(id string) (sum stream.Counts) {
 	for _, one := range r.runs {
 		split := false
 		for _, t := range one.tasks {
-			s, c := t.Step(), t.Counts()
+			s, c := t.step, t.Counts()
 			switch {
 			case s.Operator.ID != id || s.Role == stream.Guard:
 				continue
