@@ -108,15 +108,14 @@ func FromEvent(e *event.Event, node string) *Item {
 			it.Passed = uint8(passed)
 		}
 	}
-	var room [256]byte
-	w := writer(room[:0])
-	w.text(e.Subject)
-	w.bytes(found.Source)
-	w.bytes(found.ID)
-	w.text(it.givenID)
-	w.int(it.Time)
-	it.ID = hashOf(w)
+	var room [256]byte // a writer would move it to the heap
+	known := appendCounted(appendCounted(appendCounted(appendCounted(room[:0], e.Subject), found.Source), found.ID), it.givenID)
+	it.ID = hashOf(binary.AppendVarint(known, it.Time))
 	return it
+}
+
+func appendCounted[T string | []byte](dst []byte, text T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
 func hashOf(b []byte) ID {

@@ -7,7 +7,11 @@ import (
 	"time"
 )
 
-const halfBytes = 48 // without its causes
+const (
+	halfBytes = 48 // without its causes
+	// A side with room for fewHalves keeps it.
+	fewHalves = 4
+)
 
 // join keeps each side's events, in order of time, until the other side has passed them.
 type join struct {
@@ -110,6 +114,10 @@ func (j *join) forget(port, n int) {
 	side := j.sides[port]
 	for i := range n {
 		j.size -= side[i].bytes()
+	}
+	if cap(side) <= fewHalves {
+		j.sides[port] = slices.Delete(side, 0, n)
+		return
 	}
 	clear(side[:n])
 	if j.sides[port] = side[n:]; n == len(side) {

@@ -84,6 +84,7 @@ type hosting struct {
 	ready, sending []*task
 	acks           map[string]*acking
 	output         stream.Output
+	emptyLogs      [][]entry
 	// buffered is what logs, inboxes and holds take, and held the last alone. Shedding waits for shedAbove if it could not make room.
 	buffered, shedAbove int
 	held, promised      int

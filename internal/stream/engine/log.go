@@ -7,8 +7,12 @@ import (
 	"github.com/weir-mesh/weir/internal/stream"
 )
 
-// markBytes is what an entry counts for without an item.
-const markBytes = 16
+const (
+	// markBytes is what an entry counts for without an item.
+	markBytes = 16
+	// Most logs are empty again within a call. They pass their room, for shortLog entries, on to the next.
+	shortLog, maxEmptyLogs = 4, 64
+)
 
 // entry is an item, or else a mark, or else the place of an item that has expired.
 type entry struct {
@@ -45,6 +49,11 @@ func (t *task) released() uint64 {
 }
 
 func (e *Engine) append(t *task, x entry) {
+	if last := len(e.emptyLogs) - 1; t.entries == nil && last >= 0 {
+		t.entries, e.emptyLogs = e.emptyLogs[last], e.emptyLogs[:last]
+	} else if t.entries == nil {
+		t.entries = make([]entry, 0, shortLog)
+	}
 	t.entries = append(t.entries, x)
 	t.logBytes += x.size()
 	e.buffered += x.size()
@@ -77,16 +86,21 @@ func (e *Engine) trim(t *task) {
 // forget returns how many items it has let go.
 func (e *Engine) forget(t *task, upTo uint64) (items int) {
 	blocked := t.blocked()
-	for ; t.first <= upTo && len(t.entries) > 0; t.first++ {
-		x := t.entries[0]
+	n := 0
+	for ; t.first <= upTo && n < len(t.entries); t.first, n = t.first+1, n+1 {
+		x := t.entries[n]
 		if x.item != nil {
 			items++
 		}
 		t.logBytes -= x.size()
 		e.buffered -= x.size()
-		t.entries[0], t.entries = entry{}, t.entries[1:]
 	}
-	if len(t.entries) == 0 {
+	switch clear(t.entries[:n]); {
+	case n < len(t.entries):
+		t.entries = t.entries[n:]
+	case cap(t.entries) == shortLog && len(e.emptyLogs) < maxEmptyLogs:
+		t.entries, e.emptyLogs = nil, append(e.emptyLogs, t.entries[:0])
+	default:
 		t.entries = nil
 	}
 	if blocked && !t.blocked() {

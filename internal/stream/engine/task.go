@@ -307,12 +307,16 @@ func (e *Engine) wakeReaders(t *task) {
 }
 
 func (e *Engine) publish(t *task, r Result) {
-	s := t.sink
-	if s == nil || r.Offer.Delivery == qos.AtMostOnce {
-		e.status.Results++
-		e.env.Publish(r, nil)
+	if t.sink != nil && r.Offer.Delivery > qos.AtMostOnce {
+		e.publishKept(t, r)
 		return
 	}
+	e.status.Results++
+	e.env.Publish(r, nil)
+}
+
+func (e *Engine) publishKept(t *task, r Result) {
+	s := t.sink
 	s.publishing++
 	e.env.Publish(r, e.resume(func(err error) {
 		switch s.publishing--; {
