@@ -260,11 +260,16 @@ func (x *expansion) tie() {
 }
 
 func (x *expansion) spreadMarks() {
-	needed := map[string]bool{}
+	needed := map[string]MarkNeed{}
 	for _, s := range slices.Backward(x.steps) {
-		s.NeedsMarks = needed[s.Key] || s.spec.kind == joinKind || s.spec.hasTimeWindows() || s.spec.idle > 0 && s.spec.counted
+		switch s.Marks = needed[s.Key]; {
+		case s.spec.hasTimeWindows(), s.spec.idle > 0 && s.spec.counted, s.IsJoin() && s.idle < joinIdle:
+			s.Marks = PromptMarks
+		case s.IsJoin():
+			s.Marks = max(s.Marks, LateMarks)
+		}
 		for _, in := range s.Inputs {
-			needed[in.From] = needed[in.From] || s.NeedsMarks
+			needed[in.From] = max(needed[in.From], s.Marks)
 		}
 	}
 }

@@ -22,6 +22,21 @@ const (
 	Guard
 )
 
+// MarkNeed is what a step does with marks.
+type MarkNeed uint8
+
+// The needs, from the least.
+const (
+	NoMarks MarkNeed = iota
+	// LateMarks only let go of state, and may come MarksLateBy late.
+	LateMarks
+	// PromptMarks set results off.
+	PromptMarks
+)
+
+// MarksLateBy is short beside a join's patience with a silent input.
+const MarksLateBy = joinIdle / 6
+
 // Step is one vertex of the physical graph. Nobody changes it.
 type Step struct {
 	// Key names it within one run of a query, and stays as more publishers' nodes appear.
@@ -41,8 +56,8 @@ type Step struct {
 	setup
 	// Stateless is set if a new task would do as well as one that has been running.
 	Stateless bool
-	// NeedsMarks is set if it, or a step behind it, acts on its inputs' marks and control items.
-	NeedsMarks bool
+	// Marks is the greatest need of its inputs' marks and control items that it, or a step behind it, has.
+	Marks MarkNeed
 
 	query *operators.Query
 	// copies counts the steps that share its operator's rate.
@@ -72,6 +87,9 @@ func (s *Step) Offer() qos.Offer { return s.query.Offer(s.Operator.ID) }
 
 // IsSource reports whether it takes events from the mesh.
 func (s *Step) IsSource() bool { return s.Operator.Type == "source" }
+
+// IsJoin reports whether its results each need an item from both ports.
+func (s *Step) IsJoin() bool { return s.spec.kind == joinKind }
 
 // IsSink reports whether it yields Results.
 func (s *Step) IsSink() bool { return s.Operator.Type == "sink" && s.Role != Guard }

@@ -1294,6 +1294,7 @@ func (x *TaskState) GetMoves() uint64 {
 type EdgeFrame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Runs          []*EdgeRun             `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	Acks          []*EdgeAcks_Ack        `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"` // of edges the other way
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1335,6 +1336,13 @@ func (x *EdgeFrame) GetRuns() []*EdgeRun {
 	return nil
 }
 
+func (x *EdgeFrame) GetAcks() []*EdgeAcks_Ack {
+	if x != nil {
+		return x.Acks
+	}
+	return nil
+}
+
 // An EdgeRun is a stretch of one task's output.
 type EdgeRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1343,8 +1351,9 @@ type EdgeRun struct {
 	First         uint64                 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	Kept          uint64                 `protobuf:"varint,4,opt,name=kept,proto3" json:"kept,omitempty"` // so many before first can be sent again
 	Entries       []*EdgeRun_Entry       `protobuf:"bytes,5,rep,name=entries,proto3" json:"entries,omitempty"`
-	Probe         bool                   `protobuf:"varint,6,opt,name=probe,proto3" json:"probe,omitempty"`     // it wants an acknowledgement now
-	Delayed       bool                   `protobuf:"varint,7,opt,name=delayed,proto3" json:"delayed,omitempty"` // more is held up
+	Probe         bool                   `protobuf:"varint,6,opt,name=probe,proto3" json:"probe,omitempty"`         // it wants an acknowledgement now
+	Delayed       bool                   `protobuf:"varint,7,opt,name=delayed,proto3" json:"delayed,omitempty"`     // more is held up
+	Unhurried     bool                   `protobuf:"varint,8,opt,name=unhurried,proto3" json:"unhurried,omitempty"` // its acknowledgement may wait for a frame to ride in
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1424,6 +1433,13 @@ func (x *EdgeRun) GetProbe() bool {
 func (x *EdgeRun) GetDelayed() bool {
 	if x != nil {
 		return x.Delayed
+	}
+	return false
+}
+
+func (x *EdgeRun) GetUnhurried() bool {
+	if x != nil {
+		return x.Unhurried
 	}
 	return false
 }
@@ -2362,9 +2378,10 @@ const file_query_proto_rawDesc = "" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x10\n" +
 	"\x03run\x18\x03 \x01(\x06R\x03run\x12\x14\n" +
-	"\x05taken\x18\x04 \x01(\x04R\x05taken\"3\n" +
+	"\x05taken\x18\x04 \x01(\x04R\x05taken\"`\n" +
 	"\tEdgeFrame\x12&\n" +
-	"\x04runs\x18\x01 \x03(\v2\x12.weir.link.EdgeRunR\x04runs\"\xfc\x01\n" +
+	"\x04runs\x18\x01 \x03(\v2\x12.weir.link.EdgeRunR\x04runs\x12+\n" +
+	"\x04acks\x18\x02 \x03(\v2\x17.weir.link.EdgeAcks.AckR\x04acks\"\x9a\x02\n" +
 	"\aEdgeRun\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\x06R\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\x06R\x03run\x12\x14\n" +
@@ -2372,7 +2389,8 @@ const file_query_proto_rawDesc = "" +
 	"\x04kept\x18\x04 \x01(\x04R\x04kept\x122\n" +
 	"\aentries\x18\x05 \x03(\v2\x18.weir.link.EdgeRun.EntryR\aentries\x12\x14\n" +
 	"\x05probe\x18\x06 \x01(\bR\x05probe\x12\x18\n" +
-	"\adelayed\x18\a \x01(\bR\adelayed\x1a=\n" +
+	"\adelayed\x18\a \x01(\bR\adelayed\x12\x1c\n" +
+	"\tunhurried\x18\b \x01(\bR\tunhurried\x1a=\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04item\x18\x01 \x01(\fR\x04item\x12\x17\n" +
 	"\x04mark\x18\x02 \x01(\x12H\x00R\x04mark\x88\x01\x01B\a\n" +
@@ -2508,19 +2526,20 @@ var file_query_proto_depIdxs = []int32{
 	23, // 30: weir.link.TaskState.inputs:type_name -> weir.link.TaskState.Cursor
 	13, // 31: weir.link.TaskState.log:type_name -> weir.link.EdgeRun
 	13, // 32: weir.link.EdgeFrame.runs:type_name -> weir.link.EdgeRun
-	24, // 33: weir.link.EdgeRun.entries:type_name -> weir.link.EdgeRun.Entry
-	25, // 34: weir.link.EdgeAcks.acks:type_name -> weir.link.EdgeAcks.Ack
-	26, // 35: weir.link.TaskReports.reports:type_name -> weir.link.TaskReports.Report
-	28, // 36: weir.link.QueryRecord.held:type_name -> weir.link.QueryRecord.HeldEntry
-	2,  // 37: weir.link.QueryRecord.sightings:type_name -> weir.link.Sighting
-	6,  // 38: weir.link.QueryRecord.plan:type_name -> weir.link.Plan
-	11, // 39: weir.link.QueryRecord.state:type_name -> weir.link.TaskState
-	27, // 40: weir.link.TaskReports.Report.counts:type_name -> weir.link.TaskReports.Report.CountsEntry
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	25, // 33: weir.link.EdgeFrame.acks:type_name -> weir.link.EdgeAcks.Ack
+	24, // 34: weir.link.EdgeRun.entries:type_name -> weir.link.EdgeRun.Entry
+	25, // 35: weir.link.EdgeAcks.acks:type_name -> weir.link.EdgeAcks.Ack
+	26, // 36: weir.link.TaskReports.reports:type_name -> weir.link.TaskReports.Report
+	28, // 37: weir.link.QueryRecord.held:type_name -> weir.link.QueryRecord.HeldEntry
+	2,  // 38: weir.link.QueryRecord.sightings:type_name -> weir.link.Sighting
+	6,  // 39: weir.link.QueryRecord.plan:type_name -> weir.link.Plan
+	11, // 40: weir.link.QueryRecord.state:type_name -> weir.link.TaskState
+	27, // 41: weir.link.TaskReports.Report.counts:type_name -> weir.link.TaskReports.Report.CountsEntry
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_query_proto_init() }

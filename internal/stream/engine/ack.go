@@ -5,42 +5,27 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
 // ackAfter lets the acknowledgements of slow edges share a message.
 const ackAfter = time.Second
 
-// acking is what is owed to one node: for each of its tasks, whether to have it send again.
-type acking struct {
-	tasks map[uint64]bool
-	send  timer.Timer
-}
-
 func (e *Engine) acknowledge(in *input, after time.Duration, resend bool) {
-	node := in.node
-	a := e.acks[node]
-	if a == nil {
-		a = &acking{tasks: map[uint64]bool{}}
-		a.send.Fire = func() { e.sendAcks(node) }
-		e.acks[node] = a
-	}
-	a.tasks[in.from], in.owedBytes = a.tasks[in.from] || resend, 0
-	e.timers.By(&a.send, e.now+after)
+	o := e.owe(in.node, after)
+	o.acks[in.from], o.pressing, in.owedBytes = o.acks[in.from] || resend, o.pressing || after == 0, 0
 }
 
-func (e *Engine) sendAcks(node string) {
-	owed, acks := e.acks[node].tasks, new(wire.EdgeAcks)
-	delete(e.acks, node)
-	for _, id := range sortedKeys(owed) {
-		if ack := e.ackOf(node, id, owed[id]); ack != nil {
-			acks.Acks = append(acks.Acks, ack)
+// dueAcks pays those that a node is owed.
+func (e *Engine) dueAcks(node string, o *owed) (acks []*wire.EdgeAcks_Ack) {
+	for _, id := range sortedKeys(o.acks) {
+		if ack := e.ackOf(node, id, o.acks[id]); ack != nil {
+			acks = append(acks, ack)
 		}
 	}
-	if len(acks.Acks) > 0 {
-		e.tell(node, &wire.EngineMessage{Kind: &wire.EngineMessage_Acks{Acks: acks}})
-	}
+	clear(o.acks)
+	o.pressing = false
+	return acks
 }
 
 // ackOf speaks for the slowest consumer here. One that has yet to hear from the producer has it begin again.
@@ -75,8 +60,10 @@ func (e *Engine) tellLacking(t *task, node string) {
 	}
 }
 
-func (e *Engine) receiveAcks(from string, acks *wire.EdgeAcks) {
-	for _, ack := range acks.GetAcks() {
+func (e *Engine) receiveAcks(from string, acks *wire.EdgeAcks) { e.takeAcks(from, acks.GetAcks()) }
+
+func (e *Engine) takeAcks(from string, acks []*wire.EdgeAcks_Ack) {
+	for _, ack := range acks {
 		t := e.tasks[ack.Task]
 		if t == nil || t.run == nil {
 			continue
@@ -103,10 +90,11 @@ func (e *Engine) receiveAcks(from string, acks *wire.EdgeAcks) {
 			o.rewind(t.first - 1)
 		}
 		if e.timers.Stop(&o.probe); o.safe < o.sent {
-			e.timers.By(&o.probe, e.now+o.pause)
+			e.awaitAck(o, o.safe < o.hurried)
 		}
 		o.tell = o.tell || ack.ResendAfter != nil
-		e.trim(t)
-		e.wakeSender(t)
+		if e.trim(t); o.tell || o.sent < t.released() && !t.awaitsRide(o) {
+			e.wakeSender(t)
+		}
 	}
 }

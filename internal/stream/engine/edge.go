@@ -9,6 +9,7 @@ import (
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/qos"
 )
 
 const (
@@ -23,12 +24,31 @@ const (
 	waitForCutOff = 5 * time.Minute
 )
 
+// edging is a node's edges to and from others.
+type edging struct {
+	// remote holds the inputs from other nodes, and owed what can wait to go to them, by node.
+	remote map[string]*producer
+	owed   map[string]*owed
+	// sending may have something to send now.
+	sending   []*task
+	emptyLogs [][]entry
+}
+
+func newEdging() edging { return edging{remote: map[string]*producer{}, owed: map[string]*owed{}} }
+
 // out is a task's edge to one host, however many consumers are there.
 type out struct {
 	node string
 	// Entries up to sent have left, up to taken been taken, and up to safe are no longer needed.
 	sent, taken, safe uint64
 	flight            int
+	// hurried is the last that is to be acknowledged soon.
+	hurried uint64
+	// marks is the greatest need of the consumers there, and repeatable is set if all their edges are.
+	marks      stream.MarkNeed
+	repeatable bool
+	// riding is set while it is among the riders that its node is owed.
+	riding bool
 	// group seals all that follows its first item, since frames keep their order only within a group.
 	group string
 	// barred is a group that the host is not in.
@@ -37,6 +57,19 @@ type out struct {
 	tell, ask bool
 	pause     time.Duration
 	probe     timer.Timer
+}
+
+// crossing is the end of an edge from another node.
+type crossing struct {
+	// inbox holds the entries after taken.
+	inbox []entry
+	// owedBytes have been taken since the last acknowledgement, and askedAfter is where a repeat was last asked from, plus 1.
+	inboxBytes, owedBytes int
+	askedAfter            uint64
+	// heldUp is the producer's word, and cutOff ours.
+	heldUp, cutOff bool
+	// hurried is set if the producer expects to hear soon of what is in the inbox.
+	hurried bool
 }
 
 // lane is what the runs in one frame have in common.
@@ -59,7 +92,7 @@ func (e *Engine) newOut(t *task, node string) *out {
 }
 
 func (o *out) rewind(to uint64) {
-	o.sent, o.taken, o.safe, o.flight, o.pause = to, to, to, 0, firstProbe
+	o.sent, o.taken, o.safe, o.hurried, o.flight, o.pause = to, to, to, to, 0, firstProbe
 }
 
 func (e *Engine) wakeSender(t *task) {
@@ -68,42 +101,70 @@ func (e *Engine) wakeSender(t *task) {
 	}
 }
 
+// frames gathers the runs of one tick.
+type frames struct {
+	all    []*frame
+	byLane map[lane]*frame
+}
+
+type frame struct {
+	lane
+	wire.EdgeFrame
+	bytes int
+}
+
 func (e *Engine) sendFrames() {
-	type pending struct {
-		wire.EdgeFrame
-		bytes int
+	if len(e.sending) == 0 {
+		return
 	}
-	var (
-		lanes  []lane
-		frames map[lane]*pending
-	)
-	send := func(l lane) {
-		if f := frames[l]; len(f.Runs) > 0 {
-			e.env.Send(e.site(l.node), Frame{Priority: int(l.priority), Group: l.group, MaxLatency: l.maxLatency, Paths: int(l.paths), Body: wire.Bytes(&f.EdgeFrame)})
-			frames[l] = new(pending)
-		}
-	}
-	sending := e.sending
-	e.sending = nil
-	for _, t := range sending {
+	var f frames
+	for _, t := range e.sending {
 		t.isSending = false
 		for _, o := range t.outs {
-			for run, bytes := e.nextRun(t, o); run != nil; run, bytes = e.nextRun(t, o) {
-				l := lane{o.node, o.group, t.maxLatency, t.priority, t.paths}
-				if frames == nil {
-					frames = map[lane]*pending{}
-				}
-				if frames[l] == nil {
-					lanes, frames[l] = append(lanes, l), new(pending)
-				} else if frames[l].bytes+bytes > frameBytes {
-					send(l)
-				}
-				frames[l].Runs, frames[l].bytes = append(frames[l].Runs, run), frames[l].bytes+bytes+markBytes
-			}
+			e.fill(&f, t, o)
 		}
 	}
-	for _, l := range lanes {
-		send(l)
+	clear(e.sending)
+	e.sending = e.sending[:0]
+	for i := 0; i < len(f.all); i++ { // riders may add lanes
+		e.board(&f, f.all[i])
+		e.sendFrame(f.all[i])
+	}
+}
+
+func (e *Engine) fill(all *frames, t *task, o *out) {
+	for run, bytes := e.nextRun(t, o); run != nil; run, bytes = e.nextRun(t, o) {
+		f := all.of(lane{o.node, o.group, t.maxLatency, t.priority, t.paths})
+		if f.bytes+bytes > frameBytes {
+			e.sendFrame(f)
+		}
+		f.Runs, f.bytes = append(f.Runs, run), f.bytes+bytes+markBytes
+	}
+}
+
+// of makes a map only for a second lane, which most ticks do not have.
+func (fs *frames) of(l lane) *frame {
+	if len(fs.all) > 0 && fs.all[0].lane == l {
+		return fs.all[0]
+	}
+	f := fs.byLane[l]
+	if f != nil {
+		return f
+	}
+	f = &frame{lane: l}
+	if fs.all = append(fs.all, f); len(fs.all) == 2 {
+		fs.byLane = map[lane]*frame{}
+	}
+	if len(fs.all) > 1 {
+		fs.byLane[l] = f
+	}
+	return f
+}
+
+func (e *Engine) sendFrame(f *frame) {
+	if len(f.Runs) > 0 {
+		e.env.Send(e.site(f.node), Frame{Priority: int(f.priority), Group: f.group, MaxLatency: f.maxLatency, Paths: int(f.paths), Body: wire.Bytes(&f.EdgeFrame)})
+		f.Runs, f.Acks, f.bytes = nil, nil, 0
 	}
 }
 
@@ -115,7 +176,11 @@ func (e *Engine) nextRun(t *task, o *out) (run *wire.EdgeRun, bytes int) {
 	if o.sent+1 < t.first {
 		o.rewind(t.first - 1)
 	}
-	run, o.barred = &wire.EdgeRun{Task: t.id, Run: t.log.run, First: o.sent + 1, Kept: o.sent + 1 - t.first, Probe: o.ask}, ""
+	if o.barred = ""; o.sent >= t.released() && !o.ask && !o.tell {
+		return nil, 0
+	}
+	hurried := o.ask || t.guaranteed
+	run = &wire.EdgeRun{Task: t.id, Run: t.log.run, First: o.sent + 1, Kept: o.sent + 1 - t.first, Probe: o.ask}
 	for o.sent < t.released() && o.flight < windowBytes {
 		x := t.entries[o.sent+1-t.first]
 		if len(run.Entries) > 0 && (bytes+x.size() > frameBytes || x.item != nil && x.item.Group != "" && x.item.Group != o.group) {
@@ -132,7 +197,7 @@ func (e *Engine) nextRun(t *task, o *out) (run *wire.EdgeRun, bytes int) {
 			x = entry{mark: stream.NoMark}
 			e.drop("expired", 1)
 		}
-		run.Entries = append(run.Entries, e.encode(x))
+		run.Entries, hurried = append(run.Entries, e.encode(x)), hurried || x.item != nil && (!o.repeatable || t.isUrgent())
 	}
 	if len(run.Entries) == 0 && !o.ask && !o.tell {
 		if o.barred != "" {
@@ -144,8 +209,24 @@ func (e *Engine) nextRun(t *task, o *out) (run *wire.EdgeRun, bytes int) {
 		o.pause = min(2*o.pause, lastProbe)
 	}
 	o.ask, o.tell, run.Delayed = false, false, t.delayed || o.sent < t.released()
-	e.timers.By(&o.probe, e.now+o.pause)
+	if run.Unhurried = !hurried; hurried {
+		o.hurried = o.sent
+	}
+	e.awaitAck(o, hurried)
 	return run, bytes
+}
+
+// isUrgent is true of a task whose output is not to wait longer than need be for a frame that was lost.
+func (t *task) isUrgent() bool {
+	return t.priority > qos.DefaultPriority || t.maxLatency > 0 || t.validity > 0
+}
+
+func (e *Engine) awaitAck(o *out, hurried bool) {
+	if hurried {
+		e.timers.By(&o.probe, e.now+o.pause)
+	} else {
+		e.timers.By(&o.probe, e.now+o.pause+rideWithin)
+	}
 }
 
 func (e *Engine) encode(x entry) *wire.EdgeRun_Entry {
@@ -184,6 +265,7 @@ func (e *Engine) Receive(now time.Duration, from string, body []byte, age time.D
 		e.drop("malformed", 1)
 		return
 	}
+	e.takeAcks(from, frame.Acks)
 	for _, run := range frame.Runs {
 		if run.Run == 0 || run.Kept >= run.First || run.First > 1<<62 {
 			e.drop("malformed", 1)
@@ -214,6 +296,7 @@ func (e *Engine) receiveRun(in *input, run *wire.EdgeRun, entries []entry) {
 			in.inbox, in.inboxBytes, e.buffered = append(in.inbox, x), in.inboxBytes+x.size(), e.buffered+x.size()
 		}
 	}
+	in.hurried = in.hurried || !run.Unhurried
 	e.wakeTask(in.task)
 	if gap && (run.Probe || in.askedAfter != received+1) {
 		in.askedAfter = received + 1
@@ -240,11 +323,15 @@ func (e *Engine) pullInbox(in *input) {
 	in.inboxBytes, e.buffered, in.owedBytes = in.inboxBytes-bytes, e.buffered-bytes, in.owedBytes+bytes
 	e.setDelayed(in, in.heldUp || in.cutOff || len(in.inbox) > 0)
 	switch {
-	case in.owedBytes > windowBytes/8, bytes > 0 && in.task.isGuard && !in.task.guaranteed: // or a restart would repeat its command
+	case in.owedBytes > windowBytes/8, bytes > 0 && in.hurried && in.task.isGuard && !in.task.guaranteed: // or a restart would repeat its command
 		e.acknowledge(in, 0, false)
-	case bytes > 0 && !in.task.guaranteed: // else its checkpoint follows
+	case bytes == 0 || in.task.guaranteed: // its checkpoint follows
+	case in.hurried:
 		e.acknowledge(in, ackAfter, false)
+	default:
+		e.acknowledge(in, rideWithin, false)
 	}
+	in.hurried = in.hurried && len(in.inbox) > 0
 }
 
 func (e *Engine) clearInbox(in *input) {

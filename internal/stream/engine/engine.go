@@ -73,18 +73,15 @@ type hosting struct {
 	tasks map[uint64]*task
 	// readers holds the inputs of all tasks by their producer, which may be on any node.
 	readers map[uint64][]*input
-	// remote holds the inputs from other nodes, by node.
-	remote  map[string]*producer
 	sources subject.Trie[*task]
 	tapped  map[uint64]*task
 	// covered counts the plans that have a source here for a watch, and holds what waits for one, by subject.
 	covered map[sightKey]cover
 	holds   map[string]*hold
 
-	ready, sending []*task
-	acks           map[string]*acking
-	output         stream.Output
-	emptyLogs      [][]entry
+	ready  []*task
+	output stream.Output
+	edging
 	// buffered is what logs, inboxes and holds take, and held the last alone. Shedding waits for shedAbove if it could not make room.
 	buffered, shedAbove int
 	held, promised      int
@@ -116,8 +113,8 @@ func New(now time.Duration, config Config, env Env, saved []Record) (*Engine, er
 		config: config, env: env, now: now, positions: map[string]placement.Point{}, serial: uint64(config.Rand.Uint32()),
 		hosting: hosting{
 			host:  stream.Host{Node: config.Name, Started: env.Wall().Add(-now)},
-			plans: map[instanceKey]*hosted{}, tasks: map[uint64]*task{}, readers: map[uint64][]*input{}, remote: map[string]*producer{},
-			tapped: map[uint64]*task{}, covered: map[sightKey]cover{}, holds: map[string]*hold{}, acks: map[string]*acking{},
+			plans: map[instanceKey]*hosted{}, tasks: map[uint64]*task{}, readers: map[uint64][]*input{},
+			tapped: map[uint64]*task{}, covered: map[sightKey]cover{}, holds: map[string]*hold{}, edging: newEdging(),
 			orphanTaps: map[uint64]bool{}, loading: true,
 		},
 		homing: homing{queries: map[string]*query{}, ending: map[instanceKey]*instance{}, hosts: map[string]*hostWatch{}, waits: map[uint64]*wait{}, served: map[callKey][]byte{}},

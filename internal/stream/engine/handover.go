@@ -153,7 +153,7 @@ func (e *Engine) keepSpares(h *hosted, old []*task) {
 		if !slices.Contains(old, t) || t.run == nil || !slices.Contains(planned.Donors, e.config.Name) || planned.Node == e.config.Name && planned.Id == t.id {
 			continue
 		}
-		if t.markAt > 0 {
+		if t.markWaits {
 			e.flushMark(t)
 		}
 		for !t.guaranteed && t.logBytes > maxHandedLogBytes {

@@ -60,13 +60,6 @@ type use struct {
 
 func (u use) planned() *wire.PlannedTask { return u.plan.standing.open().Tasks[u.index] }
 
-// edge joins two tasks by their places in a plan. Marks is set if its consumer needs them.
-type edge struct {
-	from, to int32
-	port     uint8
-	marks    bool
-}
-
 func guaranteed(q *operators.Query) bool {
 	return slices.ContainsFunc(q.Operators, func(o operators.Operator) bool { return q.Offer(o.ID).Delivery > qos.AtMostOnce })
 }
@@ -232,19 +225,6 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 		}
 	}
 	e.timers.By(&h.tidy, e.now+pinFor)
-}
-
-func edgesOf(p *wire.Plan, steps []*stream.Step, node string) (edges []edge) {
-	index := make(map[string]int32, len(steps))
-	for i, s := range steps {
-		index[s.Key] = int32(i)
-		for _, in := range s.Inputs {
-			if from := index[in.From]; p.Tasks[from].Node == node || p.Tasks[i].Node == node {
-				edges = append(edges, edge{from, int32(i), uint8(in.Port), s.NeedsMarks})
-			}
-		}
-	}
-	return edges
 }
 
 func hostsOf(p *wire.Plan) (nodes []string) {

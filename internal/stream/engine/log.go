@@ -58,7 +58,10 @@ func (e *Engine) append(t *task, x entry) {
 	t.logBytes += x.size()
 	e.buffered += x.size()
 	e.wakeReaders(t)
-	if e.wakeSender(t); len(t.outs)+len(e.readers[t.id]) == 0 {
+	if x.item != nil || !e.putOffMark(t) {
+		e.wakeSender(t)
+	}
+	if len(t.outs)+len(e.readers[t.id]) == 0 {
 		e.trim(t)
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -17,6 +18,11 @@ const (
 	// The home hears of a rate that has changed by this factor, and by leastRate bytes a second.
 	rateFactor = 1.5
 	leastRate  = 10
+	// Slow output is counted on, until it is so many standard deviations from that at the rate which the home has.
+	// Else the chance of which readings pass a filter would have the home plan again and again.
+	deviations = 3
+	// That count is halved when it spans longer than this, so that the distant past cannot hide a change.
+	rateMemory = 10 * time.Minute
 	// maxSharers bounds the other queries that a report names.
 	maxSharers = 16
 )
@@ -29,55 +35,108 @@ type meter struct {
 	measure timer.Timer
 	// since is when the present period began, or 0 between periods.
 	since, period time.Duration
-	// counted holds each task's output at that time, and told the rates that the home has.
-	counted map[*task]volume
-	told    map[uint64]float64
+	gauges        []gauge
+}
+
+// gauge follows a task's output.
+type gauge struct {
+	task *task
+	// counted is its volume when the period began.
+	counted volume
+	// told is the rate that the home has, if known. Since that last changed, it has put out so many items, of so many bytes, in so many seconds.
+	told, items, bytes, seconds float64
+	known                       bool
+}
+
+// read ends a period, and reports whether the rate is no longer what the home was told.
+func (g *gauge) read(period time.Duration) (news bool) {
+	t := g.task
+	bytes, items := float64(t.bytes-g.counted.bytes), float64(t.items-g.counted.items)
+	if g.seconds > rateMemory.Seconds() {
+		g.items, g.bytes, g.seconds = g.items/2, g.bytes/2, g.seconds/2
+	}
+	g.counted, g.items, g.bytes, g.seconds = t.volume, g.items+items, g.bytes+bytes, g.seconds+period.Seconds()
+	t.rate, t.measured = float32(bytes/period.Seconds()), true
+	if !g.known || g.differs(bytes, period.Seconds()) {
+		g.items, g.bytes, g.seconds = items, bytes, period.Seconds()
+		return true
+	}
+	return g.differs(g.bytes, g.seconds)
+}
+
+func (g *gauge) differs(bytes, seconds float64) bool {
+	rate, each := bytes/seconds, float64(g.task.bytes)/float64(max(g.task.items, 1))
+	most, least := max(g.told, rate), min(g.told, rate)
+	return most > rateFactor*least+leastRate && (most-least)*seconds > deviations*math.Sqrt(most*seconds*each)
 }
 
 func (e *Engine) startMeter(h *hosted) {
 	if h.since > 0 || h.alone {
 		return
 	}
-	if h.counted == nil {
-		h.counted, h.told, h.measure.Fire = map[*task]volume{}, map[uint64]float64{}, func() { e.readMeter(h) }
+	if h.measure.Fire == nil {
+		h.measure.Fire = func() { e.readMeter(h) }
 	}
 	h.since, h.period = e.now|1, min(max(2*h.period, firstMeasure), lastMeasure)
 	e.timers.By(&h.measure, e.now+h.period)
 }
 
-func (e *Engine) readMeter(h *hosted) {
-	if e.now-h.since < lastMeasure && !slices.ContainsFunc(h.tasks, func(t *task) bool { return t.items-h.counted[t].items >= leastItems }) {
-		e.timers.By(&h.measure, min(e.now+(e.now-h.since), h.since+lastMeasure))
+// fitGauges gives each of the plan's tasks one, in their order.
+func (h *hosted) fitGauges() {
+	if slices.EqualFunc(h.gauges, h.tasks, func(g gauge, t *task) bool { return g.task == t }) {
 		return
 	}
-	counted, told := make(map[*task]volume, len(h.tasks)), make(map[uint64]float64, len(h.tasks))
+	old := make(map[*task]gauge, len(h.gauges))
+	for _, g := range h.gauges {
+		old[g.task] = g
+	}
+	h.gauges = make([]gauge, len(h.tasks))
+	for i, t := range h.tasks {
+		h.gauges[i] = old[t]
+		h.gauges[i].task = t
+	}
+}
+
+func (e *Engine) readMeter(h *hosted) {
+	h.fitGauges()
+	period := e.now - h.since
+	if period < lastMeasure && !slices.ContainsFunc(h.gauges, func(g gauge) bool { return g.task.items-g.counted.items >= leastItems }) {
+		e.timers.By(&h.measure, min(e.now+period, h.since+lastMeasure))
+		return
+	}
 	flowing, news := false, false
-	for _, t := range h.tasks {
-		bytes := t.bytes - h.counted[t].bytes
-		t.rate, t.measured, counted[t], flowing = float64(bytes)/(e.now-h.since).Seconds(), true, t.volume, flowing || bytes > 0
-		old, known := h.told[t.id]
-		told[t.id], news = t.rate, news || !known || max(old, t.rate) > rateFactor*min(old, t.rate)+leastRate
+	for i := range h.gauges {
+		g := &h.gauges[i]
+		flowing = flowing || g.task.bytes > g.counted.bytes
+		news = g.read(period) || news
 	}
-	if h.counted, h.since = counted, 0; flowing {
-		e.startMeter(h)
+	if h.since = 0; !flowing {
+		return
 	}
-	if news && flowing {
-		h.told = told
+	if e.startMeter(h); news {
+		for i := range h.gauges {
+			g := &h.gauges[i]
+			g.told, g.known = g.bytes/g.seconds, true
+		}
 		e.tellRates(h)
 	}
 }
 
 // tellRates is also for a home that may have missed them, or restarted. The plan may be nil.
 func (e *Engine) tellRates(h *hosted) {
-	if h == nil || len(h.told) == 0 {
+	if h == nil {
 		return
 	}
-	m, rates := h.message(h.epoch), new(wire.TaskReports)
-	for _, id := range sortedKeys(h.told) {
-		rates.Reports = append(rates.Reports, &wire.TaskReports_Report{Id: id, Rate: new(h.told[id])})
+	rates := new(wire.TaskReports)
+	for _, g := range h.gauges {
+		if g.known {
+			rates.Reports = append(rates.Reports, &wire.TaskReports_Report{Id: g.task.id, Rate: new(g.told)})
+		}
 	}
-	m.Kind = &wire.EngineMessage_Reports{Reports: rates}
-	e.tell(h.home, m)
+	if m := h.message(h.epoch); len(rates.Reports) > 0 {
+		m.Kind = &wire.EngineMessage_Reports{Reports: rates}
+		e.tell(h.home, m)
+	}
 }
 
 // reports is for `weir query show`. The plan may be nil.
@@ -91,7 +150,7 @@ func (e *Engine) reports(h *hosted) *wire.TaskReports {
 		r := &wire.TaskReports_Report{Id: t.id, Waiting: t.run == nil, Gaps: past.gaps, Restarts: past.restarts, Moves: past.moves}
 		switch all.Reports = append(all.Reports, r); {
 		case t.measured:
-			r.Rate = new(t.rate)
+			r.Rate = new(float64(t.rate))
 		case t.bytes > 0 && e.now-t.startedAt > time.Second:
 			r.Rate = new(float64(t.bytes) / (e.now - t.startedAt).Seconds())
 		}

@@ -15,9 +15,6 @@ import (
 const (
 	// A guaranteed task takes no more input while its log holds maxLogBytes.
 	maxLogBytes = 512 << 10
-	// markEvery, and markAfter entries, space out the marks that cross a link.
-	markEvery = time.Second
-	markAfter = 256
 	// A guaranteed sink has so many results on their way to the disk, and tries one again after a pause.
 	maxPublishing = 1024
 	publishPause  = time.Second
@@ -38,18 +35,18 @@ type task struct {
 	source *source
 	sink   *sink
 
-	// mark waits for markAt, if that is set.
+	// markAt is when the next mark may enter the log, and mark the one that waits for that if markWaits is set.
 	mark   int64
 	markAt time.Duration
 	wake   timer.Timer
 	volume
 	startedAt time.Duration
-	rate      float64
 	// noted is nil while its history is blank, as that of most is.
 	noted *history
+	rate  float32
 	// pins counts the plans under way that may bring a consumer which needs all of its log.
-	pins                                  int32
-	measured, isReady, isSending, delayed bool
+	pins                                             int32
+	markWaits, measured, isReady, isSending, delayed bool
 }
 
 // terms are what a task's plans ask of it.
@@ -58,8 +55,8 @@ type terms struct {
 	priority, paths            int8
 	guaranteed                 bool
 	isSink, isGuard, stateless bool
-	// It has a consumer that acts on marks, here or on another node.
-	marksHere, marksAway bool
+	// marks is the greatest need of any consumer.
+	marks stream.MarkNeed
 }
 
 // history goes with a task's state.
@@ -98,17 +95,6 @@ type input struct {
 	// crossing is nil while the producer is on this node.
 	*crossing
 	port int
-}
-
-// crossing is the end of an edge from another node.
-type crossing struct {
-	// inbox holds the entries after taken.
-	inbox []entry
-	// owedBytes have been taken since the last acknowledgement, and askedAfter is where a repeat was last asked from, plus 1.
-	inboxBytes, owedBytes int
-	askedAfter            uint64
-	// heldUp is the producer's word, and cutOff ours.
-	heldUp, cutOff bool
 }
 
 func inputName(from uint64, port int) string {
@@ -225,29 +211,19 @@ func (e *Engine) emit(t *task) {
 	for _, it := range o.Items {
 		if !it.IsControl() {
 			t.bytes, t.items = t.bytes+int64(it.Size()), t.items+1
-		} else if !t.marksHere && !t.marksAway {
+		} else if t.marks == stream.NoMarks {
 			continue
 		}
 		e.append(t, entry{item: it})
 	}
-	if o.Marked && (t.marksHere || t.marksAway) {
-		if t.mark = o.Mark; t.markAt == 0 {
-			t.markAt = e.now + markEvery
-		}
-		if len(t.outs) == 0 || len(o.Items) > 0 && t.last()%markAfter == 0 {
-			e.flushMark(t)
-		}
+	if o.Marked {
+		e.noteMark(t, o.Mark, len(o.Items) > 0)
 	}
 	for _, r := range o.Results {
 		e.publish(t, Result(r))
 	}
 	e.touch(t, len(o.Items) > 0 && (len(t.outs) > 0 || e.feedsSink(t)) || t.blocked() && t.sink == nil)
 	o.Reset()
-}
-
-func (e *Engine) flushMark(t *task) {
-	t.markAt = 0
-	e.append(t, entry{mark: t.mark})
 }
 
 func (e *Engine) feedsSink(t *task) bool {
@@ -264,10 +240,7 @@ func (e *Engine) tend(t *task) {
 		}
 		e.wakeSender(t)
 	}
-	due := t.run.Due()
-	if t.markAt > 0 {
-		due = min(due, t.markAt)
-	}
+	due := min(t.run.Due(), e.tendMark(t))
 	if t.sink != nil && len(t.sink.again) > 0 {
 		due = min(due, t.sink.againAt)
 	}
@@ -283,10 +256,6 @@ func (e *Engine) tickTask(t *task) {
 	if e.now >= t.run.Due() {
 		t.run.Tick(e.now, &e.output)
 		e.emit(t)
-	}
-	if t.markAt > 0 && e.now >= t.markAt {
-		e.flushMark(t)
-		e.touch(t, false)
 	}
 	if s := t.sink; s != nil && len(s.again) > 0 && e.now >= s.againAt {
 		again := s.again

@@ -5,7 +5,38 @@ import (
 	"strings"
 
 	"github.com/weir-mesh/weir/internal/stream"
+	"github.com/weir-mesh/weir/internal/wire"
 )
+
+// edge joins two tasks by their places in a plan.
+type edge struct {
+	from, to int32
+	port     uint8
+	marks    stream.MarkNeed
+	// repeatable is set if its consumer, after a restart, could take its items again and repeat no result:
+	// it is a join whose other side comes wholly from its own node, and is lost with it.
+	repeatable bool
+}
+
+// edgesOf lists those that begin or end on a node.
+func edgesOf(p *wire.Plan, steps []*stream.Step, node string) (edges []edge) {
+	index, homegrown := make(map[string]int32, len(steps)), make([]bool, len(steps))
+	for i, s := range steps {
+		var imports [2]bool // by port, for a join
+		for _, in := range s.Inputs {
+			if from := index[in.From]; !homegrown[from] || p.Tasks[from].Node != p.Tasks[i].Node {
+				imports[in.Port%2] = true
+			}
+		}
+		index[s.Key], homegrown[i] = int32(i), imports == [2]bool{}
+		for _, in := range s.Inputs {
+			if from := index[in.From]; p.Tasks[from].Node == node || p.Tasks[i].Node == node {
+				edges = append(edges, edge{from, int32(i), uint8(in.Port), s.Marks, s.IsJoin() && !imports[1-in.Port]})
+			}
+		}
+	}
+	return edges
+}
 
 func (e *Engine) newTask(id uint64, step *stream.Step) *task {
 	t := &task{id: id, log: log{first: 1}, startedAt: e.now}
@@ -74,7 +105,7 @@ func (e *Engine) rewire(t *task) {
 		inputs []*input
 		outs   []*out
 	)
-	t.guaranteed, t.marksHere, t.marksAway = false, false, false
+	t.guaranteed, t.marks = false, stream.NoMarks
 	for _, u := range t.uses {
 		tasks := u.plan.standing.open().Tasks
 		t.guaranteed = t.guaranteed || u.plan.checkpoints != nil
@@ -86,15 +117,17 @@ func (e *Engine) rewire(t *task) {
 				continue
 			}
 			node := tasks[x.to].Node
-			if node == e.config.Name {
-				t.marksHere = t.marksHere || x.marks
-			} else if t.marksAway = t.marksAway || x.marks; outTo(outs, node) == nil {
-				o := outTo(t.outs, node)
-				if o == nil {
+			if t.marks = max(t.marks, x.marks); node == e.config.Name {
+				continue
+			}
+			o := outTo(outs, node)
+			if o == nil {
+				if o = outTo(t.outs, node); o == nil {
 					o = e.newOut(t, node)
 				}
-				outs = append(outs, o)
+				outs, o.marks, o.repeatable = append(outs, o), stream.NoMarks, true
 			}
+			o.marks, o.repeatable = max(o.marks, x.marks), o.repeatable && x.repeatable
 		}
 	}
 	for _, o := range t.outs {
