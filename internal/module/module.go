@@ -4,7 +4,17 @@
 // outputs. So a call that is under way can be forgotten, when its operator moves or its node dies.
 package module
 
-import "time"
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+)
+
+// MaxModuleBytes bounds a module's file.
+const MaxModuleBytes = 16 << 20
+
+// Digest names a module by its content.
+func Digest(code []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(code)) }
 
 // The bounds on a Reply. A module that exceeds one has failed.
 const (
@@ -15,7 +25,7 @@ const (
 	MaxOutputBytes = 1 << 20
 )
 
-// Call has a module take some events. Nobody changes it.
+// Call has a module take some events, or with none only has it fetched and started. Nobody changes it.
 type Call struct {
 	// Digest names the module: sha256: and 64 hexadecimal digits.
 	Digest string
