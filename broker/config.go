@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -34,9 +35,12 @@ type Config struct {
 	// Store is a directory that keeps the node's identity, its guaranteed events
 	// and its durable subscriptions. Without one it refuses the last two.
 	Store string
-	// Groups and Labels describe the node.
+	// Groups and Labels describe the node. With Creds it may add only open groups, those within open/.
+	// The labels arch and os are Go's, unless they are given.
 	Groups []string
 	Labels map[string]string
+	// Restrictions bind the queries that it takes, and the operators that it runs.
+	Restrictions operators.Restrictions
 	// Creds is the file that `weir keys issue` wrote for this node. It gives the
 	// node its name and groups, and its links mutual TLS. It is read again when it changes.
 	Creds string

@@ -90,6 +90,7 @@ func (c Config) checked() (Config, error) {
 		mesh.CheckProbe(c.Probe),
 		checkEach(c.Groups, checkGroup),
 		checkLabels(c.Labels),
+		c.checkRestrictions(),
 		checkEach(c.Topics, checkTopic),
 		c.checkGuaranteesHaveStore(),
 		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),

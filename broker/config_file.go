@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,31 +17,38 @@ import (
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/yamldoc"
+	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/qos"
 	"github.com/weir-mesh/weir/schemas"
 )
 
 // unsupportedKeys are reserved. Ignoring one could leave a node less protected
 // than its file says.
-var unsupportedKeys = []string{"mqtt", "restrictions"}
+var unsupportedKeys = []string{"mqtt"}
 
 var configSchema = sync.OnceValues(func() (*yamldoc.Schema, error) { return yamldoc.Compile(schemas.ConfigSchema()) })
 
 // LoadConfig reads a YAML or JSON file, whose keys are the flags of `weir node`
-// and users, tls, topics and limits. What the file leaves out stays zero. An error wraps
+// and users, tls, topics, limits and restrictions. What the file leaves out stays zero. An error wraps
 // [ErrConfig], and gives the line.
 func LoadConfig(path string) (Config, error) {
-	var c Config
+	var (
+		c    Config
+		text bytes.Buffer
+	)
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		c, err = readConfig(file)
+		c, err = readConfig(io.TeeReader(file, &text))
 	}
 	if fault, ok := errors.AsType[*yamldoc.Error](err); ok {
 		return Config{}, fmt.Errorf("%w: %s:%d: %w", ErrConfig, path, fault.Line, fault.Err)
 	}
 	if err != nil {
 		return Config{}, fmt.Errorf("%w: %w; give the path of a YAML file that this user may read", ErrConfig, err)
+	}
+	if c.Restrictions, err = operators.ParseRestrictions(path, &text); err != nil {
+		return Config{}, fmt.Errorf("%w: %s", ErrConfig, err.Error()) // it is no query that is invalid
 	}
 	return c, nil
 }

@@ -75,6 +75,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
+	openGroups := n.config.takeOpenGroups()
 	if n.creds, err = loadCredentials(&n.config, wall()); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
@@ -132,7 +133,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		Horizon: *n.config.Horizon, Probe: n.config.Probe,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
-	if err := n.core.startQueries(saves, saved); err != nil {
+	if err := n.core.startQueries(saves, saved, profileOf(n.config, openGroups)); err != nil {
 		return err
 	}
 	if err := n.core.Start(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
@@ -15,12 +16,20 @@ import (
 // maxParsing bounds the submissions that are read at once.
 const maxParsing = 16
 
-func (c *core) startQueries(s *saves, saved []engine.Record) error {
+func (c *core) startQueries(s *saves, saved []engine.Record, profile engine.Profile) error {
 	c.enter()
 	defer c.leave()
 	c.saves = s
-	config := engine.Config{Labels: c.labels, Capacity: c.limits.Operators, BufferBytes: c.limits.QueryBytes}
+	config := engine.Config{Profile: profile, Machine: machineOf(time.Now()), Capacity: c.limits.Operators, BufferBytes: c.limits.QueryBytes}
 	return c.mesh.StartQueries(c.now, config, (*outlet)(c), saved)
+}
+
+// login is empty on a node with no users.
+func (r *room) login() string {
+	if r.user == nil {
+		return ""
+	}
+	return r.user.Name
 }
 
 // mayQuery needs the right to read all that a query could, since it may pass anything on, and to publish wherever it could.
@@ -56,7 +65,9 @@ func (c *core) serveQuerySubmit(r api.QuerySubmitRequest, from asker) error {
 			c.fail(from, err)
 			return
 		}
-		c.mesh.WithQueries(c.now, func(e *engine.Engine) { e.Submit(c.now, queries, answerer[api.QuerySubmitReply](c, from)) })
+		c.mesh.WithQueries(c.now, func(e *engine.Engine) {
+			e.Submit(c.now, from.login(), queries, answerer[api.QuerySubmitReply](c, from))
+		})
 	})
 	return nil
 }

@@ -34,7 +34,7 @@ func parseRestrictions(text string) (operators.Restrictions, error) {
 func TestBadRestrictionsAreRefusedWithTheirLine(t *testing.T) {
 	for _, c := range [][3]string{
 		{"host:", "hosts:", `3: unknown key "hosts"; did you mean "host"?`},
-		{"[aggregate]", "[agregate]", `6: types: unknown type "agregate"; did you mean "aggregate"?`},
+		{"[aggregate]", "[aggreg8]", `6: types: unknown type "aggreg8"; did you mean "aggregate"?`},
 		{"@1.0.0", "@one", `3: host: "spectrum@one" has no version or digest`},
 		{"720h", "30", `5: lifetime is "30"; give a duration`},
 		{"cpu: 0.5", "cpu: 50%", `5: cpu is "50%"; give a share of one core`},

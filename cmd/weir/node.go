@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +20,8 @@ func newNodeCommand() *cobra.Command {
 		Short: "Run one node",
 		Long: `Run one node until SIGTERM or Ctrl-C, on which it drains its queues and exits.
 With no flags it serves NATS on 127.0.0.1:4222 and HTTP on 127.0.0.1:8422. It logs on stderr.
-It keeps guaranteed events and durable subscriptions in its store, which the log's ready line names.`,
+It keeps guaranteed events and durable subscriptions in its store, which the log's ready line names.
+On SIGHUP it reads its labels, open groups and restrictions again.`,
 		Example: `  weir node --name control --link-listen 127.0.0.1:7422
   weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
   weir node -c weir.yaml`,
@@ -35,12 +39,33 @@ func runNode(cmd *cobra.Command, flags *nodeFlags) error {
 	}
 	paceCollector()
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	node, err := startNode(cmd.Context(), config)
 	if err != nil {
 		return startFailure(cmd, err)
 	}
-	<-cmd.Context().Done()
-	return node.Close()
+	for {
+		select {
+		case <-cmd.Context().Done():
+			return node.Close()
+		case <-hangUps:
+			reloadNode(node, cmd, flags, config.Logger)
+		}
+	}
+}
+
+func reloadNode(node *broker.Node, cmd *cobra.Command, flags *nodeFlags, log *slog.Logger) {
+	config, err := flags.config(cmd.Flags())
+	if err == nil {
+		err = node.Reload(config)
+	}
+	if err != nil {
+		log.Error("the configuration is not reloaded, and stays as it was", "error", err)
+	} else {
+		log.Info("reloaded labels, open groups and restrictions; any other change needs a restart")
+	}
 }
 
 // startFailure gives the error from starting nodes its exit code. An

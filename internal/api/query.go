@@ -54,6 +54,8 @@ const (
 	QueryPlacing     = "placing"     // a plan is on its way to the hosts
 	QueryWaiting     = "waiting"     // an operator that no publisher feeds yet, or an instance that cannot be placed
 	QueryUnreachable = "unreachable" // its node does not answer
+	QuerySuspended   = "suspended"   // an operator breaks a restriction where it is, and takes no events
+	QueryFailed      = "failed"      // an operator's module cannot go on
 	QueryStopped     = "stopped"
 )
 
@@ -126,6 +128,8 @@ type QueryPart struct {
 	State string `json:"state"`
 	// Role is "partial" for the part of an aggregate that runs near a source.
 	Role string `json:"role,omitempty"`
+	// Implementation names the module that runs an added type.
+	Implementation string `json:"implementation,omitempty"`
 	// Rate is its output in bytes a second. It is a guess unless Measured.
 	Rate     float64 `json:"rate"`
 	Measured bool    `json:"measured,omitempty"`

@@ -48,7 +48,13 @@ func (n *Node) setWatch(m *member, s *wire.Subscription) error {
 		m.watches = map[uint64]*posted{}
 	}
 	m.watches[s.Id], m.bytes = w, m.bytes+s.SizeVT()
-	if n.homes[w.Query] = append(n.homes[w.Query], m); w.Pattern != "" {
+	if w.IsNotice() {
+		if n.notices == nil {
+			n.notices = map[string][]*engine.Watch{}
+		}
+		n.notices[w.Query] = append(n.notices[w.Query], &w.Watch)
+		n.later(func() { n.engine.Noticed(n.now, w.Query) })
+	} else if n.homes[w.Query] = append(n.homes[w.Query], m); w.Pattern != "" {
 		n.watched.Add(w.Pattern, &w.Watch)
 	}
 	return nil
@@ -60,7 +66,13 @@ func (n *Node) removeWatch(m *member, id uint64) {
 		return
 	}
 	delete(m.watches, id)
-	if m.bytes -= w.spread(id).SizeVT(); w.Pattern != "" {
+	if m.bytes -= w.spread(id).SizeVT(); w.IsNotice() {
+		if n.notices[w.Query] = slices.DeleteFunc(n.notices[w.Query], func(other *engine.Watch) bool { return other == &w.Watch }); len(n.notices[w.Query]) == 0 {
+			delete(n.notices, w.Query)
+		}
+		return
+	}
+	if w.Pattern != "" {
 		n.watched.Remove(w.Pattern, &w.Watch)
 	}
 	homes := n.homes[w.Query]
@@ -98,14 +110,19 @@ func (v *queryEnv) Watches(name string) []*engine.Watch {
 	return slices.DeleteFunc(v.n.watched.Match(name, nil), func(w *engine.Watch) bool { return hidden(name, w.Pattern) })
 }
 
+func (v *queryEnv) Notices(topic string) []*engine.Watch { return v.n.notices[topic] }
+
 func (v *queryEnv) Homes(query string) (homes []string) {
 	candidates := v.n.homes[query]
 	if query == "" {
 		candidates = v.n.sortedMembers()
 	}
 	for _, m := range candidates {
-		if len(m.watches) > 0 {
-			homes = append(homes, m.name())
+		for _, w := range m.watches {
+			if !w.IsNotice() {
+				homes = append(homes, m.name())
+				break
+			}
 		}
 	}
 	slices.Sort(homes)

@@ -45,6 +45,7 @@ func (n *Node) Renew(now time.Duration, next *pki.Creds) error {
 		}
 	}
 	n.self.groups, n.self.peer, n.warnedAt = next.Groups, next.Peer, longAgo
+	n.later(func() { n.engine.Regrouped(n.now) })
 	n.healthChanged = true
 	if n.republish(); n.revocations() > known {
 		n.spreadRevocations(nil)

@@ -28,6 +28,8 @@ type querying struct {
 	// watched holds all nodes' watches by pattern, and homes the node of each by query.
 	watched subject.Trie[*engine.Watch]
 	homes   map[string][]*member
+	// notices holds all nodes' by topic.
+	notices map[string][]*engine.Watch
 	// taps holds this node's by id, and tapped the same by pattern.
 	taps   map[uint64]*account
 	tapped subject.Trie[*account]

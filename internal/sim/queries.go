@@ -21,7 +21,7 @@ func Guaranteed(q *operators.Query) bool {
 // Submit has a node take queries, and returns once they run.
 func (m *Mesh) Submit(ctx context.Context, node string, queries ...*operators.Query) error {
 	_, err := askEngine(ctx, m, node, func(e *engine.Engine, now time.Duration, done func(api.QuerySubmitReply, error)) {
-		e.Submit(now, queries, done)
+		e.Submit(now, "", queries, done)
 	})
 	return err
 }

@@ -81,7 +81,7 @@ func (x *expansion) expand(o *operators.Operator, p *spec) flow {
 	}
 	in := x.gather(o, p)
 	switch {
-	case p.kind == unionKind && isFree(o) && len(o.QoS) == 0 && o.Require.Group == "" && len(o.Require.Labels) == 0:
+	case p.kind == unionKind && isFree(o) && len(o.QoS) == 0 && o.Require.IsZero() && len(o.Apart) == 0:
 		in.union, in.signature = o, signature
 		return in
 	case p.kind == sinkKind:

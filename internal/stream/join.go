@@ -60,7 +60,7 @@ func (j *join) push(c call, port int, it *Item) {
 		}
 	}
 	j.sides[port], j.size = slices.Insert(j.sides[port], from(j.sides[port], h.at+1), h), j.size+h.bytes()
-	for j.size > MaxStateBytes {
+	for j.size > c.step.mostState() {
 		fuller := 0
 		if len(j.sides[1]) > len(j.sides[0]) {
 			fuller = 1

@@ -64,7 +64,7 @@ func (g *regression) push(c call, _ int, it *Item) {
 	if p.counted {
 		g.points = g.points[max(len(g.points)-int(p.window)-maxDoubts, 0):]
 	}
-	if g.bytes() > MaxStateBytes {
+	if g.bytes() > c.step.mostState() {
 		g.points = g.points[1:]
 		c.fault().Evicted++
 	}

@@ -64,7 +64,7 @@ func (g *running) push(c call, _ int, it *Item) {
 	} else if t.seen >= p.window && (t.seen-p.window)%p.step == 0 {
 		g.emitWindow(c, t, key, it)
 	}
-	for g.size > MaxStateBytes {
+	for g.size > c.step.mostState() {
 		g.evict(c, t)
 	}
 }

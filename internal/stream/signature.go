@@ -1,6 +1,10 @@
 package stream
 
-import "github.com/weir-mesh/weir/operators"
+import (
+	"fmt"
+
+	"github.com/weir-mesh/weir/operators"
+)
 
 // sign digests what an operator computes, from what, and on what terms.
 func (x *expansion) sign(o *operators.Operator, p *spec) ID {
@@ -24,6 +28,9 @@ func (x *expansion) sign(o *operators.Operator, p *spec) ID {
 	for _, label := range o.Require.Labels {
 		w.text(label.Name)
 		w.text(label.Value)
+	}
+	if len(o.Require.Nodes) > 0 || o.Require.FreeMemoryBytes > 0 || o.Limits != (operators.Limits{}) {
+		w.text(fmt.Sprint(o.Require.Nodes, o.Require.FreeMemoryBytes, o.Limits))
 	}
 
 	// An operator that is tied to a later one goes where only this query decides.

@@ -85,7 +85,7 @@ func (s *source) seriesOf(c call, it *Item) *series {
 			return &s.each[i]
 		}
 	}
-	if s.bytes()+seriesBytes > MaxStateBytes {
+	if s.bytes()+seriesBytes > c.step.mostState() {
 		s.forgetOldest(c, it.Taken-c.step.idle)
 	}
 	s.add(series{id: it.series, high: NoMark, last: NoMark})

@@ -31,6 +31,7 @@ const (
 	differenceKind
 	sortKind
 	topkKind
+	moduleKind
 )
 
 var kinds = map[string]kind{
@@ -57,6 +58,8 @@ type spec struct {
 	n int64
 	// idle is 0 unless it was given.
 	idle time.Duration
+	// params are those of an added type.
+	params []byte
 	// digest is the same however the values were spelt.
 	digest ID
 }
@@ -102,6 +105,13 @@ func (s *shared[T]) forget(text string) {
 
 func specOf(o *operators.Operator) *spec {
 	var text writer
+	if d := o.Added(); d != nil {
+		p := &spec{kind: moduleKind, quantile: math.NaN(), params: paramsOf(o)}
+		text.text(d.Digest())
+		text.bytes(p.params)
+		p.digest = hashOf(text)
+		return p
+	}
 	text.text(o.Type)
 	for _, s := range o.Params {
 		if s.Name != "subject" {

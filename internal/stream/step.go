@@ -71,8 +71,10 @@ type setup struct {
 	idle time.Duration
 	// group is the confidentiality that it gives its output.
 	group string
-	Role  Role
-	ports uint8
+	// stateBytes is 0 for MaxStateBytes.
+	stateBytes int32
+	Role       Role
+	ports      uint8
 }
 
 // Input is an edge into a step. Several may share a port.

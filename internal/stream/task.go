@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -83,9 +84,16 @@ func newCore(step *Step, now time.Duration) core {
 		return &trigger{last: NoMark}
 	case unionKind:
 		return union{}
+	case moduleKind:
+		return &moduleCore{}
 	}
 	return &batcher{timeline: timeline[batch]{closed: NoMark}}
 }
+
+// LimitState lowers the size of its state from MaxStateBytes, until the next Update. It has no effect on a module.
+func (t *Task) LimitState(bytes int64) { t.step.stateBytes = int32(min(bytes, MaxStateBytes)) }
+
+func (s *setup) mostState() int { return int(cmp.Or(s.stateBytes, MaxStateBytes)) }
 
 // Update goes on as the step with the same key from a later Expand, and keeps the state and the inputs.
 func (t *Task) Update(step *Step) error {

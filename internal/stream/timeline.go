@@ -57,7 +57,7 @@ func (l *timeline[T]) isLate(p *spec, it *Item) bool {
 
 // room returns the pane that starts at a time, evicting older ones until it can grow by need. It is nil if it cannot.
 func (l *timeline[T]) room(c call, start int64, need int) *pane[T] {
-	for l.size+need+paneBytes > MaxStateBytes {
+	for l.size+need+paneBytes > c.step.mostState() {
 		if len(l.panes) == 0 || l.panes[0].start >= start {
 			return nil
 		}

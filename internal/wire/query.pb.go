@@ -43,6 +43,8 @@ type EngineMessage struct {
 	//	*EngineMessage_Check
 	//	*EngineMessage_Call
 	//	*EngineMessage_Lacking
+	//	*EngineMessage_Health
+	//	*EngineMessage_Bid
 	//	*EngineMessage_Inquiry
 	//	*EngineMessage_Prepare
 	//	*EngineMessage_Commit
@@ -212,6 +214,24 @@ func (x *EngineMessage) GetLacking() string {
 	return ""
 }
 
+func (x *EngineMessage) GetHealth() *Health {
+	if x != nil {
+		if x, ok := x.Kind.(*EngineMessage_Health); ok {
+			return x.Health
+		}
+	}
+	return nil
+}
+
+func (x *EngineMessage) GetBid() *Bid {
+	if x != nil {
+		if x, ok := x.Kind.(*EngineMessage_Bid); ok {
+			return x.Bid
+		}
+	}
+	return nil
+}
+
 func (x *EngineMessage) GetInquiry() *Inquiry {
 	if x != nil {
 		if x, ok := x.Kind.(*EngineMessage_Inquiry); ok {
@@ -366,6 +386,14 @@ type EngineMessage_Lacking struct {
 	Lacking string `protobuf:"bytes,17,opt,name=lacking,proto3,oneof"` // names a host that knows nothing of an edge into it
 }
 
+type EngineMessage_Health struct {
+	Health *Health `protobuf:"bytes,18,opt,name=health,proto3,oneof"`
+}
+
+type EngineMessage_Bid struct {
+	Bid *Bid `protobuf:"bytes,19,opt,name=bid,proto3,oneof"`
+}
+
 type EngineMessage_Inquiry struct {
 	// From the home.
 	Inquiry *Inquiry `protobuf:"bytes,20,opt,name=inquiry,proto3,oneof"`
@@ -436,6 +464,10 @@ func (*EngineMessage_Check) isEngineMessage_Kind() {}
 func (*EngineMessage_Call) isEngineMessage_Kind() {}
 
 func (*EngineMessage_Lacking) isEngineMessage_Kind() {}
+
+func (*EngineMessage_Health) isEngineMessage_Kind() {}
+
+func (*EngineMessage_Bid) isEngineMessage_Kind() {}
 
 func (*EngineMessage_Inquiry) isEngineMessage_Kind() {}
 
@@ -577,6 +609,120 @@ func (x *Sighting) GetCovered() bool {
 	return false
 }
 
+// Health says whether a host's tasks run as planned. It is repeated for as long as they do not.
+type Health struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Misfit        bool                   `protobuf:"varint,1,opt,name=misfit,proto3" json:"misfit,omitempty"` // one should run elsewhere
+	Suspended     bool                   `protobuf:"varint,2,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	Failed        bool                   `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Health) Reset() {
+	*x = Health{}
+	mi := &file_query_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Health) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Health) ProtoMessage() {}
+
+func (x *Health) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Health.ProtoReflect.Descriptor instead.
+func (*Health) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Health) GetMisfit() bool {
+	if x != nil {
+		return x.Misfit
+	}
+	return false
+}
+
+func (x *Health) GetSuspended() bool {
+	if x != nil {
+		return x.Suspended
+	}
+	return false
+}
+
+func (x *Health) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+// A Bid answers a search for nodes. It is acknowledged by an empty answer.
+type Bid struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Search        uint64                 `protobuf:"fixed64,1,opt,name=search,proto3" json:"search,omitempty"`
+	Distance      uint32                 `protobuf:"varint,2,opt,name=distance,proto3" json:"distance,omitempty"` // 0 if the sender fits
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bid) Reset() {
+	*x = Bid{}
+	mi := &file_query_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bid) ProtoMessage() {}
+
+func (x *Bid) ProtoReflect() protoreflect.Message {
+	mi := &file_query_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bid.ProtoReflect.Descriptor instead.
+func (*Bid) Descriptor() ([]byte, []int) {
+	return file_query_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Bid) GetSearch() uint64 {
+	if x != nil {
+		return x.Search
+	}
+	return 0
+}
+
+func (x *Bid) GetDistance() uint32 {
+	if x != nil {
+		return x.Distance
+	}
+	return 0
+}
+
 // Kin asks another home where the publishers for some subjects are, and brings its answer.
 type Kin struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -589,7 +735,7 @@ type Kin struct {
 
 func (x *Kin) Reset() {
 	*x = Kin{}
-	mi := &file_query_proto_msgTypes[3]
+	mi := &file_query_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -601,7 +747,7 @@ func (x *Kin) String() string {
 func (*Kin) ProtoMessage() {}
 
 func (x *Kin) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[3]
+	mi := &file_query_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -614,7 +760,7 @@ func (x *Kin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kin.ProtoReflect.Descriptor instead.
 func (*Kin) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{3}
+	return file_query_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Kin) GetPatterns() []string {
@@ -640,16 +786,17 @@ func (x *Kin) GetIsAnswer() bool {
 
 // An Inquiry asks for Facts.
 type Inquiry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RoutesTo      []*Inquiry_Node        `protobuf:"bytes,1,rep,name=routes_to,json=routesTo,proto3" json:"routes_to,omitempty"`
-	Sources       []uint64               `protobuf:"fixed64,2,rep,packed,name=sources,proto3" json:"sources,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	RoutesTo           []*Inquiry_Node        `protobuf:"bytes,1,rep,name=routes_to,json=routesTo,proto3" json:"routes_to,omitempty"`
+	Sources            []uint64               `protobuf:"fixed64,2,rep,packed,name=sources,proto3" json:"sources,omitempty"`
+	RestrictionsDigest uint64                 `protobuf:"fixed64,3,opt,name=restrictions_digest,json=restrictionsDigest,proto3" json:"restrictions_digest,omitempty"` // of the home's own, which it need not be told
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_query_proto_msgTypes[4]
+	mi := &file_query_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +808,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[4]
+	mi := &file_query_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +821,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{4}
+	return file_query_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Inquiry) GetRoutesTo() []*Inquiry_Node {
@@ -691,6 +838,13 @@ func (x *Inquiry) GetSources() []uint64 {
 	return nil
 }
 
+func (x *Inquiry) GetRestrictionsDigest() uint64 {
+	if x != nil {
+		return x.RestrictionsDigest
+	}
+	return 0
+}
+
 type Facts struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Load     uint64                 `protobuf:"varint,1,opt,name=load,proto3" json:"load,omitempty"`
@@ -700,14 +854,17 @@ type Facts struct {
 	Stored   bool                   `protobuf:"varint,5,opt,name=stored,proto3" json:"stored,omitempty"`
 	Links    []*Facts_Link          `protobuf:"bytes,6,rep,name=links,proto3" json:"links,omitempty"`
 	// The tasks of the other instances that begin with those sources.
-	Running       []*PlannedTask `protobuf:"bytes,7,rep,name=running,proto3" json:"running,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Running            []*PlannedTask `protobuf:"bytes,7,rep,name=running,proto3" json:"running,omitempty"`
+	FreeMemory         uint64         `protobuf:"varint,8,opt,name=free_memory,json=freeMemory,proto3" json:"free_memory,omitempty"`
+	RestrictionsDigest uint64         `protobuf:"fixed64,9,opt,name=restrictions_digest,json=restrictionsDigest,proto3" json:"restrictions_digest,omitempty"`
+	Restrictions       string         `protobuf:"bytes,10,opt,name=restrictions,proto3" json:"restrictions,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_query_proto_msgTypes[5]
+	mi := &file_query_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +876,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[5]
+	mi := &file_query_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +889,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{5}
+	return file_query_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Facts) GetLoad() uint64 {
@@ -784,6 +941,27 @@ func (x *Facts) GetRunning() []*PlannedTask {
 	return nil
 }
 
+func (x *Facts) GetFreeMemory() uint64 {
+	if x != nil {
+		return x.FreeMemory
+	}
+	return 0
+}
+
+func (x *Facts) GetRestrictionsDigest() uint64 {
+	if x != nil {
+		return x.RestrictionsDigest
+	}
+	return 0
+}
+
+func (x *Facts) GetRestrictions() string {
+	if x != nil {
+		return x.Restrictions
+	}
+	return ""
+}
+
 // A Plan with no tasks ends its instance.
 type Plan struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -793,14 +971,19 @@ type Plan struct {
 	// One for each of the steps that the query expands to.
 	Tasks []*PlannedTask `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// The nodes that must take their tasks though they have no room.
-	Overfilled    []string `protobuf:"bytes,5,rep,name=overfilled,proto3" json:"overfilled,omitempty"`
+	Overfilled []string `protobuf:"bytes,5,rep,name=overfilled,proto3" json:"overfilled,omitempty"`
+	// Those of the home's that bind the query, and the user who submitted it.
+	Restrictions string `protobuf:"bytes,6,opt,name=restrictions,proto3" json:"restrictions,omitempty"`
+	User         string `protobuf:"bytes,7,opt,name=user,proto3" json:"user,omitempty"`
+	// How long ago that was, if it has a lifetime.
+	AgeUs         uint64 `protobuf:"varint,8,opt,name=age_us,json=ageUs,proto3" json:"age_us,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_query_proto_msgTypes[6]
+	mi := &file_query_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +995,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[6]
+	mi := &file_query_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +1008,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{6}
+	return file_query_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Plan) GetText() string {
@@ -863,6 +1046,27 @@ func (x *Plan) GetOverfilled() []string {
 	return nil
 }
 
+func (x *Plan) GetRestrictions() string {
+	if x != nil {
+		return x.Restrictions
+	}
+	return ""
+}
+
+func (x *Plan) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Plan) GetAgeUs() uint64 {
+	if x != nil {
+		return x.AgeUs
+	}
+	return 0
+}
+
 type PlannedTask struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Key       string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -876,14 +1080,16 @@ type PlannedTask struct {
 	// How often it has changed nodes. A host that missed its leaving and its return can tell by this.
 	Moves uint64 `protobuf:"varint,8,opt,name=moves,proto3" json:"moves,omitempty"`
 	// The donors that are out of reach. They are waited for only if no other has the state.
-	Away          []string `protobuf:"bytes,9,rep,name=away,proto3" json:"away,omitempty"`
+	Away []string `protobuf:"bytes,9,rep,name=away,proto3" json:"away,omitempty"`
+	// Set if its node does not fit, and no other will do. The node takes it all the same, and suspends it.
+	Stranded      bool `protobuf:"varint,10,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlannedTask) Reset() {
 	*x = PlannedTask{}
-	mi := &file_query_proto_msgTypes[7]
+	mi := &file_query_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1101,7 @@ func (x *PlannedTask) String() string {
 func (*PlannedTask) ProtoMessage() {}
 
 func (x *PlannedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[7]
+	mi := &file_query_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1114,7 @@ func (x *PlannedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlannedTask.ProtoReflect.Descriptor instead.
 func (*PlannedTask) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{7}
+	return file_query_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PlannedTask) GetKey() string {
@@ -974,6 +1180,13 @@ func (x *PlannedTask) GetAway() []string {
 	return nil
 }
 
+func (x *PlannedTask) GetStranded() bool {
+	if x != nil {
+		return x.Stranded
+	}
+	return false
+}
+
 type Prepared struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set if it refuses.
@@ -988,7 +1201,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_query_proto_msgTypes[8]
+	mi := &file_query_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1213,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[8]
+	mi := &file_query_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1226,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{8}
+	return file_query_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Prepared) GetRefusal() string {
@@ -1054,7 +1267,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_query_proto_msgTypes[9]
+	mi := &file_query_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1279,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[9]
+	mi := &file_query_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1292,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{9}
+	return file_query_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Fetch) GetId() uint64 {
@@ -1108,7 +1321,7 @@ type Backup struct {
 
 func (x *Backup) Reset() {
 	*x = Backup{}
-	mi := &file_query_proto_msgTypes[10]
+	mi := &file_query_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1333,7 @@ func (x *Backup) String() string {
 func (*Backup) ProtoMessage() {}
 
 func (x *Backup) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[10]
+	mi := &file_query_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1346,7 @@ func (x *Backup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backup.ProtoReflect.Descriptor instead.
 func (*Backup) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{10}
+	return file_query_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Backup) GetState() *TaskState {
@@ -1178,7 +1391,7 @@ type TaskState struct {
 
 func (x *TaskState) Reset() {
 	*x = TaskState{}
-	mi := &file_query_proto_msgTypes[11]
+	mi := &file_query_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1403,7 @@ func (x *TaskState) String() string {
 func (*TaskState) ProtoMessage() {}
 
 func (x *TaskState) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[11]
+	mi := &file_query_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1416,7 @@ func (x *TaskState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskState.ProtoReflect.Descriptor instead.
 func (*TaskState) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{11}
+	return file_query_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskState) GetId() uint64 {
@@ -1294,14 +1507,15 @@ func (x *TaskState) GetMoves() uint64 {
 type EdgeFrame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Runs          []*EdgeRun             `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
-	Acks          []*EdgeAcks_Ack        `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"` // of edges the other way
+	Acks          []*EdgeAcks_Ack        `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`      // of edges the other way
+	Parcel        []byte                 `protobuf:"bytes,15,opt,name=parcel,proto3" json:"parcel,omitempty"` // for the repository of operators
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EdgeFrame) Reset() {
 	*x = EdgeFrame{}
-	mi := &file_query_proto_msgTypes[12]
+	mi := &file_query_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1527,7 @@ func (x *EdgeFrame) String() string {
 func (*EdgeFrame) ProtoMessage() {}
 
 func (x *EdgeFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[12]
+	mi := &file_query_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1540,7 @@ func (x *EdgeFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EdgeFrame.ProtoReflect.Descriptor instead.
 func (*EdgeFrame) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{12}
+	return file_query_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EdgeFrame) GetRuns() []*EdgeRun {
@@ -1339,6 +1553,13 @@ func (x *EdgeFrame) GetRuns() []*EdgeRun {
 func (x *EdgeFrame) GetAcks() []*EdgeAcks_Ack {
 	if x != nil {
 		return x.Acks
+	}
+	return nil
+}
+
+func (x *EdgeFrame) GetParcel() []byte {
+	if x != nil {
+		return x.Parcel
 	}
 	return nil
 }
@@ -1360,7 +1581,7 @@ type EdgeRun struct {
 
 func (x *EdgeRun) Reset() {
 	*x = EdgeRun{}
-	mi := &file_query_proto_msgTypes[13]
+	mi := &file_query_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1593,7 @@ func (x *EdgeRun) String() string {
 func (*EdgeRun) ProtoMessage() {}
 
 func (x *EdgeRun) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[13]
+	mi := &file_query_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1606,7 @@ func (x *EdgeRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EdgeRun.ProtoReflect.Descriptor instead.
 func (*EdgeRun) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{13}
+	return file_query_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EdgeRun) GetTask() uint64 {
@@ -1453,7 +1674,7 @@ type EdgeAcks struct {
 
 func (x *EdgeAcks) Reset() {
 	*x = EdgeAcks{}
-	mi := &file_query_proto_msgTypes[14]
+	mi := &file_query_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1686,7 @@ func (x *EdgeAcks) String() string {
 func (*EdgeAcks) ProtoMessage() {}
 
 func (x *EdgeAcks) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[14]
+	mi := &file_query_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1699,7 @@ func (x *EdgeAcks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EdgeAcks.ProtoReflect.Descriptor instead.
 func (*EdgeAcks) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{14}
+	return file_query_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EdgeAcks) GetAcks() []*EdgeAcks_Ack {
@@ -1497,7 +1718,7 @@ type TaskReports struct {
 
 func (x *TaskReports) Reset() {
 	*x = TaskReports{}
-	mi := &file_query_proto_msgTypes[15]
+	mi := &file_query_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1730,7 @@ func (x *TaskReports) String() string {
 func (*TaskReports) ProtoMessage() {}
 
 func (x *TaskReports) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[15]
+	mi := &file_query_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1743,7 @@ func (x *TaskReports) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReports.ProtoReflect.Descriptor instead.
 func (*TaskReports) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{15}
+	return file_query_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TaskReports) GetReports() []*TaskReports_Report {
@@ -1543,7 +1764,7 @@ type QueryCall struct {
 
 func (x *QueryCall) Reset() {
 	*x = QueryCall{}
-	mi := &file_query_proto_msgTypes[16]
+	mi := &file_query_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1776,7 @@ func (x *QueryCall) String() string {
 func (*QueryCall) ProtoMessage() {}
 
 func (x *QueryCall) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[16]
+	mi := &file_query_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1789,7 @@ func (x *QueryCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryCall.ProtoReflect.Descriptor instead.
 func (*QueryCall) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{16}
+	return file_query_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *QueryCall) GetSubject() string {
@@ -1594,7 +1815,7 @@ type QueryReturn struct {
 
 func (x *QueryReturn) Reset() {
 	*x = QueryReturn{}
-	mi := &file_query_proto_msgTypes[17]
+	mi := &file_query_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1827,7 @@ func (x *QueryReturn) String() string {
 func (*QueryReturn) ProtoMessage() {}
 
 func (x *QueryReturn) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[17]
+	mi := &file_query_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1840,7 @@ func (x *QueryReturn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryReturn.ProtoReflect.Descriptor instead.
 func (*QueryReturn) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{17}
+	return file_query_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *QueryReturn) GetBody() []byte {
@@ -1640,6 +1861,10 @@ type QueryRecord struct {
 	Text      string            `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	Held      map[string]string `protobuf:"bytes,6,rep,name=held,proto3" json:"held,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Sightings []*Sighting       `protobuf:"bytes,7,rep,name=sightings,proto3" json:"sightings,omitempty"` // of sources with only some of the tokens
+	User      string            `protobuf:"bytes,11,opt,name=user,proto3" json:"user,omitempty"`
+	Ended     string            `protobuf:"bytes,12,opt,name=ended,proto3" json:"ended,omitempty"` // why it has stopped by itself
+	// q, and p with a lifetime: when it was submitted, or if it has ended when that was, by this node's clock.
+	SinceUs int64 `protobuf:"zigzag64,13,opt,name=since_us,json=sinceUs,proto3" json:"since_us,omitempty"`
 	// i: an instance at its home; p: at a host.
 	Plan  *Plan    `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	Owing []string `protobuf:"bytes,9,rep,name=owing,proto3" json:"owing,omitempty"` // the hosts that may lack the plan
@@ -1651,7 +1876,7 @@ type QueryRecord struct {
 
 func (x *QueryRecord) Reset() {
 	*x = QueryRecord{}
-	mi := &file_query_proto_msgTypes[18]
+	mi := &file_query_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1888,7 @@ func (x *QueryRecord) String() string {
 func (*QueryRecord) ProtoMessage() {}
 
 func (x *QueryRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[18]
+	mi := &file_query_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1901,7 @@ func (x *QueryRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRecord.ProtoReflect.Descriptor instead.
 func (*QueryRecord) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{18}
+	return file_query_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *QueryRecord) GetHome() string {
@@ -1728,6 +1953,27 @@ func (x *QueryRecord) GetSightings() []*Sighting {
 	return nil
 }
 
+func (x *QueryRecord) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *QueryRecord) GetEnded() string {
+	if x != nil {
+		return x.Ended
+	}
+	return ""
+}
+
+func (x *QueryRecord) GetSinceUs() int64 {
+	if x != nil {
+		return x.SinceUs
+	}
+	return 0
+}
+
 func (x *QueryRecord) GetPlan() *Plan {
 	if x != nil {
 		return x.Plan
@@ -1759,7 +2005,7 @@ type Inquiry_Node struct {
 
 func (x *Inquiry_Node) Reset() {
 	*x = Inquiry_Node{}
-	mi := &file_query_proto_msgTypes[19]
+	mi := &file_query_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +2017,7 @@ func (x *Inquiry_Node) String() string {
 func (*Inquiry_Node) ProtoMessage() {}
 
 func (x *Inquiry_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[19]
+	mi := &file_query_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +2030,7 @@ func (x *Inquiry_Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry_Node.ProtoReflect.Descriptor instead.
 func (*Inquiry_Node) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{4, 0}
+	return file_query_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Inquiry_Node) GetName() string {
@@ -1813,7 +2059,7 @@ type Facts_Link struct {
 
 func (x *Facts_Link) Reset() {
 	*x = Facts_Link{}
-	mi := &file_query_proto_msgTypes[20]
+	mi := &file_query_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +2071,7 @@ func (x *Facts_Link) String() string {
 func (*Facts_Link) ProtoMessage() {}
 
 func (x *Facts_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[20]
+	mi := &file_query_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +2084,7 @@ func (x *Facts_Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts_Link.ProtoReflect.Descriptor instead.
 func (*Facts_Link) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{5, 0}
+	return file_query_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Facts_Link) GetA() string {
@@ -1879,7 +2125,7 @@ type Plan_Source struct {
 
 func (x *Plan_Source) Reset() {
 	*x = Plan_Source{}
-	mi := &file_query_proto_msgTypes[22]
+	mi := &file_query_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2137,7 @@ func (x *Plan_Source) String() string {
 func (*Plan_Source) ProtoMessage() {}
 
 func (x *Plan_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[22]
+	mi := &file_query_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2150,7 @@ func (x *Plan_Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan_Source.ProtoReflect.Descriptor instead.
 func (*Plan_Source) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{6, 0}
+	return file_query_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *Plan_Source) GetId() string {
@@ -1933,7 +2179,7 @@ type TaskState_Cursor struct {
 
 func (x *TaskState_Cursor) Reset() {
 	*x = TaskState_Cursor{}
-	mi := &file_query_proto_msgTypes[23]
+	mi := &file_query_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2191,7 @@ func (x *TaskState_Cursor) String() string {
 func (*TaskState_Cursor) ProtoMessage() {}
 
 func (x *TaskState_Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[23]
+	mi := &file_query_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2204,7 @@ func (x *TaskState_Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskState_Cursor.ProtoReflect.Descriptor instead.
 func (*TaskState_Cursor) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{11, 0}
+	return file_query_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *TaskState_Cursor) GetFrom() uint64 {
@@ -1999,7 +2245,7 @@ type EdgeRun_Entry struct {
 
 func (x *EdgeRun_Entry) Reset() {
 	*x = EdgeRun_Entry{}
-	mi := &file_query_proto_msgTypes[24]
+	mi := &file_query_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2257,7 @@ func (x *EdgeRun_Entry) String() string {
 func (*EdgeRun_Entry) ProtoMessage() {}
 
 func (x *EdgeRun_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[24]
+	mi := &file_query_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2270,7 @@ func (x *EdgeRun_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EdgeRun_Entry.ProtoReflect.Descriptor instead.
 func (*EdgeRun_Entry) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{13, 0}
+	return file_query_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *EdgeRun_Entry) GetItem() []byte {
@@ -2055,7 +2301,7 @@ type EdgeAcks_Ack struct {
 
 func (x *EdgeAcks_Ack) Reset() {
 	*x = EdgeAcks_Ack{}
-	mi := &file_query_proto_msgTypes[25]
+	mi := &file_query_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2313,7 @@ func (x *EdgeAcks_Ack) String() string {
 func (*EdgeAcks_Ack) ProtoMessage() {}
 
 func (x *EdgeAcks_Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[25]
+	mi := &file_query_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2326,7 @@ func (x *EdgeAcks_Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EdgeAcks_Ack.ProtoReflect.Descriptor instead.
 func (*EdgeAcks_Ack) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{14, 0}
+	return file_query_proto_rawDescGZIP(), []int{16, 0}
 }
 
 func (x *EdgeAcks_Ack) GetTask() uint64 {
@@ -2126,26 +2372,31 @@ func (x *EdgeAcks_Ack) GetUnknown() bool {
 }
 
 type TaskReports_Report struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	Rate          *float64               `protobuf:"fixed64,2,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
-	Waiting       bool                   `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"` // for its state
-	In            uint64                 `protobuf:"varint,4,opt,name=in,proto3" json:"in,omitempty"`
-	Out           uint64                 `protobuf:"varint,5,opt,name=out,proto3" json:"out,omitempty"`
-	Counts        map[string]uint64      `protobuf:"bytes,6,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Reason        string                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
-	StateBytes    uint64                 `protobuf:"varint,8,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
-	Gaps          uint64                 `protobuf:"varint,9,opt,name=gaps,proto3" json:"gaps,omitempty"`
-	Restarts      uint64                 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	Moves         uint64                 `protobuf:"varint,11,opt,name=moves,proto3" json:"moves,omitempty"`
-	SharedWith    []string               `protobuf:"bytes,12,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Rate       *float64               `protobuf:"fixed64,2,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
+	Waiting    bool                   `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"` // for its state
+	In         uint64                 `protobuf:"varint,4,opt,name=in,proto3" json:"in,omitempty"`
+	Out        uint64                 `protobuf:"varint,5,opt,name=out,proto3" json:"out,omitempty"`
+	Counts     map[string]uint64      `protobuf:"bytes,6,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Reason     string                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	StateBytes uint64                 `protobuf:"varint,8,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	Gaps       uint64                 `protobuf:"varint,9,opt,name=gaps,proto3" json:"gaps,omitempty"`
+	Restarts   uint64                 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Moves      uint64                 `protobuf:"varint,11,opt,name=moves,proto3" json:"moves,omitempty"`
+	SharedWith []string               `protobuf:"bytes,12,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
+	// Why it does not run, if so.
+	Suspended      string `protobuf:"bytes,13,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	Failed         string `protobuf:"bytes,14,opt,name=failed,proto3" json:"failed,omitempty"`
+	Implementation string `protobuf:"bytes,15,opt,name=implementation,proto3" json:"implementation,omitempty"`
+	Awaited        string `protobuf:"bytes,16,opt,name=awaited,proto3" json:"awaited,omitempty"` // how far its module has come
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TaskReports_Report) Reset() {
 	*x = TaskReports_Report{}
-	mi := &file_query_proto_msgTypes[26]
+	mi := &file_query_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2408,7 @@ func (x *TaskReports_Report) String() string {
 func (*TaskReports_Report) ProtoMessage() {}
 
 func (x *TaskReports_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_query_proto_msgTypes[26]
+	mi := &file_query_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2421,7 @@ func (x *TaskReports_Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReports_Report.ProtoReflect.Descriptor instead.
 func (*TaskReports_Report) Descriptor() ([]byte, []int) {
-	return file_query_proto_rawDescGZIP(), []int{15, 0}
+	return file_query_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *TaskReports_Report) GetId() uint64 {
@@ -2257,11 +2508,39 @@ func (x *TaskReports_Report) GetSharedWith() []string {
 	return nil
 }
 
+func (x *TaskReports_Report) GetSuspended() string {
+	if x != nil {
+		return x.Suspended
+	}
+	return ""
+}
+
+func (x *TaskReports_Report) GetFailed() string {
+	if x != nil {
+		return x.Failed
+	}
+	return ""
+}
+
+func (x *TaskReports_Report) GetImplementation() string {
+	if x != nil {
+		return x.Implementation
+	}
+	return ""
+}
+
+func (x *TaskReports_Report) GetAwaited() string {
+	if x != nil {
+		return x.Awaited
+	}
+	return ""
+}
+
 var File_query_proto protoreflect.FileDescriptor
 
 const file_query_proto_rawDesc = "" +
 	"\n" +
-	"\vquery.proto\x12\tweir.link\"\xda\b\n" +
+	"\vquery.proto\x12\tweir.link\"\xab\t\n" +
 	"\rEngineMessage\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x18\n" +
@@ -2277,7 +2556,9 @@ const file_query_proto_rawDesc = "" +
 	"\areports\x18\x0e \x01(\v2\x16.weir.link.TaskReportsH\x00R\areports\x12)\n" +
 	"\x05check\x18\x0f \x01(\v2\x11.weir.link.SignalH\x00R\x05check\x12*\n" +
 	"\x04call\x18\x10 \x01(\v2\x14.weir.link.QueryCallH\x00R\x04call\x12\x1a\n" +
-	"\alacking\x18\x11 \x01(\tH\x00R\alacking\x12.\n" +
+	"\alacking\x18\x11 \x01(\tH\x00R\alacking\x12+\n" +
+	"\x06health\x18\x12 \x01(\v2\x11.weir.link.HealthH\x00R\x06health\x12\"\n" +
+	"\x03bid\x18\x13 \x01(\v2\x0e.weir.link.BidH\x00R\x03bid\x12.\n" +
 	"\ainquiry\x18\x14 \x01(\v2\x12.weir.link.InquiryH\x00R\ainquiry\x12+\n" +
 	"\aprepare\x18\x15 \x01(\v2\x0f.weir.link.PlanH\x00R\aprepare\x12)\n" +
 	"\x06commit\x18\x16 \x01(\v2\x0f.weir.link.PlanH\x00R\x06commit\x12+\n" +
@@ -2298,17 +2579,25 @@ const file_query_proto_rawDesc = "" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x18\n" +
 	"\abinding\x18\x04 \x01(\tR\abinding\x12\x18\n" +
-	"\acovered\x18\x05 \x01(\bR\acovered\"i\n" +
+	"\acovered\x18\x05 \x01(\bR\acovered\"V\n" +
+	"\x06Health\x12\x16\n" +
+	"\x06misfit\x18\x01 \x01(\bR\x06misfit\x12\x1c\n" +
+	"\tsuspended\x18\x02 \x01(\bR\tsuspended\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"9\n" +
+	"\x03Bid\x12\x16\n" +
+	"\x06search\x18\x01 \x01(\x06R\x06search\x12\x1a\n" +
+	"\bdistance\x18\x02 \x01(\rR\bdistance\"i\n" +
 	"\x03Kin\x12\x1a\n" +
 	"\bpatterns\x18\x01 \x03(\tR\bpatterns\x12)\n" +
 	"\x05known\x18\x02 \x03(\v2\x13.weir.link.SightingR\x05known\x12\x1b\n" +
-	"\tis_answer\x18\x03 \x01(\bR\bisAnswer\"\x91\x01\n" +
+	"\tis_answer\x18\x03 \x01(\bR\bisAnswer\"\xc2\x01\n" +
 	"\aInquiry\x124\n" +
 	"\troutes_to\x18\x01 \x03(\v2\x17.weir.link.Inquiry.NodeR\broutesTo\x12\x18\n" +
-	"\asources\x18\x02 \x03(\x06R\asources\x1a6\n" +
+	"\asources\x18\x02 \x03(\x06R\asources\x12/\n" +
+	"\x13restrictions_digest\x18\x03 \x01(\x06R\x12restrictionsDigest\x1a6\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\bposition\x18\x02 \x03(\x12R\bposition\"\x8a\x03\n" +
+	"\bposition\x18\x02 \x03(\x12R\bposition\"\x80\x04\n" +
 	"\x05Facts\x12\x12\n" +
 	"\x04load\x18\x01 \x01(\x04R\x04load\x12\x1a\n" +
 	"\bcapacity\x18\x02 \x01(\x04R\bcapacity\x124\n" +
@@ -2316,7 +2605,12 @@ const file_query_proto_rawDesc = "" +
 	"\x06groups\x18\x04 \x03(\tR\x06groups\x12\x16\n" +
 	"\x06stored\x18\x05 \x01(\bR\x06stored\x12+\n" +
 	"\x05links\x18\x06 \x03(\v2\x15.weir.link.Facts.LinkR\x05links\x120\n" +
-	"\arunning\x18\a \x03(\v2\x16.weir.link.PlannedTaskR\arunning\x1aQ\n" +
+	"\arunning\x18\a \x03(\v2\x16.weir.link.PlannedTaskR\arunning\x12\x1f\n" +
+	"\vfree_memory\x18\b \x01(\x04R\n" +
+	"freeMemory\x12/\n" +
+	"\x13restrictions_digest\x18\t \x01(\x06R\x12restrictionsDigest\x12\"\n" +
+	"\frestrictions\x18\n" +
+	" \x01(\tR\frestrictions\x1aQ\n" +
 	"\x04Link\x12\f\n" +
 	"\x01a\x18\x01 \x01(\tR\x01a\x12\f\n" +
 	"\x01b\x18\x02 \x01(\tR\x01b\x12\x19\n" +
@@ -2324,7 +2618,7 @@ const file_query_proto_rawDesc = "" +
 	"\x04cost\x18\x04 \x01(\x04R\x04cost\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb7\x02\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x126\n" +
 	"\n" +
@@ -2334,10 +2628,13 @@ const file_query_proto_rawDesc = "" +
 	"\x05tasks\x18\x04 \x03(\v2\x16.weir.link.PlannedTaskR\x05tasks\x12\x1e\n" +
 	"\n" +
 	"overfilled\x18\x05 \x03(\tR\n" +
-	"overfilled\x1a.\n" +
+	"overfilled\x12\"\n" +
+	"\frestrictions\x18\x06 \x01(\tR\frestrictions\x12\x12\n" +
+	"\x04user\x18\a \x01(\tR\x04user\x12\x15\n" +
+	"\x06age_us\x18\b \x01(\x04R\x05ageUs\x1a.\n" +
 	"\x06Source\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xcd\x01\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xe9\x01\n" +
 	"\vPlannedTask\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1c\n" +
@@ -2347,7 +2644,9 @@ const file_query_proto_rawDesc = "" +
 	"\x03was\x18\x06 \x01(\x06R\x03was\x12\x16\n" +
 	"\x06keeper\x18\a \x01(\tR\x06keeper\x12\x14\n" +
 	"\x05moves\x18\b \x01(\x04R\x05moves\x12\x12\n" +
-	"\x04away\x18\t \x03(\tR\x04away\"z\n" +
+	"\x04away\x18\t \x03(\tR\x04away\x12\x1a\n" +
+	"\bstranded\x18\n" +
+	" \x01(\bR\bstranded\"z\n" +
 	"\bPrepared\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12&\n" +
 	"\x05facts\x18\x02 \x01(\v2\x10.weir.link.FactsR\x05facts\x12\x16\n" +
@@ -2378,10 +2677,11 @@ const file_query_proto_rawDesc = "" +
 	"\x04from\x18\x01 \x01(\x06R\x04from\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x10\n" +
 	"\x03run\x18\x03 \x01(\x06R\x03run\x12\x14\n" +
-	"\x05taken\x18\x04 \x01(\x04R\x05taken\"`\n" +
+	"\x05taken\x18\x04 \x01(\x04R\x05taken\"x\n" +
 	"\tEdgeFrame\x12&\n" +
 	"\x04runs\x18\x01 \x03(\v2\x12.weir.link.EdgeRunR\x04runs\x12+\n" +
-	"\x04acks\x18\x02 \x03(\v2\x17.weir.link.EdgeAcks.AckR\x04acks\"\x9a\x02\n" +
+	"\x04acks\x18\x02 \x03(\v2\x17.weir.link.EdgeAcks.AckR\x04acks\x12\x16\n" +
+	"\x06parcel\x18\x0f \x01(\fR\x06parcel\"\x9a\x02\n" +
 	"\aEdgeRun\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\x06R\x04task\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\x06R\x03run\x12\x14\n" +
@@ -2404,9 +2704,9 @@ const file_query_proto_rawDesc = "" +
 	"\x04safe\x18\x04 \x01(\x04R\x04safe\x12&\n" +
 	"\fresend_after\x18\x05 \x01(\x04H\x00R\vresendAfter\x88\x01\x01\x12\x18\n" +
 	"\aunknown\x18\x06 \x01(\bR\aunknownB\x0f\n" +
-	"\r_resend_after\"\xdd\x03\n" +
+	"\r_resend_after\"\xd5\x04\n" +
 	"\vTaskReports\x127\n" +
-	"\areports\x18\x01 \x03(\v2\x1d.weir.link.TaskReports.ReportR\areports\x1a\x94\x03\n" +
+	"\areports\x18\x01 \x03(\v2\x1d.weir.link.TaskReports.ReportR\areports\x1a\x8c\x04\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x17\n" +
 	"\x04rate\x18\x02 \x01(\x01H\x00R\x04rate\x88\x01\x01\x12\x18\n" +
@@ -2422,7 +2722,11 @@ const file_query_proto_rawDesc = "" +
 	" \x01(\x04R\brestarts\x12\x14\n" +
 	"\x05moves\x18\v \x01(\x04R\x05moves\x12\x1f\n" +
 	"\vshared_with\x18\f \x03(\tR\n" +
-	"sharedWith\x1a9\n" +
+	"sharedWith\x12\x1c\n" +
+	"\tsuspended\x18\r \x01(\tR\tsuspended\x12\x16\n" +
+	"\x06failed\x18\x0e \x01(\tR\x06failed\x12&\n" +
+	"\x0eimplementation\x18\x0f \x01(\tR\x0eimplementation\x12\x18\n" +
+	"\aawaited\x18\x10 \x01(\tR\aawaited\x1a9\n" +
 	"\vCountsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
@@ -2431,7 +2735,7 @@ const file_query_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"!\n" +
 	"\vQueryReturn\x12\x12\n" +
-	"\x04body\x18\x01 \x01(\fR\x04body\"\x84\x03\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\"\xc9\x03\n" +
 	"\vQueryRecord\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x18\n" +
@@ -2439,7 +2743,10 @@ const file_query_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\tR\x04text\x124\n" +
 	"\x04held\x18\x06 \x03(\v2 .weir.link.QueryRecord.HeldEntryR\x04held\x121\n" +
-	"\tsightings\x18\a \x03(\v2\x13.weir.link.SightingR\tsightings\x12#\n" +
+	"\tsightings\x18\a \x03(\v2\x13.weir.link.SightingR\tsightings\x12\x12\n" +
+	"\x04user\x18\v \x01(\tR\x04user\x12\x14\n" +
+	"\x05ended\x18\f \x01(\tR\x05ended\x12\x19\n" +
+	"\bsince_us\x18\r \x01(\x12R\asinceUs\x12#\n" +
 	"\x04plan\x18\b \x01(\v2\x0f.weir.link.PlanR\x04plan\x12\x14\n" +
 	"\x05owing\x18\t \x03(\tR\x05owing\x12*\n" +
 	"\x05state\x18\n" +
@@ -2460,86 +2767,90 @@ func file_query_proto_rawDescGZIP() []byte {
 	return file_query_proto_rawDescData
 }
 
-var file_query_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_query_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_query_proto_goTypes = []any{
 	(*EngineMessage)(nil),      // 0: weir.link.EngineMessage
 	(*Signal)(nil),             // 1: weir.link.Signal
 	(*Sighting)(nil),           // 2: weir.link.Sighting
-	(*Kin)(nil),                // 3: weir.link.Kin
-	(*Inquiry)(nil),            // 4: weir.link.Inquiry
-	(*Facts)(nil),              // 5: weir.link.Facts
-	(*Plan)(nil),               // 6: weir.link.Plan
-	(*PlannedTask)(nil),        // 7: weir.link.PlannedTask
-	(*Prepared)(nil),           // 8: weir.link.Prepared
-	(*Fetch)(nil),              // 9: weir.link.Fetch
-	(*Backup)(nil),             // 10: weir.link.Backup
-	(*TaskState)(nil),          // 11: weir.link.TaskState
-	(*EdgeFrame)(nil),          // 12: weir.link.EdgeFrame
-	(*EdgeRun)(nil),            // 13: weir.link.EdgeRun
-	(*EdgeAcks)(nil),           // 14: weir.link.EdgeAcks
-	(*TaskReports)(nil),        // 15: weir.link.TaskReports
-	(*QueryCall)(nil),          // 16: weir.link.QueryCall
-	(*QueryReturn)(nil),        // 17: weir.link.QueryReturn
-	(*QueryRecord)(nil),        // 18: weir.link.QueryRecord
-	(*Inquiry_Node)(nil),       // 19: weir.link.Inquiry.Node
-	(*Facts_Link)(nil),         // 20: weir.link.Facts.Link
-	nil,                        // 21: weir.link.Facts.LabelsEntry
-	(*Plan_Source)(nil),        // 22: weir.link.Plan.Source
-	(*TaskState_Cursor)(nil),   // 23: weir.link.TaskState.Cursor
-	(*EdgeRun_Entry)(nil),      // 24: weir.link.EdgeRun.Entry
-	(*EdgeAcks_Ack)(nil),       // 25: weir.link.EdgeAcks.Ack
-	(*TaskReports_Report)(nil), // 26: weir.link.TaskReports.Report
-	nil,                        // 27: weir.link.TaskReports.Report.CountsEntry
-	nil,                        // 28: weir.link.QueryRecord.HeldEntry
+	(*Health)(nil),             // 3: weir.link.Health
+	(*Bid)(nil),                // 4: weir.link.Bid
+	(*Kin)(nil),                // 5: weir.link.Kin
+	(*Inquiry)(nil),            // 6: weir.link.Inquiry
+	(*Facts)(nil),              // 7: weir.link.Facts
+	(*Plan)(nil),               // 8: weir.link.Plan
+	(*PlannedTask)(nil),        // 9: weir.link.PlannedTask
+	(*Prepared)(nil),           // 10: weir.link.Prepared
+	(*Fetch)(nil),              // 11: weir.link.Fetch
+	(*Backup)(nil),             // 12: weir.link.Backup
+	(*TaskState)(nil),          // 13: weir.link.TaskState
+	(*EdgeFrame)(nil),          // 14: weir.link.EdgeFrame
+	(*EdgeRun)(nil),            // 15: weir.link.EdgeRun
+	(*EdgeAcks)(nil),           // 16: weir.link.EdgeAcks
+	(*TaskReports)(nil),        // 17: weir.link.TaskReports
+	(*QueryCall)(nil),          // 18: weir.link.QueryCall
+	(*QueryReturn)(nil),        // 19: weir.link.QueryReturn
+	(*QueryRecord)(nil),        // 20: weir.link.QueryRecord
+	(*Inquiry_Node)(nil),       // 21: weir.link.Inquiry.Node
+	(*Facts_Link)(nil),         // 22: weir.link.Facts.Link
+	nil,                        // 23: weir.link.Facts.LabelsEntry
+	(*Plan_Source)(nil),        // 24: weir.link.Plan.Source
+	(*TaskState_Cursor)(nil),   // 25: weir.link.TaskState.Cursor
+	(*EdgeRun_Entry)(nil),      // 26: weir.link.EdgeRun.Entry
+	(*EdgeAcks_Ack)(nil),       // 27: weir.link.EdgeAcks.Ack
+	(*TaskReports_Report)(nil), // 28: weir.link.TaskReports.Report
+	nil,                        // 29: weir.link.TaskReports.Report.CountsEntry
+	nil,                        // 30: weir.link.QueryRecord.HeldEntry
 }
 var file_query_proto_depIdxs = []int32{
 	2,  // 0: weir.link.EngineMessage.sighting:type_name -> weir.link.Sighting
-	5,  // 1: weir.link.EngineMessage.facts:type_name -> weir.link.Facts
-	8,  // 2: weir.link.EngineMessage.prepared:type_name -> weir.link.Prepared
+	7,  // 1: weir.link.EngineMessage.facts:type_name -> weir.link.Facts
+	10, // 2: weir.link.EngineMessage.prepared:type_name -> weir.link.Prepared
 	1,  // 3: weir.link.EngineMessage.running:type_name -> weir.link.Signal
-	15, // 4: weir.link.EngineMessage.reports:type_name -> weir.link.TaskReports
+	17, // 4: weir.link.EngineMessage.reports:type_name -> weir.link.TaskReports
 	1,  // 5: weir.link.EngineMessage.check:type_name -> weir.link.Signal
-	16, // 6: weir.link.EngineMessage.call:type_name -> weir.link.QueryCall
-	4,  // 7: weir.link.EngineMessage.inquiry:type_name -> weir.link.Inquiry
-	6,  // 8: weir.link.EngineMessage.prepare:type_name -> weir.link.Plan
-	6,  // 9: weir.link.EngineMessage.commit:type_name -> weir.link.Plan
-	1,  // 10: weir.link.EngineMessage.settle:type_name -> weir.link.Signal
-	1,  // 11: weir.link.EngineMessage.report:type_name -> weir.link.Signal
-	17, // 12: weir.link.EngineMessage.answer:type_name -> weir.link.QueryReturn
-	3,  // 13: weir.link.EngineMessage.kin:type_name -> weir.link.Kin
-	1,  // 14: weir.link.EngineMessage.committed:type_name -> weir.link.Signal
-	9,  // 15: weir.link.EngineMessage.fetch:type_name -> weir.link.Fetch
-	9,  // 16: weir.link.EngineMessage.handover:type_name -> weir.link.Fetch
-	10, // 17: weir.link.EngineMessage.backup:type_name -> weir.link.Backup
-	1,  // 18: weir.link.EngineMessage.backed_up:type_name -> weir.link.Signal
-	14, // 19: weir.link.EngineMessage.acks:type_name -> weir.link.EdgeAcks
-	2,  // 20: weir.link.Kin.known:type_name -> weir.link.Sighting
-	19, // 21: weir.link.Inquiry.routes_to:type_name -> weir.link.Inquiry.Node
-	21, // 22: weir.link.Facts.labels:type_name -> weir.link.Facts.LabelsEntry
-	20, // 23: weir.link.Facts.links:type_name -> weir.link.Facts.Link
-	7,  // 24: weir.link.Facts.running:type_name -> weir.link.PlannedTask
-	22, // 25: weir.link.Plan.publishers:type_name -> weir.link.Plan.Source
-	7,  // 26: weir.link.Plan.tasks:type_name -> weir.link.PlannedTask
-	5,  // 27: weir.link.Prepared.facts:type_name -> weir.link.Facts
-	11, // 28: weir.link.Fetch.state:type_name -> weir.link.TaskState
-	11, // 29: weir.link.Backup.state:type_name -> weir.link.TaskState
-	23, // 30: weir.link.TaskState.inputs:type_name -> weir.link.TaskState.Cursor
-	13, // 31: weir.link.TaskState.log:type_name -> weir.link.EdgeRun
-	13, // 32: weir.link.EdgeFrame.runs:type_name -> weir.link.EdgeRun
-	25, // 33: weir.link.EdgeFrame.acks:type_name -> weir.link.EdgeAcks.Ack
-	24, // 34: weir.link.EdgeRun.entries:type_name -> weir.link.EdgeRun.Entry
-	25, // 35: weir.link.EdgeAcks.acks:type_name -> weir.link.EdgeAcks.Ack
-	26, // 36: weir.link.TaskReports.reports:type_name -> weir.link.TaskReports.Report
-	28, // 37: weir.link.QueryRecord.held:type_name -> weir.link.QueryRecord.HeldEntry
-	2,  // 38: weir.link.QueryRecord.sightings:type_name -> weir.link.Sighting
-	6,  // 39: weir.link.QueryRecord.plan:type_name -> weir.link.Plan
-	11, // 40: weir.link.QueryRecord.state:type_name -> weir.link.TaskState
-	27, // 41: weir.link.TaskReports.Report.counts:type_name -> weir.link.TaskReports.Report.CountsEntry
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	18, // 6: weir.link.EngineMessage.call:type_name -> weir.link.QueryCall
+	3,  // 7: weir.link.EngineMessage.health:type_name -> weir.link.Health
+	4,  // 8: weir.link.EngineMessage.bid:type_name -> weir.link.Bid
+	6,  // 9: weir.link.EngineMessage.inquiry:type_name -> weir.link.Inquiry
+	8,  // 10: weir.link.EngineMessage.prepare:type_name -> weir.link.Plan
+	8,  // 11: weir.link.EngineMessage.commit:type_name -> weir.link.Plan
+	1,  // 12: weir.link.EngineMessage.settle:type_name -> weir.link.Signal
+	1,  // 13: weir.link.EngineMessage.report:type_name -> weir.link.Signal
+	19, // 14: weir.link.EngineMessage.answer:type_name -> weir.link.QueryReturn
+	5,  // 15: weir.link.EngineMessage.kin:type_name -> weir.link.Kin
+	1,  // 16: weir.link.EngineMessage.committed:type_name -> weir.link.Signal
+	11, // 17: weir.link.EngineMessage.fetch:type_name -> weir.link.Fetch
+	11, // 18: weir.link.EngineMessage.handover:type_name -> weir.link.Fetch
+	12, // 19: weir.link.EngineMessage.backup:type_name -> weir.link.Backup
+	1,  // 20: weir.link.EngineMessage.backed_up:type_name -> weir.link.Signal
+	16, // 21: weir.link.EngineMessage.acks:type_name -> weir.link.EdgeAcks
+	2,  // 22: weir.link.Kin.known:type_name -> weir.link.Sighting
+	21, // 23: weir.link.Inquiry.routes_to:type_name -> weir.link.Inquiry.Node
+	23, // 24: weir.link.Facts.labels:type_name -> weir.link.Facts.LabelsEntry
+	22, // 25: weir.link.Facts.links:type_name -> weir.link.Facts.Link
+	9,  // 26: weir.link.Facts.running:type_name -> weir.link.PlannedTask
+	24, // 27: weir.link.Plan.publishers:type_name -> weir.link.Plan.Source
+	9,  // 28: weir.link.Plan.tasks:type_name -> weir.link.PlannedTask
+	7,  // 29: weir.link.Prepared.facts:type_name -> weir.link.Facts
+	13, // 30: weir.link.Fetch.state:type_name -> weir.link.TaskState
+	13, // 31: weir.link.Backup.state:type_name -> weir.link.TaskState
+	25, // 32: weir.link.TaskState.inputs:type_name -> weir.link.TaskState.Cursor
+	15, // 33: weir.link.TaskState.log:type_name -> weir.link.EdgeRun
+	15, // 34: weir.link.EdgeFrame.runs:type_name -> weir.link.EdgeRun
+	27, // 35: weir.link.EdgeFrame.acks:type_name -> weir.link.EdgeAcks.Ack
+	26, // 36: weir.link.EdgeRun.entries:type_name -> weir.link.EdgeRun.Entry
+	27, // 37: weir.link.EdgeAcks.acks:type_name -> weir.link.EdgeAcks.Ack
+	28, // 38: weir.link.TaskReports.reports:type_name -> weir.link.TaskReports.Report
+	30, // 39: weir.link.QueryRecord.held:type_name -> weir.link.QueryRecord.HeldEntry
+	2,  // 40: weir.link.QueryRecord.sightings:type_name -> weir.link.Sighting
+	8,  // 41: weir.link.QueryRecord.plan:type_name -> weir.link.Plan
+	13, // 42: weir.link.QueryRecord.state:type_name -> weir.link.TaskState
+	29, // 43: weir.link.TaskReports.Report.counts:type_name -> weir.link.TaskReports.Report.CountsEntry
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_query_proto_init() }
@@ -2556,6 +2867,8 @@ func file_query_proto_init() {
 		(*EngineMessage_Check)(nil),
 		(*EngineMessage_Call)(nil),
 		(*EngineMessage_Lacking)(nil),
+		(*EngineMessage_Health)(nil),
+		(*EngineMessage_Bid)(nil),
 		(*EngineMessage_Inquiry)(nil),
 		(*EngineMessage_Prepare)(nil),
 		(*EngineMessage_Commit)(nil),
@@ -2570,16 +2883,16 @@ func file_query_proto_init() {
 		(*EngineMessage_BackedUp)(nil),
 		(*EngineMessage_Acks)(nil),
 	}
-	file_query_proto_msgTypes[24].OneofWrappers = []any{}
-	file_query_proto_msgTypes[25].OneofWrappers = []any{}
 	file_query_proto_msgTypes[26].OneofWrappers = []any{}
+	file_query_proto_msgTypes[27].OneofWrappers = []any{}
+	file_query_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_query_proto_rawDesc), len(file_query_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

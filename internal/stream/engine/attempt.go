@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/placer"
+	"github.com/weir-mesh/weir/internal/restrict"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
 	"github.com/weir-mesh/weir/operators"
@@ -43,11 +44,13 @@ type attempt struct {
 	plan   *wire.Plan
 	parsed *operators.Query
 	text   string
-	kept   bool
 	steps  []*stream.Step
-	// sources and within are the instance's publishers and groups when it began.
+	// sources are the instance's publishers when it began, and demands what it then asked, of which carried goes with the plan.
 	sources []*wire.Plan_Source
-	within  []string
+	demands
+	carried string
+	// trial is set if it is only to show that some nodes could run the query.
+	trial bool
 	// scope keeps apart the tasks of queries that would hinder each other.
 	scope uint64
 	// former holds the present plan's tasks by key, and shares those of other instances by id.
@@ -60,6 +63,15 @@ type attempt struct {
 
 	links []placer.Link
 	facts map[string]*wire.Facts
+	// nodes holds what the facts say, and judged what has come of holding steps against that.
+	nodes  map[string]candidate
+	judged map[fitKey][]restrict.Misfit
+	// searched holds the operators that the mesh has been searched for, and stranded the steps that stay where they do not fit.
+	searched, stranded []string
+	// strandings say why.
+	strandings []string
+	// unheld is set if operators may leave the nodes that they were moved to by hand, for the sake of a restriction.
+	unheld bool
 	// refusals holds the reasons of the nodes that are left out.
 	refusals map[string]string
 	refused  map[string]int
@@ -72,15 +84,17 @@ type attempt struct {
 
 func (e *Engine) beginAttempt(a *attempt) {
 	a.parsed, a.text = e.parsed(a.query), a.query.text
-	a.kept = guaranteed(a.parsed)
-	a.within, a.scope = slices.Clone(a.groups), e.scopeOf(a)
+	a.Terms, a.carried = e.termsOf(a.parsed, a.query.user)
+	a.within, a.kept, a.nodes, a.judged = slices.Clone(a.groups), guaranteed(a.parsed), map[string]candidate{}, map[fitKey][]restrict.Misfit{}
+	a.scope = e.scopeOf(a)
 	a.expand(bySource(a.publishers))
 	a.former, a.shares, a.shared, a.taken = map[string]*wire.PlannedTask{}, map[uint64]*wire.PlannedTask{}, map[uint64]bool{}, map[uint64]bool{}
 	a.facts, a.refusals, a.refused, a.salts = map[string]*wire.Facts{}, map[string]string{}, map[string]int{}, map[string]uint64{}
 	for _, t := range a.plan.GetTasks() {
 		a.former[t.Key] = t
 	}
-	if a.why == glance {
+	wary := a.doubted || a.trial || slices.ContainsFunc(a.steps, func(s *stream.Step) bool { return s.Node == "" && a.Need(s.Operator).Narrows() })
+	if a.doubted = false; a.why == glance {
 		a.why = optional
 		if _, whole := e.graphs.current(e); whole {
 			if p, err := e.makePlan(a); p == nil && err == nil {
@@ -92,7 +106,7 @@ func (e *Engine) beginAttempt(a *attempt) {
 	terminals := e.terminals(a)
 	questions := map[string]*wire.EngineMessage{}
 	for _, node := range terminals {
-		questions[node] = a.inquiry()
+		questions[node] = e.inquiry(a)
 	}
 	for _, s := range a.steps {
 		if q := questions[s.Node]; s.IsSource() && q != nil {
@@ -113,7 +127,7 @@ func (e *Engine) beginAttempt(a *attempt) {
 		switch a.leaveOutSilent(); {
 		case len(a.sources) == 0 && !a.placeable():
 			e.abandon(a, nil)
-		case slices.ContainsFunc(a.steps, func(s *stream.Step) bool { return s.Operator.Require.Group != "" || len(s.Operator.Require.Labels) > 0 }):
+		case wary:
 			e.widen(a)
 		default:
 			e.propose(a)
@@ -140,10 +154,16 @@ func (a *attempt) leaveOutSilent() {
 }
 
 // scopeOf is equal for queries that may share. A shared source takes only what all its homes may read,
-// and with a guarantee it waits for the slowest sink.
+// and with a guarantee it waits for the slowest sink. A shared operator can keep only one set of restrictions, and a module may fail.
 func (e *Engine) scopeOf(a *attempt) uint64 {
 	terms := slices.Clone(e.config.Groups())
+	if rules := a.carried + (operators.Restrictions{System: a.parsed.Restrictions}).Canonical(); rules != "" {
+		terms = append(terms, rules)
+	}
 	for _, o := range a.parsed.Operators {
+		if len(o.Apart) > 0 || o.Added() != nil {
+			with(&terms, "/"+e.config.Name+"/"+a.query.name)
+		}
 		switch {
 		case !a.kept || o.Type != "sink":
 		case o.With != "" && a.parsed.Operator(o.With).Type == "source":
@@ -173,20 +193,29 @@ func (e *Engine) terminals(a *attempt) (nodes []string) {
 // pinOf is where the query itself, or its user, wants a step.
 func (e *Engine) pinOf(a *attempt, s *stream.Step) string {
 	switch {
+	case a.trial && followsPublishers(s):
+		return ""
 	case s.Node != "":
 		return s.Node
 	case s.IsSink() && !slices.ContainsFunc(a.steps, func(other *stream.Step) bool { return other.Key == s.With }):
 		return e.config.Name
-	case s.Role == stream.Whole && !e.lost(a.query.held[s.Operator.ID]):
+	case s.Role == stream.Whole && !e.lost(a.query.held[s.Operator.ID]) && !a.unheld:
 		return a.query.held[s.Operator.ID]
 	}
 	return ""
 }
 
-func (a *attempt) inquiry() *wire.EngineMessage {
+func (e *Engine) inquiry(a *attempt) *wire.EngineMessage {
 	m := a.message(a.epoch)
-	m.Kind = &wire.EngineMessage_Inquiry{Inquiry: new(wire.Inquiry)}
+	m.Kind = &wire.EngineMessage_Inquiry{Inquiry: &wire.Inquiry{RestrictionsDigest: digestOf(e.policy)}}
 	return m
+}
+
+func (e *Engine) takeFacts(a *attempt, from string, f *wire.Facts) {
+	a.facts[from], a.nodes[from] = f, candidate{e.nodeOf(from, f), f.Stored}
+	for _, s := range a.steps {
+		delete(a.judged, fitKey{s.Key, from})
+	}
 }
 
 func (e *Engine) addRoutes(m *wire.EngineMessage, to []string) {
@@ -203,7 +232,7 @@ func (e *Engine) inquire(a *attempt, questions map[string]*wire.EngineMessage, n
 		if f == nil {
 			return
 		}
-		a.facts[from] = f
+		e.takeFacts(a, from, f)
 		for _, l := range f.Links {
 			a.links = append(a.links, placer.Link{A: l.A, B: l.B, Delay: min(wire.Duration(l.DelayUs), time.Minute), Cost: int64(min(l.Cost, 1<<32))})
 		}
@@ -230,9 +259,9 @@ func (e *Engine) widen(a *attempt) {
 	steps, _ := e.placerSteps(a)
 	graph := e.graphOf(a)
 	questions := map[string]*wire.EngineMessage{}
-	for _, node := range slices.Concat(graph.Between(terminals), graph.Nodes()) {
+	for _, node := range slices.Concat(hostsOf(a.plan), graph.Between(terminals), graph.Nodes()) {
 		if a.facts[node] == nil && a.refusals[node] == "" && len(questions) < maxAsked {
-			questions[node] = a.inquiry()
+			questions[node] = e.inquiry(a)
 		}
 	}
 	searching := 1
@@ -254,7 +283,7 @@ func (e *Engine) widen(a *attempt) {
 				for _, site := range nearest {
 					if !graph.Has(site.Name) && len(questions) < 2*maxAsked {
 						e.notePosition(site.Name, coordinates(site.Position))
-						questions[site.Name] = a.inquiry()
+						questions[site.Name] = e.inquiry(a)
 						e.addRoutes(questions[site.Name], terminals)
 					}
 				}
@@ -268,14 +297,14 @@ func (e *Engine) widen(a *attempt) {
 // propose places the steps, and asks the hosts whether they will run them.
 func (e *Engine) propose(a *attempt) {
 	p, err := e.makePlan(a)
-	if errors.Is(err, placer.ErrNotAllowed) && !a.widened {
-		e.widen(a)
+	if stuck, ok := errors.AsType[*placer.Error](err); ok && errors.Is(err, placer.ErrNotAllowed) {
+		e.getRound(a, stuck)
 		return
 	}
 	if a.rounds++; err == nil && p != nil && a.rounds > maxRounds {
 		err = errors.New("the nodes keep refusing it")
 	}
-	if err != nil || p == nil {
+	if err != nil || p == nil || a.trial {
 		e.abandon(a, err)
 		return
 	}
@@ -291,7 +320,7 @@ func (e *Engine) propose(a *attempt) {
 	e.ask(questions, hostPatience, func(from string, m *wire.EngineMessage) {
 		answer := m.GetPrepared()
 		if answer.GetFacts() != nil {
-			a.facts[from] = answer.Facts
+			e.takeFacts(a, from, answer.Facts)
 		}
 		if answer.GetRefusal() == "" {
 			return
@@ -352,7 +381,7 @@ func (e *Engine) accept(a *attempt, epoch uint64, p *wire.Plan) {
 
 // abandon keeps the present plan. The error is nil if there was nothing to gain.
 func (e *Engine) abandon(a *attempt, err error) {
-	if err != nil {
+	if _, worded := errors.AsType[*api.Error](err); err != nil && !worded {
 		var reasons []string
 		for _, node := range slices.Sorted(maps.Keys(a.refusals))[:min(len(a.refusals), 3)] {
 			reasons = append(reasons, "node "+node+": "+a.refusals[node])

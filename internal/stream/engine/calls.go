@@ -170,6 +170,10 @@ func (e *Engine) serveQuery(from string, c *wire.QueryCall, answer func([]byte, 
 			answer(json.Marshal(e.summary(q)))
 		}
 	}
+	if q.ended != "" && c.Subject != api.SubjectQueryShow && c.Subject != api.SubjectQueryStop {
+		answer(nil, refusal(api.CodeBadRequest, "the query %q has stopped: %s; submit it again", q.name, q.ended))
+		return
+	}
 	switch c.Subject {
 	case api.SubjectQueryShow:
 		e.show(q, func(shown api.Query) { answer(json.Marshal(shown)) })

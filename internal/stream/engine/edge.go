@@ -265,6 +265,9 @@ func (e *Engine) Receive(now time.Duration, from string, body []byte, age time.D
 		e.drop("malformed", 1)
 		return
 	}
+	if len(frame.Parcel) > 0 && e.config.Parcel != nil {
+		e.config.Parcel(from, frame.Parcel)
+	}
 	e.takeAcks(from, frame.Acks)
 	for _, run := range frame.Runs {
 		if run.Run == 0 || run.Kept >= run.First || run.First > 1<<62 {

@@ -15,10 +15,12 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/module"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/placement"
 )
 
@@ -34,10 +36,15 @@ const maxPositions = 1 << 14
 // ErrLater is wrapped by an error of Env.Publish that may pass. The result is then tried again.
 var ErrLater = errors.New("the result cannot be stored now")
 
-// Config is fixed for the life of an Engine.
+// Config is fixed for the life of an Engine, but for its Profile.
 type Config struct {
-	Name   string
-	Labels map[string]string
+	Name string
+	Profile
+	Machine
+	// Modules may be nil, and every added type then fails. Parcel may be nil too, and must not call the Engine.
+	Modules module.Runner
+	Parcel  func(from string, body []byte)
+	// Groups are those that the mesh knows the node to be in.
 	Groups func() []string
 	Rand   *rand.Rand
 	Log    *slog.Logger
@@ -63,6 +70,8 @@ type Engine struct {
 
 	hosting
 	homing
+	knowing
+	searching
 	status api.QueryStatus
 }
 
@@ -71,6 +80,8 @@ type hosting struct {
 	host  stream.Host
 	plans map[instanceKey]*hosted
 	tasks map[uint64]*task
+	// restraints holds those of the tasks that are restrained.
+	restraints map[*task]*restraint
 	// readers holds the inputs of all tasks by their producer, which may be on any node.
 	readers map[uint64][]*input
 	sources subject.Trie[*task]
@@ -115,12 +126,15 @@ func New(now time.Duration, config Config, env Env, saved []Record) (*Engine, er
 			host:  stream.Host{Node: config.Name, Started: env.Wall().Add(-now)},
 			plans: map[instanceKey]*hosted{}, tasks: map[uint64]*task{}, readers: map[uint64][]*input{},
 			tapped: map[uint64]*task{}, covered: map[sightKey]cover{}, holds: map[string]*hold{}, edging: newEdging(),
-			orphanTaps: map[uint64]bool{}, loading: true,
+			restraints: map[*task]*restraint{}, orphanTaps: map[uint64]bool{}, loading: true,
 		},
-		homing: homing{queries: map[string]*query{}, ending: map[instanceKey]*instance{}, hosts: map[string]*hostWatch{}, waits: map[uint64]*wait{}, served: map[callKey][]byte{}},
-		status: api.QueryStatus{Dropped: map[string]uint64{}},
+		homing:    homing{queries: map[string]*query{}, ending: map[instanceKey]*instance{}, hosts: map[string]*hostWatch{}, waits: map[uint64]*wait{}, served: map[callKey][]byte{}},
+		knowing:   knowing{policy: config.Restrictions.Canonical(), policies: map[uint64]*operators.Restrictions{}},
+		searching: searching{searches: map[uint64]*search{}, bids: map[bidKey]int{}},
+		status:    api.QueryStatus{Dropped: map[string]uint64{}},
 	}
-	e.poll.Fire = e.pollNodes
+	e.poll.Fire, e.bidding.Fire = e.pollNodes, e.bid
+	e.timers.By(&e.bidding, now)
 	defer e.begin(now)()
 	return e, e.load(saved)
 }
@@ -246,6 +260,8 @@ func (e *Engine) handle(from string, m *wire.EngineMessage) {
 		if m.Home == from {
 			e.hearHome(m)
 		}
+	case *wire.EngineMessage_Bid:
+		e.receiveBid(from, m, kind.Bid)
 	case *wire.EngineMessage_Call:
 		e.serveCall(from, m, kind.Call)
 	case *wire.EngineMessage_Kin:

@@ -74,6 +74,8 @@ type Board interface {
 	Watches(subject string) []*Watch
 	// Homes lists the nodes that have a watch for a query of that name, or with "" for any.
 	Homes(query string) []string
+	// Notices lists the watches of all nodes that are notices on a topic. Engine.Noticed follows each that comes.
+	Notices(topic string) []*Watch
 }
 
 // Watch says that a query would like to hear of the publishers of some subjects.

@@ -60,6 +60,11 @@ type query struct {
 	// submission is set until it has been accepted.
 	submission *submission
 	note       string
+	// user submitted it at sinceAt. If it has stopped by itself, ended says why, and sinceAt when.
+	user, ended string
+	sinceAt     time.Duration
+	// life is nil unless it is to stop by itself, or has.
+	life *life
 }
 
 // submission holds back the plans of its queries until all of them are prepared.
@@ -85,7 +90,8 @@ func textOf(q *operators.Query) string {
 }
 
 // Submit starts all of some queries or none, and calls done once they run. One that runs already is left as it is.
-func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func(api.QuerySubmitReply, error)) {
+// The user is the login that submits them, if any.
+func (e *Engine) Submit(now time.Duration, user string, queries []*operators.Query, done func(api.QuerySubmitReply, error)) {
 	defer e.begin(now)()
 	s := new(submission)
 	s.fail = func(err error) {
@@ -98,8 +104,13 @@ func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func
 		}
 	}
 	for _, parsed := range queries {
-		text := textOf(parsed)
+		text, forbidden := textOf(parsed), e.checkTerms(parsed, user)
+		if own := e.queries[parsed.Name]; own != nil && own.ended != "" && forbidden == nil {
+			e.stop(own, nil)
+		}
 		switch own, homes := e.queries[parsed.Name], e.env.Homes(parsed.Name); {
+		case forbidden != nil:
+			s.fail(forbidden)
 		case own != nil && own.text == text && own.submission == nil:
 			continue
 		case own != nil || len(homes) > 0:
@@ -111,7 +122,7 @@ func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func
 			s.fail(refusal(api.CodeUnsupported, "the query %q has a delivery guarantee, and this node has no store; start it with --store DIR", parsed.Name))
 		default:
 			q := e.addQuery(parsed, text)
-			q.submission, s.queries = s, append(s.queries, q)
+			q.user, q.submission, s.queries = user, s, append(s.queries, q)
 			if err := e.announce(q); err != nil {
 				s.fail(&api.Error{Code: api.CodeLimit, Message: err.Error()})
 			}
@@ -120,11 +131,26 @@ func (e *Engine) Submit(now time.Duration, queries []*operators.Query, done func
 			return
 		}
 	}
-	e.askKin(s.queries, func() { e.placeSubmission(s, func() { done(e.submitted(queries), nil) }) })
+	e.tryOut(s, func() {
+		e.askKin(s.queries, func() { e.placeSubmission(s, func() { done(e.submitted(queries), nil) }) })
+	})
+}
+
+// checkTerms refuses a query that breaks a restriction wherever it runs.
+func (e *Engine) checkTerms(parsed *operators.Query, user string) error {
+	if parsed.Domain != "" && !slices.ContainsFunc(e.config.Restrictions.Domains, func(d operators.Domain) bool { return d.Name == parsed.Domain }) {
+		return refusal(api.CodeBadRequest, "the query %q names the domain %q, which is not among the restrictions of node %s; correct it, or submit at a node that has it",
+			parsed.Name, parsed.Domain, e.config.Name)
+	}
+	terms, _ := e.termsOf(parsed, user)
+	if err := terms.Check(); err != nil {
+		return refusal(api.CodeBadRequest, "the query %q breaks a restriction: %s", parsed.Name, err.Error())
+	}
+	return nil
 }
 
 func (e *Engine) addQuery(parsed *operators.Query, text string) *query {
-	q := &query{name: strings.Clone(parsed.Name), text: text, tokens: stream.Tokens(parsed), instances: map[stream.Binding]*instance{}}
+	q := &query{name: strings.Clone(parsed.Name), text: text, tokens: stream.Tokens(parsed), instances: map[stream.Binding]*instance{}, sinceAt: e.now}
 	q.reads, q.writes = Subjects(parsed)
 	q.selfFed = slices.ContainsFunc(parsed.Operators, func(o operators.Operator) bool {
 		return o.Type == "generate" || o.Type == "source" && o.Node != ""
@@ -144,7 +170,7 @@ func (e *Engine) announce(q *query) error {
 	parsed := e.parsed(q)
 	kept, draw := guaranteed(parsed), e.config.Rand.IntN(1e5)
 	for i := range parsed.Operators {
-		if o := &parsed.Operators[i]; o.Type == "source" {
+		if o := &parsed.Operators[i]; o.Type == "source" && q.ended == "" {
 			pattern := q.reads[slices.Index(q.reads, stream.Pattern(o.Param("subject")))] // shares its bytes
 			watches = append(watches, Watch{Query: q.name, Pattern: pattern, Terms: termsOf(o, kept, draw)})
 		}
@@ -202,7 +228,8 @@ func (e *Engine) acceptSubmission(s *submission, done func()) {
 		if e.queries[q.name] != q {
 			continue
 		}
-		q.submission, records = nil, append(records, q.record())
+		q.submission, records = nil, append(records, e.queryRecord(q))
+		e.watchLife(q)
 		for _, binding := range sortedKeys(q.instances) {
 			if in := q.instances[binding]; in.again != nothing || !in.standing.exists() {
 				e.replanSoon(in, needed, gatherFor)
@@ -240,6 +267,12 @@ func (e *Engine) stop(q *query, done func()) {
 	for _, id := range q.watches {
 		e.env.Withdraw(id)
 	}
+	e.forgetLife(q)
+	e.env.Save([]Record{{Key: queryKey(q.name)}}, nil)
+	e.endInstances(q, done)
+}
+
+func (e *Engine) endInstances(q *query, done func()) {
 	running := 1
 	step := func(error) {
 		if running--; running == 0 && done != nil {
@@ -250,13 +283,13 @@ func (e *Engine) stop(q *query, done func()) {
 		running++
 		e.end(q.instances[binding], step)
 	}
-	e.env.Save([]Record{{Key: queryKey(q.name)}}, nil)
+	clear(q.instances)
 	step(nil)
 }
 
 // change has every instance follow a change to its query.
 func (e *Engine) change(q *query, done func(error)) {
-	e.env.Save([]Record{q.record()}, nil)
+	e.env.Save([]Record{e.queryRecord(q)}, nil)
 	var first error
 	running := 1
 	step := func(err error) {
@@ -291,6 +324,10 @@ func (e *Engine) set(q *query, changes []string, done func(error)) {
 			done(refusal(api.CodeBadRequest, "a running query keeps its subjects, its sources' nodes and its guarantee; stop %q, and submit it anew", q.name))
 			return
 		}
+	}
+	if err := e.checkTerms(parsed, q.user); err != nil {
+		done(err)
+		return
 	}
 	old, text := q.text, textOf(parsed)
 	q.text = text
@@ -353,7 +390,7 @@ func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
 	}
 	switch kind := m.Kind.(type) {
 	case *wire.EngineMessage_Sighting:
-		if q != nil && kind.Sighting != nil {
+		if q != nil && q.ended == "" && kind.Sighting != nil {
 			e.sighted(q, &wire.Sighting{Source: kind.Sighting.Source, Groups: kind.Sighting.Groups, Node: from, Binding: m.Binding, Covered: kind.Sighting.Covered})
 		}
 	case *wire.EngineMessage_Running:
@@ -365,6 +402,10 @@ func (e *Engine) hearAsHome(from string, m *wire.EngineMessage) {
 			e.receiveAnswer(from, m)
 		} else if in != nil {
 			e.noteRates(in, from, kind.Reports)
+		}
+	case *wire.EngineMessage_Health:
+		if in != nil && in.query != nil && m.Epoch == in.epoch {
+			e.takeHealth(in, from, kind.Health)
 		}
 	case *wire.EngineMessage_Lacking:
 		if in != nil {
@@ -402,7 +443,7 @@ func (e *Engine) sighted(q *query, s *wire.Sighting) {
 	})
 	if i < 0 && len(q.partial) < maxPublisherNodes {
 		q.partial = append(q.partial, s)
-		e.env.Save([]Record{q.record()}, nil)
+		e.env.Save([]Record{e.queryRecord(q)}, nil)
 	}
 	for _, whole := range sortedKeys(q.instances) {
 		if whole.Covers(binding) {

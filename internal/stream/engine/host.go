@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -47,6 +48,8 @@ type hosted struct {
 
 	// checkpoints is nil unless it is guaranteed.
 	*checkpoints
+	// oversight is nil unless restrictions bear on its tasks.
+	*oversight
 	meter
 	sightAt time.Duration
 	tidy    timer.Timer
@@ -84,6 +87,9 @@ func (e *Engine) stepsOf(key instanceKey, p *wire.Plan) (*operators.Query, []*st
 	q, err := e.parsings.parse(key.query, p.Text)
 	if err != nil {
 		return nil, nil, fmt.Errorf("it cannot read the query; upgrade it: %w", err)
+	}
+	if _, err := e.demandsOf(key.home, q, p); err != nil {
+		return nil, nil, err
 	}
 	publishers := publishersIn(p.Publishers)
 	if len(publishers) > maxPublisherNodes || len(p.Groups) > maxGroups {
@@ -125,7 +131,7 @@ func (e *Engine) hearHome(m *wire.EngineMessage) {
 	case *wire.EngineMessage_Commit:
 		e.commit(e.hostedOf(key), m.Epoch, kind.Commit)
 	case *wire.EngineMessage_Report:
-		e.reply(key.home, m, &wire.EngineMessage{Kind: &wire.EngineMessage_Reports{Reports: e.reports(h)}})
+		e.reply(key.home, m, &wire.EngineMessage{Kind: &wire.EngineMessage_Reports{Reports: e.addVerdicts(h, e.reports(h))}})
 	case *wire.EngineMessage_Settle:
 		if h != nil && m.Epoch >= max(h.epoch, h.nextEpoch) {
 			e.settle(h)
@@ -151,8 +157,11 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 			return
 		}
 		e.pin(h) // a host that was out of reach has not prepared
+		if p.GetAgeUs() > 0 {
+			e.oversee(h).bornAt = e.now - min(wire.Duration(p.AgeUs), event.Century)
+		}
 		e.apply(h, epoch, p, q, steps, nil)
-		e.env.Save([]Record{h.record()}, nil)
+		e.env.Save([]Record{e.planRecord(h)}, nil)
 		for _, node := range hostsOf(p) {
 			if m := h.message(epoch); node != e.config.Name && node != h.home && h.home != e.config.Name {
 				m.Kind = &wire.EngineMessage_Committed{Committed: new(wire.Signal)}
@@ -162,7 +171,9 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 	} else {
 		e.tellRates(h)
 	}
-	h.owesRunning = true
+	if h.owesRunning = true; h.oversight != nil && h.told != (health{}) { // its home has forgotten
+		e.timers.By(&h.repeat, e.now+firstHealth)
+	}
 	if h.checkpoints != nil && !h.confirmed {
 		e.checkpointBy(h, e.now)
 	}
@@ -194,6 +205,7 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 		}
 		t := e.tasks[planned.Id]
 		if t != nil && len(t.uses) == 0 && len(planned.Donors) > 0 && moves[t] != planned.Moves {
+			e.unrestrain(t)
 			e.endTask(t) // it has run elsewhere since
 			t = nil
 		}
@@ -221,9 +233,13 @@ func (e *Engine) apply(h *hosted, epoch uint64, p *wire.Plan, q *operators.Query
 	}
 	for _, t := range old {
 		if len(t.uses) == 0 {
+			e.unrestrain(t)
 			e.endTask(t)
+		} else if !slices.Contains(h.tasks, t) {
+			e.restrain(t)
 		}
 	}
+	e.judge(h, p, q, steps)
 	e.timers.By(&h.tidy, e.now+pinFor)
 }
 
@@ -273,8 +289,9 @@ func (e *Engine) forgetIfEmpty(h *hosted) {
 		e.timers.Stop(&h.tidy)
 		e.timers.Stop(&h.measure)
 		e.setCheckpoints(h, false)
+		e.endOversight(h)
 		if delete(e.plans, h.instanceKey); h.standing.exists() {
-			e.env.Save([]Record{{Key: h.record().Key}}, nil)
+			e.env.Save([]Record{{Key: planKind + h.String()}}, nil)
 		}
 	}
 }

@@ -52,6 +52,10 @@ type instance struct {
 	owing, told []string
 	// unsettled is set from a commit until every host that can be reached runs the plan.
 	unsettled bool
+	// doubted is set if a host may no longer fit, so that the next attempt asks.
+	doubted bool
+	// ailing holds the state of the hosts whose tasks are suspended or have failed.
+	ailing map[string]string
 
 	// keepers holds, by key, those that a task had in plans that did not settle.
 	keepers map[string][]string
@@ -106,12 +110,7 @@ func (e *Engine) addInstance(q *query, binding stream.Binding) *instance {
 	}
 	in.query, q.instances[binding] = q, in
 	e.status.Instances++
-	parsed := e.parsed(q)
-	for _, o := range parsed.Operators {
-		if within := parsed.Offer(o.ID).Confidentiality; within != "" && o.Type != "sink" {
-			with(&in.groups, within)
-		}
-	}
+	in.groups = groupsOf(e.parsed(q))
 	for _, s := range q.partial {
 		if binding.Covers(stream.Binding(s.Binding)) {
 			e.feed(in, s)
@@ -149,6 +148,36 @@ func (e *Engine) replanSoon(in *instance, why urge, after time.Duration) {
 	if in.again = max(in.again, why); in.query.submission == nil {
 		e.timers.By(&in.wake, e.now+after)
 	}
+}
+
+// doubt has an instance held against what the nodes now are.
+func (e *Engine) doubt(in *instance) {
+	in.doubted = true
+	e.replanSoon(in, optional, 0)
+}
+
+func (e *Engine) takeHealth(in *instance, from string, h *wire.Health) {
+	if !slices.Contains(hostsOf(in.standing.read()), from) {
+		return
+	}
+	switch {
+	case h.GetFailed():
+		in.noteState(from, api.QueryFailed)
+	case h.GetSuspended():
+		in.noteState(from, api.QuerySuspended)
+	default:
+		delete(in.ailing, from)
+	}
+	if h.GetMisfit() || slices.ContainsFunc(in.standing.read().Tasks, (*wire.PlannedTask).GetStranded) && !h.GetSuspended() {
+		e.doubt(in)
+	}
+}
+
+func (in *instance) noteState(node, state string) {
+	if in.ailing == nil {
+		in.ailing = map[string]string{}
+	}
+	in.ailing[node] = state
 }
 
 // replan calls done once the next plan runs, or has failed.
@@ -219,7 +248,7 @@ func (e *Engine) commitPlan(in *instance, epoch uint64, p *wire.Plan, callers []
 		}
 	}
 	in.standing, in.epoch, in.unsettled, in.pause, in.reviewAt = packedPlan{whole: p}, epoch, true, 0, e.now+reviewEvery/2
-	in.told, in.committed = slices.Clone(in.owing), append(in.committed, callers...)
+	in.ailing, in.told, in.committed = nil, slices.Clone(in.owing), append(in.committed, callers...)
 	if e.watchNodes(in); len(in.watched) == 0 {
 		e.env.Save([]Record{in.record()}, nil)
 		e.sendCommits(in)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
-	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/placer"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -133,8 +132,14 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 		if other, ok := index[s.With]; ok {
 			step.With = []int{other}
 		}
+		stranded := slices.Contains(a.stranded, s.Key)
+		if step.Apart = apartFrom(a.steps, i); stranded {
+			step.Pin = cmp.Or(step.Pin, step.Now)
+		}
+		// Once it has looked round, and some node is unfit, it takes no other on trust.
+		picky := a.widened && slices.ContainsFunc(sortedKeys(a.nodes), func(node string) bool { return len(e.misfitsOn(a, s, node)) > 0 })
 		step.Allowed = func(node string) bool {
-			if f := a.facts[node]; f != nil && unfit(f, s, a.within, a.kept) != "" {
+			if !stranded && (len(e.misfitsOn(a, s, node)) > 0 || picky && a.facts[node] == nil && node != step.Now && node != steps[i].Pin) {
 				return false
 			}
 			return a.refusals[node] == "" && (e.hosts[node] == nil || e.reaches(node)) || steps[i].Pin == step.Now && node == step.Now
@@ -162,12 +167,17 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []placer.Step, ids []uint64) uint64 {
 	old, id := a.former[s.Key], a.idOf(s)
 	held := a.query.held[s.Operator.ID]
-	if old != nil && !a.taken[old.Id] && (!a.shared[old.Id] || old.Signature == id && (held == "" || held == old.Node)) {
+	fits := func(node string) bool { return len(e.misfitsOn(a, s, node)) == 0 || slices.Contains(a.stranded, s.Key) }
+	copied := func(from int) bool {
+		was := a.former[a.steps[from].Key]
+		return was != nil && was.Id != ids[from]
+	}
+	if old != nil && !a.taken[old.Id] && (!a.shared[old.Id] || old.Signature == id && (held == "" || held == old.Node) && fits(old.Node) && !slices.ContainsFunc(inputs, copied)) {
 		return old.Id
 	}
 	share := a.shares[id]
 	// An equal task counts only if its inputs are the very tasks that this one would have.
-	alike := (share == nil || share.Signature == id && !e.away(a, share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
+	alike := (share == nil || share.Signature == id && !e.away(a, share.Node) && fits(share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
 		return share != nil && a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != a.idOf(a.steps[from])
 	})
 	if old == nil && alike && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
@@ -225,9 +235,7 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		if a.shares[ids[i]] != nil && s.Now == "" {
 			steps[i].Now = s.Pin // it takes no more room
 		}
-		if f := a.facts[s.Pin]; f != nil && unfit(f, a.steps[i], a.within, a.kept) != "" {
-			return nil, fmt.Errorf("node %s will not do: %s", s.Pin, unfit(f, a.steps[i], a.within, a.kept))
-		} else if s.Pin != "" && !s.Allowed(s.Pin) {
+		if s.Pin != "" && !s.Allowed(s.Pin) && len(e.misfitsOn(a, a.steps[i], s.Pin)) == 0 {
 			return nil, fmt.Errorf("operator %s must run on node %s, which is out of reach or will not have it", s.Name, s.Pin)
 		}
 	}
@@ -240,19 +248,25 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		placed = placer.Placement{Nodes: stays, Cost: cost, Overfilled: a.plan.Overfilled}
 	}
 	p := &wire.Plan{Text: a.text, Publishers: a.sources, Groups: a.within, Overfilled: placed.Overfilled, Tasks: make([]*wire.PlannedTask, len(steps))}
+	p.Restrictions, p.User = a.carried, a.query.user
+	if lifetime, _ := a.Life(); lifetime.Length > 0 {
+		p.AgeUs = max(wire.Micros(e.now-a.query.sinceAt), 1)
+	}
 	for i, s := range a.steps {
-		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: a.idOf(s), Node: placed.Nodes[i]}, a.former[s.Key]
+		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: a.idOf(s), Node: placed.Nodes[i], Stranded: slices.Contains(a.stranded, s.Key)}, a.former[s.Key]
 		if p.Tasks[i] = t; old != nil {
 			e.donate(a, old, t)
 		}
 	}
 	e.chooseKeepers(a, steps, p)
-	a.newCost, a.newNotes = costOf(graph, steps, a.steps, placed), nil
+	a.newCost, a.newNotes = costOf(graph, steps, a.steps, placed), slices.Clone(a.strandings)
 	for _, node := range placed.Overfilled {
 		a.newNotes = append(a.newNotes, "no node had room, so node "+node+" took operators beyond its capacity, as the least loaded that would do")
 	}
 	if a.why == optional && samePlaces(p, a.plan) {
-		a.cost = a.newCost
+		if a.cost = a.newCost; len(a.strandings) > 0 {
+			a.notes = a.newNotes
+		}
 		return nil, nil
 	}
 	return p, nil
@@ -261,7 +275,8 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 // present is nil unless every step could stay where it is.
 func (a *attempt) present(graph *placer.Graph, steps []placer.Step) (nodes []string, cost placer.Cost) {
 	for _, s := range steps {
-		if a.plan == nil || s.Now == "" || s.Pin != "" && s.Pin != s.Now || !s.Allowed(s.Now) || len(s.With) > 0 && steps[s.With[0]].Now != s.Now {
+		if a.plan == nil || s.Now == "" || s.Pin != "" && s.Pin != s.Now || !s.Allowed(s.Now) || len(s.With) > 0 && steps[s.With[0]].Now != s.Now ||
+			slices.ContainsFunc(s.Apart, func(other int) bool { return steps[other].Now == s.Now }) {
 			return nil, cost
 		}
 		nodes = append(nodes, s.Now)
@@ -284,8 +299,8 @@ func (a *attempt) overloads(present []string, placed placer.Placement) bool {
 }
 
 func samePlaces(p, old *wire.Plan) bool {
-	return p.Text == old.GetText() && slices.Equal(p.Groups, old.Groups) && slices.EqualFunc(p.Tasks, old.Tasks, func(a, b *wire.PlannedTask) bool {
-		return a.Id == b.Id && a.Node == b.Node && a.Keeper == b.Keeper
+	return p.Text == old.GetText() && p.Restrictions == old.Restrictions && slices.Equal(p.Groups, old.Groups) && slices.EqualFunc(p.Tasks, old.Tasks, func(a, b *wire.PlannedTask) bool {
+		return a.Id == b.Id && a.Node == b.Node && a.Keeper == b.Keeper && a.Stranded == b.Stranded
 	})
 }
 
@@ -299,7 +314,7 @@ func (e *Engine) chooseKeepers(a *attempt, steps []placer.Step, p *wire.Plan) {
 	for i, t := range p.Tasks {
 		for _, from := range steps[i].Inputs {
 			node := p.Tasks[from].Node
-			if f := a.facts[node]; node == t.Node || e.away(a, node) || f != nil && slices.ContainsFunc(a.within, func(within string) bool { return !group.Member(f.Groups, within) }) {
+			if node == t.Node || e.away(a, node) || a.facts[node] != nil && slices.ContainsFunc(a.within, func(within string) bool { return !e.env.Reads(node, within) }) {
 				continue
 			}
 			if keepers[t.Node] == "" || node == a.former[t.Key].GetKeeper() {
@@ -324,7 +339,7 @@ func (e *Engine) chooseKeepers(a *attempt, steps []placer.Step, p *wire.Plan) {
 func costOf(graph *placer.Graph, steps []placer.Step, of []*stream.Step, placed placer.Placement) api.QueryCost {
 	free := slices.Clone(steps)
 	for i, s := range of {
-		if free[i].Allowed = nil; s.Node == "" && !s.IsSink() {
+		if free[i].Allowed, free[i].Apart = nil, nil; s.Node == "" && !s.IsSink() {
 			free[i].Pin = ""
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/wire"
+	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/placement"
 )
 
@@ -18,39 +18,12 @@ const (
 	maxShares = 4096
 )
 
-func (e *Engine) facts() *wire.Facts {
-	return &wire.Facts{
-		Load: uint64(len(e.tasks)), Capacity: uint64(e.config.Capacity), Labels: e.config.Labels, Groups: e.config.Groups(), Stored: e.config.Stored,
-	}
-}
-
-// unfit says why a node may not run a step, if so.
-func unfit(f *wire.Facts, s *stream.Step, groups []string, guaranteed bool) string {
-	need := s.Operator.Require
-	for _, label := range need.Labels {
-		if value, ok := f.Labels[label.Name]; !ok || value != label.Value {
-			return fmt.Sprintf("operator %s requires the label %s=%s", s.Operator.ID, label.Name, label.Value)
-		}
-	}
-	if need.Group != "" && !group.Member(f.Groups, need.Group) {
-		return fmt.Sprintf("operator %s requires the group %s", s.Operator.ID, need.Group)
-	}
-	if guaranteed && !f.Stored {
-		return fmt.Sprintf("operator %s has a delivery guarantee, which needs a store", s.Operator.ID)
-	}
-	// What is pinned stays, and is sent only what it may read.
-	for _, within := range groups {
-		if s.Node == "" && !s.IsSink() && !group.Member(f.Groups, within) {
-			return fmt.Sprintf("operator %s reads events that are kept within group %s", s.Operator.ID, within)
-		}
-	}
-	return ""
-}
-
 // answerInquiry adds the links on the routes to some nodes, and the tasks that others could share.
 func (e *Engine) answerInquiry(m *wire.EngineMessage, q *wire.Inquiry) {
 	f, offered := e.facts(), map[uint64]bool{}
-	e.tellRates(e.plans[keyOf(m)])
+	if e.tellRates(e.plans[keyOf(m)]); f.RestrictionsDigest != q.GetRestrictionsDigest() {
+		f.Restrictions = e.policy
+	}
 	for _, id := range q.GetSources() {
 		if t := e.tasks[id]; t != nil {
 			for _, u := range t.uses {
@@ -100,20 +73,20 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 	others := func(t *task) bool {
 		return t != nil && slices.ContainsFunc(t.uses, func(u use) bool { return u.plan != h })
 	}
-	added, kept := 0, q != nil && guaranteed(q)
+	added := 0
 	for i, planned := range p.GetTasks() {
 		t, here := e.tasks[planned.Id], planned.Node == e.config.Name
 		switch ours := slices.Contains(h.tasks, t); {
-		case ours && others(t) && (!here || planned.Signature != t.signature):
+		case ours && others(t) && (!here || planned.Signature != t.signature || takesCopy(t, p)):
 			answer.Shared = append(answer.Shared, planned.Id)
 		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || e.hasPassed(t, h, steps[i])):
 			answer.Taken = append(answer.Taken, planned.Id)
 		case here && t == nil:
 			added++
 		}
-		if here && answer.Refusal == "" {
-			answer.Refusal = unfit(answer.Facts, steps[i], p.Groups, kept)
-		}
+	}
+	if answer.Refusal = e.objection(key.home, q, p, steps); answer.Refusal != "" {
+		answer.Facts.Restrictions = e.policy
 	}
 	room := e.config.Capacity
 	if slices.Contains(p.GetOverfilled(), e.config.Name) {
@@ -132,6 +105,30 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 		e.pin(h)
 	}
 	return answer
+}
+
+// takesCopy reports whether a plan replaces one of a task's producers by a copy. A task that others share would then get its events twice.
+func takesCopy(t *task, p *wire.Plan) bool {
+	return slices.ContainsFunc(p.Tasks, func(copied *wire.PlannedTask) bool {
+		return copied.Was != 0 && slices.ContainsFunc(t.inputs, func(in *input) bool { return in.from == copied.Was })
+	})
+}
+
+// objection is the first restriction that a plan would break here, or empty.
+func (e *Engine) objection(home string, q *operators.Query, p *wire.Plan, steps []*stream.Step) string {
+	if q == nil {
+		return ""
+	}
+	d, _ := e.demandsOf(home, q, p) // stepsOf has tried it
+	for i, planned := range p.Tasks {
+		if planned.Node != e.config.Name || planned.Stranded {
+			continue
+		}
+		if found := e.ownMisfits(d, p, steps, i); len(found) > 0 {
+			return found[0].Explain(steps[i].Operator)
+		}
+	}
+	return ""
 }
 
 func (e *Engine) mostTasks() int { return max(overfill*e.config.Capacity, DefaultCapacity) }

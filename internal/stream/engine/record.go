@@ -26,16 +26,22 @@ func (k instanceKey) recordOf(key string, r *wire.QueryRecord) Record {
 	return Record{key, wire.Bytes(r)}
 }
 
-func (q *query) record() Record {
-	return instanceKey{query: q.name}.recordOf(queryKey(q.name), &wire.QueryRecord{Text: q.text, Held: q.held, Sightings: q.partial})
+func (e *Engine) queryRecord(q *query) Record {
+	return instanceKey{query: q.name}.recordOf(queryKey(q.name), &wire.QueryRecord{
+		Text: q.text, Held: q.held, Sightings: q.partial, User: q.user, Ended: q.ended, SinceUs: e.since(q.sinceAt),
+	})
 }
 
 func (in *instance) record() Record {
 	return in.recordOf(instanceKind+in.String(), &wire.QueryRecord{Epoch: in.epoch, Plan: in.standing.read(), Owing: in.owing})
 }
 
-func (h *hosted) record() Record {
-	return h.recordOf(planKind+h.String(), &wire.QueryRecord{Epoch: h.epoch, Plan: h.standing.read()})
+func (e *Engine) planRecord(h *hosted) Record {
+	r := &wire.QueryRecord{Epoch: h.epoch, Plan: h.standing.read()}
+	if h.oversight != nil && r.Plan.GetAgeUs() > 0 {
+		r.SinceUs = e.since(h.bornAt)
+	}
+	return h.recordOf(planKind+h.String(), r)
 }
 
 func (h *hosted) spareRecord(s *wire.TaskState) Record {
@@ -75,6 +81,9 @@ func (e *Engine) load(saved []Record) error {
 			continue
 		}
 		h := e.hostedOf(key(r))
+		if r.SinceUs != 0 {
+			e.oversee(h).bornAt = e.moment(r.SinceUs)
+		}
 		e.apply(h, r.Epoch, r.Plan, q, steps, states)
 		all = append(all, h)
 	}
@@ -99,14 +108,22 @@ func (e *Engine) loadQuery(r *wire.QueryRecord) error {
 		return fmt.Errorf("the saved query %.80q cannot be read; run the release that took it, and stop it: %w", r.Query, err)
 	}
 	q := e.addQuery(parsed, r.Text)
-	q.held, q.partial = r.Held, r.Sightings
+	q.held, q.partial, q.user, q.ended = r.Held, r.Sightings, r.User, r.Ended
+	if r.SinceUs != 0 {
+		q.sinceAt = e.moment(r.SinceUs)
+	}
+	if e.watchLife(q); q.ended != "" {
+		e.endInstances(q, nil)
+	}
 	return e.announce(q)
 }
 
 // loadInstance sends its plan again, which costs a host that has it nothing. One whose query is gone is ended.
 func (e *Engine) loadInstance(key instanceKey, r *wire.QueryRecord) {
 	in, q := e.newInstance(key), e.queries[key.query]
-	if q != nil {
+	if q != nil && q.ended != "" {
+		q = nil
+	} else if q != nil {
 		if in = q.instances[key.binding]; in == nil {
 			in = e.addInstance(q, key.binding)
 		}
@@ -119,7 +136,8 @@ func (e *Engine) loadInstance(key instanceKey, r *wire.QueryRecord) {
 		e.end(in, func(error) {})
 		return
 	}
-	if e.commitPlan(in, r.Epoch, r.Plan, nil); r.Plan.GetText() != q.text || len(r.Plan.GetTasks()) == 0 {
+	_, carried := e.termsOf(e.parsed(q), q.user)
+	if e.commitPlan(in, r.Epoch, r.Plan, nil); r.Plan.GetText() != q.text || r.Plan.GetRestrictions() != carried || len(r.Plan.GetTasks()) == 0 {
 		in.again = needed
 	} else if len(in.watched) > 0 {
 		in.again = optional

@@ -30,9 +30,39 @@ func (e *Engine) summary(q *query) api.QuerySummary {
 			with(&s.Nodes, t.Node)
 		}
 	}
+	for _, in := range q.instances {
+		for _, state := range in.ailing {
+			s.State = worse(s.State, state)
+		}
+	}
+	if q.ended != "" {
+		s.State = api.QueryStopped
+	}
 	slices.Sort(s.Nodes)
 	s.Nodes = s.Nodes[:min(len(s.Nodes), maxNamed)]
 	return s
+}
+
+// worse lets only a suspension or a failure change a state.
+func worse(state, other string) string {
+	if state != api.QueryFailed && (other == api.QueryFailed || other == api.QuerySuspended) {
+		return other
+	}
+	return state
+}
+
+// askReports asks the hosts of some of an instance's tasks. Each reports on all that it has.
+func (e *Engine) askReports(in *instance, tasks []*wire.PlannedTask, take func(*wire.TaskReports_Report), done func(silent []string)) {
+	questions := map[string]*wire.EngineMessage{}
+	for _, t := range tasks {
+		questions[t.Node] = in.message(in.epoch)
+		questions[t.Node].Kind = &wire.EngineMessage_Report{Report: new(wire.Signal)}
+	}
+	e.ask(questions, reportPatience, func(_ string, m *wire.EngineMessage) {
+		for _, r := range m.GetReports().GetReports() {
+			take(r)
+		}
+	}, done)
 }
 
 // Subjects lists those that a query reads and writes, with * for a template's tokens.
@@ -60,9 +90,12 @@ func (e *Engine) show(q *query, done func(api.Query)) {
 		if waiting--; waiting > 0 {
 			return
 		}
+		shown.State = e.summary(q).State
 		switch {
+		case q.ended != "":
+			shown.Operators, shown.Instances, shown.Notes = unplaced(e.parsed(q), api.QueryStopped), nil, []string{"it has stopped: " + q.ended}
 		case len(bindings) == 0:
-			shown.Operators, shown.Notes = unplaced(e.parsed(q)), append(shown.Notes, "no publisher has sent on its subjects yet")
+			shown.Operators, shown.Notes = unplaced(e.parsed(q), api.QueryWaiting), append(shown.Notes, "no publisher has sent on its subjects yet")
 		case len(q.tokens) == 0:
 			shown.Operators, shown.Notes, shown.Instances = shown.Instances[0].Operators, append(shown.Notes, shown.Instances[0].Notes...), nil
 		default:
@@ -75,17 +108,9 @@ func (e *Engine) show(q *query, done func(api.Query)) {
 		if shown.Cost.Placed, shown.Cost.AtSink = shown.Cost.Placed+in.cost.Placed, shown.Cost.AtSink+in.cost.AtSink; i >= maxShown {
 			continue
 		}
-		plan, questions, reports := in.standing.read(), map[string]*wire.EngineMessage{}, map[uint64]*wire.TaskReports_Report{}
-		for _, t := range plan.GetTasks() {
-			questions[t.Node] = in.message(in.epoch)
-			questions[t.Node].Kind = &wire.EngineMessage_Report{Report: new(wire.Signal)}
-		}
+		plan, reports := in.standing.read(), map[uint64]*wire.TaskReports_Report{}
 		waiting++
-		e.ask(questions, reportPatience, func(_ string, m *wire.EngineMessage) {
-			for _, r := range m.GetReports().GetReports() {
-				reports[r.Id] = r
-			}
-		}, func(silent []string) {
+		e.askReports(in, plan.GetTasks(), func(r *wire.TaskReports_Report) { reports[r.Id] = r }, func(silent []string) {
 			shown.Instances[i] = e.describe(q, in, plan, reports, silent)
 			step()
 		})
@@ -93,16 +118,16 @@ func (e *Engine) show(q *query, done func(api.Query)) {
 	step()
 }
 
-func unplaced(q *operators.Query) map[string]api.QueryOperator {
+func unplaced(q *operators.Query, state string) map[string]api.QueryOperator {
 	all := make(map[string]api.QueryOperator, len(q.Operators))
 	for _, o := range q.Operators {
-		all[o.ID] = api.QueryOperator{Type: o.Type, QueryPart: api.QueryPart{Node: o.Node, State: api.QueryWaiting, Rate: o.Rate}}
+		all[o.ID] = api.QueryOperator{Type: o.Type, QueryPart: api.QueryPart{Node: o.Node, State: state, Rate: o.Rate}}
 	}
 	return all
 }
 
 func (e *Engine) describe(q *query, in *instance, plan *wire.Plan, reports map[uint64]*wire.TaskReports_Report, silent []string) api.QueryInstance {
-	d := api.QueryInstance{State: api.QueryRunning, Epoch: in.epoch, Operators: unplaced(e.parsed(q)), Cost: in.cost, Notes: slices.Clone(in.notes)}
+	d := api.QueryInstance{State: api.QueryRunning, Epoch: in.epoch, Operators: unplaced(e.parsed(q), api.QueryWaiting), Cost: in.cost, Notes: slices.Clone(in.notes)}
 	for _, token := range q.tokens {
 		if d.Values == nil {
 			d.Values = map[string]string{}
@@ -125,6 +150,7 @@ func (e *Engine) describe(q *query, in *instance, plan *wire.Plan, reports map[u
 	}
 	_, steps, _ := e.stepsOf(in.instanceKey, plan) // this node made it
 	rates := map[string]float64{}
+	maps.DeleteFunc(in.ailing, func(node, _ string) bool { return !slices.Contains(silent, node) })
 	for i, s := range steps {
 		t, r := plan.Tasks[i], reports[plan.Tasks[i].Id]
 		part := partOf(t, r, slices.Contains(silent, t.Node))
@@ -135,10 +161,14 @@ func (e *Engine) describe(q *query, in *instance, plan *wire.Plan, reports map[u
 			}
 			part.Rate = s.Estimate(inputs)
 		}
-		if rates[s.Key] = part.Rate; r.GetReason() != "" {
-			with(&d.Notes, fmt.Sprintf("operator %s: %.400s", s.Operator.ID, r.Reason))
+		if rates[s.Key] = part.Rate; noteOf(r) != "" {
+			with(&d.Notes, fmt.Sprintf("operator %s%.1000s", s.Operator.ID, noteOf(r)))
 		}
-		if part.Gaps+part.Restarts > 0 {
+		if ailment := worse(in.ailing[t.Node], part.State); ailment != "" {
+			in.noteState(t.Node, ailment)
+			d.State = worse(d.State, ailment)
+		}
+		if part.Gaps+part.Restarts > 0 && part.State != api.QuerySuspended {
 			with(&d.Notes, fmt.Sprintf("operator %s has a gap: it missed %d events, and lost its state %d times; a delivery guarantee prevents both", s.Operator.ID, part.Gaps, part.Restarts))
 		}
 		if s.Role == stream.Guard {
@@ -157,6 +187,21 @@ func (e *Engine) describe(q *query, in *instance, plan *wire.Plan, reports map[u
 	return d
 }
 
+// noteOf follows an operator's name. The report may be nil.
+func noteOf(r *wire.TaskReports_Report) string {
+	switch {
+	case r.GetFailed() != "":
+		return " has failed, and drops its events: " + r.Failed
+	case r.GetSuspended() != "":
+		return " is suspended: " + r.Suspended
+	case r.GetAwaited() != "":
+		return " waits for its module: " + r.Awaited
+	case r.GetReason() != "":
+		return ": " + r.Reason
+	}
+	return ""
+}
+
 func partOf(t *wire.PlannedTask, r *wire.TaskReports_Report, silent bool) api.QueryPart {
 	part := api.QueryPart{Node: t.Node, State: api.QueryRunning, Keeper: t.Keeper}
 	switch {
@@ -168,6 +213,14 @@ func partOf(t *wire.PlannedTask, r *wire.TaskReports_Report, silent bool) api.Qu
 		part.Measured = r.GetRate() >= 0 && r.GetRate() < 1e15 && r.Rate != nil
 		part.Rate, part.In, part.Out, part.Counts, part.StateBytes = r.GetRate(), r.In, r.Out, r.Counts, int64(min(r.StateBytes, 1<<62))
 		part.Gaps, part.Restarts, part.Moves, part.SharedWith = r.Gaps, r.Restarts, r.Moves, r.SharedWith
+		switch part.Implementation = r.Implementation; {
+		case r.Failed != "":
+			part.State = api.QueryFailed
+		case r.Suspended != "":
+			part.State = api.QuerySuspended
+		case r.Awaited != "":
+			part.State = api.QueryWaiting
+		}
 	}
 	return part
 }

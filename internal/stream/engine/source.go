@@ -261,6 +261,12 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 // push gives a source an event. What is confidential goes only into queries whose homes may read it,
 // since even a count can tell its content.
 func (e *Engine) push(t *task, it *stream.Item) {
+	if t.suspended || t.paused {
+		t.note().gaps++
+		e.drop("restricted", 1)
+		return
+	}
+	defer e.charge(t, e.stopwatch(t))
 	if it.Group != "" {
 		if slices.ContainsFunc(t.uses, func(u use) bool { return !e.env.Reads(u.plan.home, it.Group) }) {
 			t.note().gaps++

@@ -47,6 +47,8 @@ type task struct {
 	// pins counts the plans under way that may bring a consumer which needs all of its log.
 	pins                                             int32
 	markWaits, measured, isReady, isSending, delayed bool
+	// It has a restraint, by which it may be suspended, and take no input for now.
+	restrained, suspended, paused bool
 }
 
 // terms are what a task's plans ask of it.
@@ -116,7 +118,7 @@ func (t *task) setStep(step *stream.Step) {
 }
 
 func (t *task) blocked() bool {
-	return t.guaranteed && t.logBytes >= maxLogBytes || t.sink != nil && (t.sink.publishing > 0 || len(t.sink.again) > 0)
+	return t.paused || t.guaranteed && t.logBytes >= maxLogBytes || t.sink != nil && (t.sink.publishing > 0 || len(t.sink.again) > 0)
 }
 
 func (e *Engine) wakeTask(t *task) {
@@ -127,7 +129,14 @@ func (e *Engine) wakeTask(t *task) {
 
 // pull has a task take what waits for it.
 func (e *Engine) pull(t *task) {
-	if t.run == nil || t.blocked() {
+	if t.run == nil {
+		return
+	}
+	if t.restrained {
+		e.pace(t)
+		defer e.tend(t)
+	}
+	if t.blocked() {
 		return
 	}
 	if t.source != nil {
@@ -146,7 +155,7 @@ func (e *Engine) pull(t *task) {
 // hungry is false once a task must wait. A sink takes a batch at a time.
 func (t *task) hungry() bool {
 	if t.sink != nil {
-		return t.sink.publishing < maxPublishing
+		return t.sink.publishing < maxPublishing && !t.paused
 	}
 	return !t.blocked()
 }
@@ -189,6 +198,7 @@ func (e *Engine) align(in *input, run, first uint64) {
 
 func (e *Engine) take(in *input, x entry) {
 	t := in.task
+	defer e.charge(t, e.stopwatch(t))
 	switch in.taken++; {
 	case x.item != nil:
 		if x.item.Group != "" {
@@ -232,7 +242,14 @@ func (e *Engine) feedsSink(t *task) bool {
 
 // tend follows any call of a task's run.
 func (e *Engine) tend(t *task) {
-	if delayed := t.run.Delayed() || t.guaranteed && t.logBytes >= maxLogBytes; delayed != t.delayed {
+	due, lags := event.Never, false
+	if t.restrained {
+		due, lags = e.tendRestraint(t)
+	}
+	if !t.paused {
+		due = min(due, t.run.Due())
+	}
+	if delayed := lags || t.run.Delayed() || t.guaranteed && t.logBytes >= maxLogBytes; delayed != t.delayed {
 		t.delayed = delayed
 		e.wakeReaders(t)
 		for _, o := range t.outs {
@@ -240,8 +257,8 @@ func (e *Engine) tend(t *task) {
 		}
 		e.wakeSender(t)
 	}
-	due := min(t.run.Due(), e.tendMark(t))
-	if t.sink != nil && len(t.sink.again) > 0 {
+	due = min(due, e.tendMark(t))
+	if t.sink != nil && len(t.sink.again) > 0 && !t.paused {
 		due = min(due, t.sink.againAt)
 	}
 	if due != event.Never {
@@ -253,9 +270,15 @@ func (e *Engine) tickTask(t *task) {
 	if t.run == nil {
 		return
 	}
+	if t.paused { // what has waited comes before any timeout
+		e.wakeTask(t)
+		return
+	}
 	if e.now >= t.run.Due() {
+		began := e.stopwatch(t)
 		t.run.Tick(e.now, &e.output)
 		e.emit(t)
+		e.charge(t, began)
 	}
 	if s := t.sink; s != nil && len(s.again) > 0 && e.now >= s.againAt {
 		again := s.again

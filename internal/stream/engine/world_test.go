@@ -65,6 +65,8 @@ type node struct {
 	// side is its part of a mesh that has split.
 	side int
 	life int
+	// user submits its queries.
+	user string
 	// heard counts the bytes of frames and messages that have come.
 	heard   int
 	watches map[uint64]*Watch
@@ -144,7 +146,7 @@ func (w *world) run(d time.Duration) {
 		}
 		if next > w.now {
 			turns = 0
-		} else if turns > 1e6 {
+		} else if turns > 1e5 {
 			w.t.Fatalf("the clock stands still at %v", w.now)
 		}
 		if w.now = max(w.now, next); idle {
@@ -178,7 +180,7 @@ func (n *node) trySubmit(texts ...string) error {
 	if err != nil {
 		n.w.t.Fatalf("%v", err)
 	}
-	_, err = await(n.w, func(done func(api.QuerySubmitReply, error)) { n.Submit(n.w.now, queries, done) })
+	_, err = await(n.w, func(done func(api.QuerySubmitReply, error)) { n.Submit(n.w.now, n.user, queries, done) })
 	return err
 }
 
@@ -296,6 +298,9 @@ func (v *fakeEnv) Nearest(placement.Point, int, func(time.Duration, []placement.
 func (v *fakeEnv) Announce(w Watch) (uint64, error) {
 	v.w.serial++
 	w.Home, v.watches[v.w.serial] = v.config.Name, &w
+	for _, n := range v.w.nodes {
+		n.after(0, func() { n.Noticed(v.w.now, w.Query) })
+	}
 	return v.w.serial, nil
 }
 
@@ -317,10 +322,21 @@ func (v *fakeEnv) Watches(name string) (watches []*Watch) {
 	return watches
 }
 
+func (v *fakeEnv) Notices(topic string) (notices []*Watch) {
+	for _, n := range v.w.nodes {
+		for _, id := range sortedKeys(n.watches) {
+			if w := n.watches[id]; w.Query == topic {
+				notices = append(notices, w)
+			}
+		}
+	}
+	return notices
+}
+
 func (v *fakeEnv) Homes(query string) (homes []string) {
 	for _, n := range v.w.nodes {
 		for w := range maps.Values(n.watches) {
-			if query == "" || w.Query == query {
+			if query == "" && !w.IsNotice() || w.Query == query {
 				with(&homes, w.Home)
 			}
 		}
