@@ -8,6 +8,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"time"
+
+	"github.com/weir-mesh/weir/internal/units"
 )
 
 // MaxModuleBytes bounds a module's file.
@@ -15,6 +17,14 @@ const MaxModuleBytes = 16 << 20
 
 // Digest names a module by its content.
 func Digest(code []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(code)) }
+
+// Short is as much of a digest as a person needs.
+func Short(digest string) string { return fmt.Sprintf("%.19s", digest) }
+
+// TooLarge words the refusal of a module over MaxModuleBytes.
+func TooLarge(bytes int64) error {
+	return fmt.Errorf("the module has %s, and may have %s; leave out its debugging information, or some libraries", units.FormatSize(bytes), units.FormatSize(MaxModuleBytes))
+}
 
 // The bounds on a Reply. A module that exceeds one has failed.
 const (

@@ -13,7 +13,6 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/weir-mesh/weir/internal/module"
-	"github.com/weir-mesh/weir/internal/units"
 	"github.com/weir-mesh/weir/internal/wasm/guard"
 )
 
@@ -56,8 +55,7 @@ type program struct {
 
 func compile(config wazero.RuntimeConfig, code []byte) (*program, error) {
 	if len(code) > module.MaxModuleBytes {
-		return nil, fmt.Errorf("%w: it has %s, and may have %s; leave out its debugging information, or some libraries",
-			ErrInvalid, units.FormatSize(int64(len(code))), units.FormatSize(module.MaxModuleBytes))
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, module.TooLarge(int64(len(code))))
 	}
 	guarded, err := guard.Rewrite(code)
 	if err != nil {
