@@ -29,6 +29,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 	"github.com/weir-mesh/weir/internal/signing"
@@ -45,13 +46,13 @@ var (
 	// down before the node had answered.
 	ErrConnectionLost = nodeconn.ErrLost
 	// ErrClosed means that the subscription, or its client, has been closed.
-	ErrClosed = errors.New("the subscription is closed")
+	ErrClosed = inbox.ErrClosed
 	// ErrStoreFull means that the node refused a guaranteed event, as its store
 	// or its disk is full.
 	ErrStoreFull = nodeconn.ErrFull
 	// ErrNotFound means that no subscription has the name, or that a durable one
 	// has been removed or has expired.
-	ErrNotFound = errors.New("no such subscription")
+	ErrNotFound = inbox.ErrNotFound
 )
 
 // Client is a connection to one node. It is safe for concurrent use.

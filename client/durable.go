@@ -2,10 +2,10 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
@@ -43,19 +43,7 @@ func (c *Client) Durables(ctx context.Context) ([]Durable, error) {
 func (c *Client) RemoveDurable(ctx context.Context, name, node string) error {
 	_, err := nodeconn.Call[api.RemoveReply](ctx, c.conn, api.SubjectSubRemove, api.RemoveRequest{Name: name, Node: node})
 	if err != nil {
-		return fmt.Errorf("remove the subscription %.80q: %w", name, markNotFound(err))
+		return fmt.Errorf("remove the subscription %.80q: %w", name, inbox.MarkNotFound(err))
 	}
 	return nil
-}
-
-// notFound keeps the node's words, and matches ErrNotFound.
-type notFound struct{ error }
-
-func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
-
-func markNotFound(err error) error {
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeNotFound {
-		return notFound{err}
-	}
-	return err
 }

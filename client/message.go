@@ -8,7 +8,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
 
-	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/natsevent"
 )
 
@@ -31,47 +31,30 @@ type Message struct {
 	// another: see [WithProcessed].
 	Receipt string
 
-	client *Client
-	reply  string
-	ledger *ledger // nil unless the subscription is durable
+	client   *Client
+	delivery inbox.Delivery
 }
 
-func (c *Client) newMessage(msg *nats.Msg) *Message {
-	r := natsevent.Decode(msg, time.Now())
-	return &Message{Subject: r.Subject, Node: r.Node, Event: r.Event, Malformed: r.Malformed, client: c, reply: msg.Reply}
-}
-
-// newDurableMessage differs in that the NATS reply subject would acknowledge the event.
-func (c *Client) newDurableMessage(d delivery, l *ledger) *Message {
-	m := c.newMessage(d.msg)
-	m.Receipt, m.reply, m.ledger = d.receipt, natsevent.NodeHeader(d.msg, api.HeaderReply), l
-	return m
+func (c *Client) newMessage(d inbox.Delivery) *Message {
+	r := natsevent.Decode(d.Msg, time.Now())
+	return &Message{Subject: r.Subject, Node: r.Node, Event: r.Event, Malformed: r.Malformed, Receipt: d.Receipt, client: c, delivery: d}
 }
 
 // Ack ends the node's duty to keep the event, and returns once that is on the
 // node's disk. It waits out a lost connection. If ctx ends first, the
 // acknowledgement is still sent. Without a durable subscription Ack does nothing.
-func (m *Message) Ack(ctx context.Context) error {
-	if m.ledger == nil {
-		return nil
-	}
-	return m.ledger.await(ctx, m.ledger.acknowledge(m.Receipt))
-}
+func (m *Message) Ack(ctx context.Context) error { return m.delivery.Ack(ctx) }
 
 // AckAsync is [Message.Ack] without the wait, which [Subscription.Flush] and
 // [Subscription.Close] make up for. Acknowledgements are sent in batches.
-func (m *Message) AckAsync() {
-	if m.ledger != nil {
-		m.ledger.acknowledge(m.Receipt)
-	}
-}
+func (m *Message) AckAsync() { m.delivery.AckAsync() }
 
 // Respond publishes e as the reply to a request. The error wraps
 // [nats.ErrMsgNoReply] if the publisher waits for none. A reply to an inbox
 // cannot be guaranteed, and one that asks for it is [ErrInvalidEvent].
 func (m *Message) Respond(ctx context.Context, e event.Event) error {
-	if m.reply == "" {
+	if m.delivery.Reply == "" {
 		return fmt.Errorf("the event on %s is no request: %w", m.Subject, nats.ErrMsgNoReply)
 	}
-	return m.client.Publish(ctx, m.reply, e)
+	return m.client.Publish(ctx, m.delivery.Reply, e)
 }

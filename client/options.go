@@ -6,27 +6,17 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/identity"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/qos"
-)
-
-const (
-	defaultBufferBytes = 64 << 20
-	// maxBufferEvents bounds the memory of small events, which is mostly not their bytes.
-	maxBufferEvents = 1 << 18
 )
 
 // SubscribeOption changes how [Client.Subscribe] subscribes.
 type SubscribeOption func(*subscribeOptions) error
 
 type subscribeOptions struct {
-	request      api.SubRequest
-	guaranteed   bool
-	bufferBytes  int
-	resubscribed func()
-	advised      func(Verdict)
+	inbox.Options
+	guaranteed bool
 }
-
-func (o *subscribeOptions) isDurable() bool { return o.guaranteed && o.request.Name != "" }
 
 func (o *subscribeOptions) apply(options []SubscribeOption) error {
 	for _, option := range options {
@@ -34,7 +24,8 @@ func (o *subscribeOptions) apply(options []SubscribeOption) error {
 			return err
 		}
 	}
-	if !o.isDurable() && (o.request.Window != 0 || len(o.request.Processed) > 0) {
+	o.Durable = o.guaranteed && o.Request.Name != ""
+	if !o.Durable && (o.Request.Window != 0 || len(o.Request.Processed) > 0) {
 		return errors.New("a window and receipts are for a durable subscription; give it a name, and require a delivery guarantee")
 	}
 	return nil
@@ -49,7 +40,7 @@ func (o *subscribeOptions) apply(options []SubscribeOption) error {
 // same subject and requirement, and acknowledge each event.
 func WithName(name string) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.request.Name = name
+		o.Request.Name = name
 		return identity.CheckName(name)
 	}
 }
@@ -59,7 +50,7 @@ func WithName(name string) SubscribeOption {
 // node refuses a filter that does not parse.
 func WithRequirement(need qos.Requirement) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.request.Require, o.guaranteed = need.Values(), need.Delivery != qos.AtMostOnce
+		o.Request.Require, o.guaranteed = need.Values(), need.Delivery != qos.AtMostOnce
 		return need.Check()
 	}
 }
@@ -69,7 +60,9 @@ func WithRequirement(need qos.Requirement) SubscribeOption {
 // the events, and may start before Subscribe returns.
 func WithVerdicts(f func(Verdict)) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.advised = f
+		if o.Advised = nil; f != nil {
+			o.Advised = func(v api.Verdict) { f(newVerdict(v)) }
+		}
 		return nil
 	}
 }
@@ -82,7 +75,7 @@ func WithBuffer(bytes int) SubscribeOption {
 		if bytes <= 0 {
 			return fmt.Errorf("the buffer is %d bytes; give a positive size", bytes)
 		}
-		o.bufferBytes = bytes
+		o.BufferBytes = bytes
 		return nil
 	}
 }
@@ -96,7 +89,7 @@ func WithWindow(events int) SubscribeOption {
 		if events < 1 || events > api.MaxWindow {
 			return fmt.Errorf("the window is %d events; give from 1 to %d", events, api.MaxWindow)
 		}
-		o.request.Window = events
+		o.Request.Window = events
 		return nil
 	}
 }
@@ -110,8 +103,8 @@ func WithWindow(events int) SubscribeOption {
 // returned nil, and must be, as 16,384 may be passed at most.
 func WithProcessed(receipts ...string) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.request.Processed = append(o.request.Processed, receipts...)
-		if n := len(o.request.Processed); n > api.MaxWindow {
+		o.Request.Processed = append(o.Request.Processed, receipts...)
+		if n := len(o.Request.Processed); n > api.MaxWindow {
 			return fmt.Errorf("%d receipts are more than %d; forget each once its acknowledgement is confirmed", n, api.MaxWindow)
 		}
 		return nil
@@ -123,7 +116,7 @@ func WithProcessed(receipts ...string) SubscribeOption {
 // durable. The next reconnect is not handled until f returns.
 func WithResubscribed(f func()) SubscribeOption {
 	return func(o *subscribeOptions) error {
-		o.resubscribed = f
+		o.Resubscribed = f
 		return nil
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
@@ -38,12 +39,12 @@ func (c *Client) Request(ctx context.Context, subject string, e event.Event) (*M
 			return nil, fmt.Errorf("request on %s: %w", subject, refusal)
 		}
 	}
-	return c.newMessage(reply), nil
+	return c.newMessage(inbox.Delivery{Msg: reply, Reply: reply.Reply}), nil
 }
 
 func (c *Client) requestStored(ctx context.Context, session *nodeconn.Session, msg *nats.Msg) (*nats.Msg, error) {
-	return c.conn.AwaitReply(ctx, func(ctx context.Context, inbox string) error {
-		natsevent.ReplaceAttribute(msg, "replyto", inbox)
+	return c.conn.AwaitReply(ctx, func(ctx context.Context, replyTo string) error {
+		natsevent.ReplaceAttribute(msg, "replyto", replyTo)
 		stored, err := c.signAndStore(ctx, session, msg)
 		if stored.Duplicate {
 			return errors.New("the node has stored this source and id before, and any answer goes to that request; give a new request a new id")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -52,7 +53,7 @@ func newVerdict(v api.Verdict) Verdict {
 func (c *Client) Why(ctx context.Context, name string) ([]Verdict, error) {
 	reply, err := nodeconn.Call[api.WhyReply](ctx, c.conn, api.SubjectWhy, api.WhyRequest{Name: name})
 	if err != nil {
-		return nil, fmt.Errorf("explain the subscription %.80q: %w", name, markNotFound(err))
+		return nil, fmt.Errorf("explain the subscription %.80q: %w", name, inbox.MarkNotFound(err))
 	}
 	verdicts := make([]Verdict, len(reply.Verdicts))
 	for i, v := range reply.Verdicts {

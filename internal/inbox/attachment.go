@@ -1,4 +1,4 @@
-package client
+package inbox
 
 import (
 	"context"
@@ -56,7 +56,7 @@ func (a *attachment) attach(ctx context.Context, request api.SubRequest) error {
 	// was, past the events that went down with it. Its answer to this request marks
 	// the place in the inbox before which everything is handed over again.
 	if err := a.conn.NATS.PublishRequest(api.SubjectTopics, request.Deliver, nil); err != nil {
-		return fmt.Errorf("%w: %w", ErrConnectionLost, err)
+		return fmt.Errorf("%w: %w", nodeconn.ErrLost, err)
 	}
 	reply, err := nodeconn.Call[api.SubReply](ctx, a.conn, api.SubjectSub, request)
 	// The first release refuses the members that it does not know, and without those takes it for an ordinary one.
@@ -78,20 +78,14 @@ func (a *attachment) attach(ctx context.Context, request api.SubRequest) error {
 // receive takes each message of the inbox. Only events have headers.
 func (a *attachment) receive(msg *nats.Msg) {
 	if receipt := natsevent.NodeHeader(msg, api.HeaderReceipt); receipt != "" {
-		d := delivery{msg: msg, receipt: receipt}
-		if text := natsevent.NodeHeader(msg, api.HeaderValidFor); text != "" {
-			if left, err := time.ParseDuration(text); err == nil {
-				d.expires = time.Now().Add(left)
-			}
-		}
-		a.ledger.arrive(d)
+		a.ledger.arrive(Delivery{Msg: msg, Reply: natsevent.NodeHeader(msg, api.HeaderReply), Receipt: receipt, Expires: expiryOf(msg), ledger: a.ledger})
 		return
 	}
 	if len(msg.Header) > 0 {
 		return
 	}
 	if refusal := api.Refusal(msg.Data); refusal != nil && refusal.Code == api.CodeNotFound {
-		a.end(fmt.Errorf("%w: %w", ErrClosed, markNotFound(refusal)))
+		a.end(fmt.Errorf("%w: %w", ErrClosed, MarkNotFound(refusal)))
 		return
 	}
 	a.mu.Lock()
@@ -101,7 +95,7 @@ func (a *attachment) receive(msg *nats.Msg) {
 }
 
 // next waits for an event. None is yielded while the client is not attached.
-func (a *attachment) next(ctx, life context.Context) (delivery, error) {
+func (a *attachment) next(ctx, life context.Context) (Delivery, error) {
 	for {
 		changed := a.ledger.nextChange()
 		if d, ok := a.take(); ok {
@@ -110,18 +104,18 @@ func (a *attachment) next(ctx, life context.Context) (delivery, error) {
 		select {
 		case <-changed:
 		case <-life.Done():
-			return delivery{}, context.Cause(life)
+			return Delivery{}, context.Cause(life)
 		case <-ctx.Done():
-			return delivery{}, ctx.Err()
+			return Delivery{}, ctx.Err()
 		}
 	}
 }
 
-func (a *attachment) take() (delivery, bool) {
+func (a *attachment) take() (Delivery, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.attached || !a.marked || !a.conn.IsUp(a.epoch) {
-		return delivery{}, false
+		return Delivery{}, false
 	}
 	return a.ledger.take(time.Now())
 }
@@ -150,7 +144,7 @@ func (a *attachment) sendAcks(ctx context.Context) error {
 				a.ledger.confirm(count)
 				continue
 			case isFinal(err):
-				return fmt.Errorf("%w: the node refused an acknowledgement: %w", ErrClosed, markNotFound(err))
+				return fmt.Errorf("%w: the node refused an acknowledgement: %w", ErrClosed, MarkNotFound(err))
 			case a.conn.NATS.IsClosed():
 				return fmt.Errorf("%w: %w", ErrClosed, err)
 			}

@@ -1,11 +1,9 @@
-package client
+package inbox
 
 import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
 )
@@ -16,7 +14,7 @@ type ledger struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed at the next change; nil if nobody waits
 
-	buffer []delivery
+	buffer []Delivery
 	// open has the receipts that are buffered, yielded or acknowledged, until they are confirmed.
 	open map[string]entry
 	// carried had been yielded when the client last attached, so a second copy
@@ -26,12 +24,6 @@ type ledger struct {
 	acks      []ack  // unconfirmed, oldest first
 	confirmed uint64 // how many were before those
 	failed    error  // no more will be confirmed
-}
-
-type delivery struct {
-	msg     *nats.Msg
-	receipt string
-	expires time.Time // zero if it does not
 }
 
 type entry struct {
@@ -48,31 +40,31 @@ type ack struct {
 func newLedger() *ledger { return &ledger{open: map[string]entry{}} }
 
 // arrive buffers d, unless it is known already.
-func (l *ledger) arrive(d delivery) {
+func (l *ledger) arrive(d Delivery) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, isOpen := l.open[d.receipt]
-	if _, isCarried := l.carried[d.receipt]; isOpen || isCarried {
+	_, isOpen := l.open[d.Receipt]
+	if _, isCarried := l.carried[d.Receipt]; isOpen || isCarried {
 		return
 	}
-	l.open[d.receipt] = entry{}
+	l.open[d.Receipt] = entry{}
 	l.buffer = append(l.buffer, d)
 	l.signal()
 }
 
 // take yields the next event that is still valid, if there is one.
-func (l *ledger) take(now time.Time) (d delivery, ok bool) {
+func (l *ledger) take(now time.Time) (d Delivery, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.buffer) > 0 {
-		d, l.buffer[0], l.buffer = l.buffer[0], delivery{}, l.buffer[1:]
-		if d.expires.IsZero() || now.Before(d.expires) {
-			l.open[d.receipt] = entry{yielded: true}
+		d, l.buffer[0], l.buffer = l.buffer[0], Delivery{}, l.buffer[1:]
+		if d.Expires.IsZero() || now.Before(d.Expires) {
+			l.open[d.Receipt] = entry{yielded: true}
 			return d, true
 		}
-		l.queueAck(ack{receipt: d.receipt, expired: true})
+		l.queueAck(ack{receipt: d.Receipt, expired: true})
 	}
-	return delivery{}, false
+	return Delivery{}, false
 }
 
 // reattach returns the receipts that the node need not hand over again.
@@ -98,7 +90,7 @@ func (l *ledger) discardBuffer() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, d := range l.buffer {
-		delete(l.open, d.receipt)
+		delete(l.open, d.Receipt)
 	}
 	l.buffer = nil
 }
@@ -115,13 +107,15 @@ func (l *ledger) adopt(receipts []string) {
 }
 
 // acknowledge returns the number to await for a receipt that was yielded.
-func (l *ledger) acknowledge(receipt string) uint64 {
+func (l *ledger) acknowledge(receipt string) uint64 { return l.settle(ack{receipt: receipt}) }
+
+func (l *ledger) settle(a ack) uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e, ok := l.open[receipt]; ok && e.ack == 0 {
-		l.queueAck(ack{receipt: receipt})
+	if e, ok := l.open[a.receipt]; ok && e.ack == 0 {
+		l.queueAck(a)
 	}
-	return l.open[receipt].ack
+	return l.open[a.receipt].ack
 }
 
 func (l *ledger) queueAck(a ack) {
