@@ -31,7 +31,7 @@ const (
 // serve answers a request under $WEIR.API, in this turn or a later one.
 func (c *core) serve(name string, from asker, body []byte) {
 	receipt, isAck := strings.CutPrefix(name, api.AckPrefix)
-	if !from.canBeTold() && !isAck && name != api.SubjectAck {
+	if !from.canBeTold() && !isAck && name != api.SubjectAck && name != api.SubjectLoad {
 		return // there is nobody to tell
 	}
 	if (name == api.SubjectQuery || strings.HasPrefix(name, api.SubjectQuery+".")) && from.user != nil && !from.user.Queries {
@@ -54,6 +54,10 @@ func (c *core) serve(name string, from asker, body []byte) {
 		answer(c, from, api.DurableList{Subscriptions: from.visibleDurables(c.mesh.Durables(c.now))})
 	case api.SubjectSubRemove:
 		err = handle(body, from, c.serveRemove)
+	case api.SubjectLoad:
+		err = handle(body, from, c.serveLoad)
+	case api.SubjectPools:
+		answer(c, from, api.PoolList{Node: c.name, Pools: from.visiblePools(c.mesh.Pools(c.now))})
 	case api.SubjectStatus:
 		answer(c, from, c.statusFor(from.room))
 	case api.SubjectSub:
@@ -162,7 +166,7 @@ func (c *core) serveSub(r api.SubRequest, from asker) error {
 	if err != nil {
 		return c.hideClash(from.room, s.Name, err)
 	}
-	c.addPrivate(from.room, id, r)
+	c.addPrivate(from.room, id, r.Deliver, s)
 	if err = c.mesh.WhenKnown(c.now, func() { answer(c, from, api.SubReply{OK: true, Node: c.name}) }); err != nil {
 		c.endPrivate(from.room, r.Deliver)
 	}
@@ -190,7 +194,10 @@ func (c *core) serveWhy(r api.WhyRequest, from asker) error {
 	if err := identity.CheckName(r.Name); err != nil {
 		return err
 	}
-	c.mesh.Why(c.now, r.Name, func(why api.WhyReply, err error) { answerer[api.WhyReply](c, from)(from.visibleWhy(r.Name, why, err)) })
+	c.mesh.WhyAt(c.now, r.Node, r.Name, func(why api.WhyReply, err error) {
+		from.hidePool(why.Pool)
+		answerer[api.WhyReply](c, from)(from.visibleWhy(r.Name, why, err))
+	})
 	return nil
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -39,7 +40,8 @@ func (d *driver) Deliver(e *event.Event, queues []string) drop.Reason {
 }
 
 func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
-	c, to := (*core)(d), d.private[subscription].inbox
+	c, s := (*core)(d), d.private[subscription]
+	to := s.inbox
 	switch {
 	case to.room == nil:
 		return drop.Unsubscribed
@@ -47,7 +49,7 @@ func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
 		return drop.Forbidden
 	}
 	c.noteReplyTo(to.room, e)
-	return c.write(to.room, leaf.Message{Subject: to.reply, Reply: c.shownReply(to.room, e), Header: c.closeHeader(c.privateHeader(e)), Body: e.Body})
+	return c.write(to.room, leaf.Message{Subject: to.reply, Reply: c.shownReply(to.room, e), Header: c.closeHeader(c.privateHeader(e, s)), Body: e.Body})
 }
 
 func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) drop.Reason {
@@ -57,10 +59,7 @@ func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) d
 		return drop.Unsubscribed
 	}
 	c.noteReplyTo(to.room, e)
-	h := attrs.AppendHeader(c.privateHeader(e), api.HeaderReceipt, receipt)
-	if e.Validity > 0 {
-		h = attrs.AppendHeader(h, api.HeaderValidFor, max((e.Expires()-c.now).Truncate(time.Millisecond), time.Millisecond).String())
-	}
+	h := attrs.AppendHeader(c.privateHeader(e, s), api.HeaderReceipt, receipt)
 	if reply := c.shownReply(to.room, e); reply != "" {
 		h = attrs.AppendHeader(h, api.HeaderReply, reply)
 	}
@@ -77,7 +76,7 @@ func (d *driver) Removed(subscription uint64, why error) {
 
 // privateHeader adds what an inbox hides and what a bare message lacks. It is
 // open for more, and valid until the next call.
-func (c *core) privateHeader(e *event.Event) []byte {
+func (c *core) privateHeader(e *event.Event, to privateSub) []byte {
 	h := attrs.AppendOpenHeader(c.header[:0], e.Header, isOurs)
 	h = attrs.AppendHeader(h, api.HeaderSubject, e.Subject)
 	h = attrs.AppendHeader(h, api.HeaderNode, e.Origin(c.name))
@@ -89,6 +88,14 @@ func (c *core) privateHeader(e *event.Event) []byte {
 	}
 	if e.Trace != nil && e.Trace.SpanID != [8]byte{} && attrs.Of(e).Traceparent == nil {
 		h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
+	}
+	if e.Validity > 0 && (to.durable || to.pool) {
+		h = attrs.AppendHeader(h, api.HeaderValidFor, max((e.Expires()-c.now).Truncate(time.Millisecond), time.Millisecond).String())
+	}
+	if to.pool {
+		if h = attrs.AppendHeader(h, api.HeaderPriority, strconv.Itoa(e.Priority)); e.Group != "" {
+			h = attrs.AppendHeader(h, api.HeaderConfidentiality, e.Group)
+		}
 	}
 	return h
 }
@@ -103,7 +110,10 @@ func isOurs(name []byte) bool {
 	if len(name) == 0 || name[0]|0x20 != 'w' {
 		return false
 	}
-	for _, ours := range [...]string{api.HeaderSubject, api.HeaderNode, api.HeaderID, api.HeaderTime, api.HeaderReceipt, api.HeaderValidFor, api.HeaderReply} {
+	for _, ours := range [...]string{
+		api.HeaderSubject, api.HeaderNode, api.HeaderID, api.HeaderTime, api.HeaderReceipt, api.HeaderValidFor, api.HeaderReply,
+		api.HeaderPriority, api.HeaderConfidentiality,
+	} {
 		if bytes.EqualFold(name, []byte(ours)) {
 			return true
 		}

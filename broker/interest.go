@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
@@ -34,8 +33,9 @@ type plainInterest struct {
 
 // privateSub is a subscription made through the API.
 type privateSub struct {
-	inbox   asker
-	subject string
+	inbox         asker
+	subject       string
+	durable, pool bool
 }
 
 func newLocalInterest() localInterest {
@@ -95,8 +95,8 @@ func (r *room) listens(inbox string) bool {
 	return ok
 }
 
-func (c *core) addPrivate(r *room, id uint64, request api.SubRequest) {
-	r.local.private[request.Deliver], c.private[id] = id, privateSub{asker{r, request.Deliver}, request.Subject}
+func (c *core) addPrivate(r *room, id uint64, inbox string, s mesh.Subscription) {
+	r.local.private[inbox], c.private[id] = id, privateSub{asker{r, inbox}, s.Subject, s.Durable(), s.Need.Share != ""}
 }
 
 func (c *core) endPrivate(r *room, inbox string) {

@@ -91,7 +91,7 @@ func (c *core) attach(s mesh.Subscription, r api.SubRequest, from asker) error {
 	if made {
 		c.durablesAtMost++
 	}
-	c.addPrivate(from.room, id, r)
+	c.addPrivate(from.room, id, r.Deliver, s)
 	backlog := c.mesh.Backlog(id)
 	c.mesh.WhenStored(func(err error) {
 		// One that was there before is served even so, since only deliveries free a full disk.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Order is the order in which a subscriber gets events.
@@ -23,12 +24,13 @@ const (
 	maxSources    = 100
 	maxSigners    = 16
 	maxFieldBytes = 256
+	maxShareBytes = 1024
 	maxSlack      = time.Hour
 	leastRate     = 1e-6
 )
 
 // Requirement is what a subscriber needs. Each field stands for the flag of
-// `weir sub` with the same name, and its zero value requires nothing.
+// `weir sub` or `weir work` with the same name, and its zero value requires nothing.
 type Requirement struct {
 	// MaxLatency admits only a path that can keep it, and only events that did.
 	MaxLatency time.Duration
@@ -74,6 +76,11 @@ type Requirement struct {
 	// SignedBy admits only events that one of these publishers' keys signed. It
 	// holds the lines of their .pub files, joined by commas.
 	SignedBy string
+
+	// Share makes the subscription a pool, as `weir work` does. Of the pools with
+	// the same Share, each event goes to one: that with the least expected wait
+	// and path delay. It does not go with thinning, Order, Sources or SignedBy.
+	Share string
 }
 
 // Set reads one requirement, by its flag's name and in its flag's form. It
@@ -134,6 +141,11 @@ func (r *Requirement) Set(name, value string) error {
 		return setGroup(&r.Confidential, name, value)
 	case "signed-by":
 		return setKeys(&r.SignedBy, name, value)
+	case "share":
+		if value == "" || len(value) > maxShareBytes || !utf8.ValidString(value) {
+			return malformed(name, value, "a name of 1,024 bytes at most")
+		}
+		r.Share = value
 	default:
 		return fmt.Errorf("%w: this release knows no requirement %.64q; leave it out", ErrUnsupported, name)
 	}
@@ -161,7 +173,7 @@ func (r Requirement) Values() map[string]string {
 	}
 	for name, text := range map[string]string{
 		"where": r.Where, "field": r.Field, "order": string(r.Order), "min-quality": r.MinQuality.String(),
-		"confidential": r.Confidential, "signed-by": r.SignedBy,
+		"confidential": r.Confidential, "signed-by": r.SignedBy, "share": r.Share,
 	} {
 		if text != "" {
 			values[name] = text
@@ -178,9 +190,15 @@ func (r Requirement) Values() map[string]string {
 
 // Check says what is out of range, or does not go together. It does not parse Where.
 func (r Requirement) Check() error {
-	for name, value := range r.Values() {
+	values := r.Values()
+	for name, value := range values {
 		if err := new(Requirement).Set(name, value); err != nil {
 			return err
+		}
+	}
+	for _, name := range [...]string{"max-rate", "max-bandwidth", "every", "deadband", "order", "sources", "signed-by"} {
+		if r.Share != "" && values[name] != "" {
+			return fmt.Errorf("%w: %s must see every event, and a pool gets only its share of them; leave it out", ErrMalformed, name)
 		}
 	}
 	switch {
@@ -191,7 +209,7 @@ func (r Requirement) Check() error {
 	case r.Slack > maxSlack:
 		return malformed("slack", r.Slack.String(), "an hour at most")
 	case r.MaxRate != 0 && r.MaxRate < leastRate:
-		return malformed("max-rate", r.Values()["max-rate"], "0.000001 at least")
+		return malformed("max-rate", values["max-rate"], "0.000001 at least")
 	}
 	return nil
 }

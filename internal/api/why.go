@@ -35,6 +35,8 @@ func (r *Require) UnmarshalJSON(text []byte) error {
 // node or else on any other. An unknown name is CodeNotFound.
 type WhyRequest struct {
 	Name string `json:"name"`
+	// Node picks among several nodes that have the name.
+	Node string `json:"node,omitempty"`
 }
 
 // WhyWait is the longest that a node waits for the subscription's own node.
@@ -53,6 +55,8 @@ type WhyReply struct {
 	Omitted int `json:"omitted,omitempty"`
 	// Durable is nil unless the subscription is.
 	Durable *Durable `json:"durable,omitempty"`
+	// Pool is nil unless it requires a share.
+	Pool *PoolStatus `json:"pool,omitempty"`
 }
 
 // Verdict says what becomes of one publisher's events on one subject. It is

@@ -183,6 +183,9 @@ func (n *Node) watchAccounts() {
 		default:
 			n.watchCreditor(a.creditor, elapsed)
 		}
+		if a := n.accounts[q.ID()]; a != nil {
+			n.reassign(a)
+		}
 	}
 }
 

@@ -114,8 +114,12 @@ func (n *Node) addStoreStatus(s *api.Status) {
 }
 
 func (n *Node) away(r *receiver) qos.Verdict {
+	command := "weir sub"
+	if r.pool != nil {
+		command = "weir work"
+	}
 	return qos.Verdict{State: qos.Rejected, Rule: qos.GD, Cause: "away", Reason: fmt.Sprintf(
-		"the subscription has no client; its node keeps %s for it%s; run `weir sub` with its name and flags", events(r.durable.queue.Len()), n.andCutOff())}
+		"the subscription has no client; its node keeps %s for it%s; run `%s` with its name and flags", events(r.durable.queue.Len()), n.andCutOff(), command)}
 }
 
 // keptVerdicts adds to the verdicts on publishers what is known only by node: backlogs and losses.

@@ -149,6 +149,7 @@ func (n *Node) storeFor(f *inflow, a courier.Arrival) error {
 	}
 	s.Put(n.withinSignature(a.Event, signed), claims, d.signatureKey(signed).With(0))
 	n.tally.Stored++
+	n.noteJob(d.receiver, a.Event)
 	if u := d.receiver.upstream[f.origin]; u != nil && u.Waiting > 0 {
 		u.Waiting-- // or it would count twice until the next statement
 	}

@@ -119,7 +119,7 @@ func (c *consumer) forget(s slot) {
 
 // serveClient hands over the highest priority first, and within it what is live before the backlog.
 func (n *Node) serveClient(d *durable) {
-	if !d.attached() {
+	if !d.attached() || d.receiver.Paused {
 		return
 	}
 	n.adviseLosses(d.receiver)

@@ -72,7 +72,9 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 			n.settle(a, n.driver.Deliver(e, t.Queues))
 		}
 		for _, id := range t.Subscriptions {
-			n.receive(n.own.receivers[id], a, 0)
+			if !n.passOn(id, a) {
+				n.receive(n.own.receivers[id], a, 0)
+			}
 		}
 	}
 	for i, id := range t.Ordered {

@@ -119,7 +119,11 @@ func (n *Node) detach(d *durable) {
 		return
 	}
 	n.takeBack(d)
-	d.receiver.Away, d.receiver.advise = true, nil
+	d.receiver.Away, d.receiver.Paused, d.receiver.advise = true, false, nil
+	if p := d.receiver.pool; p != nil {
+		n.timers.Stop(&p.hang)
+		p.tank, p.reports, p.held, p.report = tank{service: p.service}, false, 0, nil
+	}
 	n.markChanged(d.receiver.Id)
 }
 

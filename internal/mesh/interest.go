@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -79,6 +80,12 @@ type subscription struct {
 	sender *sender
 	// askedAt is when we last asked for its hidden filter.
 	askedAt time.Duration
+	// outlook is nil until another node's pool has been considered for a job.
+	outlook *outlook
+}
+
+func compareSubscriptions(a, b *subscription) int {
+	return cmp.Or(cmp.Compare(a.owner.name(), b.owner.name()), cmp.Compare(a.Id, b.Id))
 }
 
 // demanding reports whether the rules have anything to look at.
@@ -119,6 +126,7 @@ type ownInterest struct {
 	named        map[string]*receiver
 	sightings    int
 	lastSighting uint64
+	pooling
 }
 
 // Subscription describes the interest of this node's clients.
@@ -310,6 +318,9 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 	if sub.need.MinBandwidth > 0 {
 		n.wide[sub] = struct{}{}
 	}
+	if sub.need.Share != "" {
+		n.addToPools(sub)
+	}
 	if sub.pressing() && m != n.self {
 		m.pressing++
 		n.pressed[m.name()] = m
@@ -324,7 +335,11 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 
 // sizeOf leaves out the flags that come and go, so that every node counts a subscription alike.
 func sizeOf(s *wire.Subscription) int {
-	return s.SizeVT() - (&wire.Subscription{Away: s.Away, Starved: s.Starved}).SizeVT()
+	changing := &wire.Subscription{Away: s.Away, Starved: s.Starved, Paused: s.Paused}
+	if s.Private {
+		changing.Members = s.Members
+	}
+	return s.SizeVT() - changing.SizeVT()
 }
 
 func (n *Node) removeSubscription(m *member, id uint64) {
@@ -332,6 +347,7 @@ func (n *Node) removeSubscription(m *member, id uint64) {
 	if s := m.subscriptions[id]; s != nil {
 		delete(m.subscriptions, id)
 		delete(n.wide, s)
+		delete(n.own.pools, s)
 		if m.durable[s.Name] == s {
 			delete(m.durable, s.Name)
 		}

@@ -32,6 +32,8 @@ type judgement struct {
 	input     *filter.Input
 	// signatures are what durable subscriptions on this node must not accept again, once it is stored.
 	signatures []recent.Key
+	// claimed are the shares for one of whose pools it is kept.
+	claimed []string
 }
 
 // Input is an event as an expression sees it at its own node.
@@ -101,6 +103,10 @@ func (n *Node) applyRules(j *judgement, b *binding) qos.Verdict {
 	if b.way.degraded() && (s.need.MaxLatency > 0 || s.need.MinBandwidth > 0) {
 		path.Exists = false // others may wait for the link to come back
 	}
+	return n.applyRulesOver(j, s, path)
+}
+
+func (n *Node) applyRulesOver(j *judgement, s *subscription, path qos.Path) qos.Verdict {
 	path.LeavesGroup = !s.owner.reads(j.Group)
 	verdict := qos.RuleGD(j.offer, path)
 	facts := qos.Facts{Age: j.Aged}

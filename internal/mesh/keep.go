@@ -18,6 +18,8 @@ type keptPlan struct {
 	debts []*account
 	// Of each of groups, one member is owed the event.
 	groups [][]*creditor
+	// Of each of shares, one pool is.
+	shares []keptShare
 	// ordinary serves the subscriptions that nothing is kept for.
 	ordinary *plan
 	// timely is as in a plan, for the creditors that are not on the map.
@@ -92,12 +94,19 @@ func (n *Node) sendOrdinary(j *judgement, claimed bool) {
 // claim applies the first two rules, and counts the durable subscriptions that pass them.
 func (n *Node) claim(j *judgement, p *keptPlan) (claims []store.Claim, owed int) {
 	claims = make([]store.Claim, 0, len(p.debts)+len(p.groups))
-	for _, a := range p.debts {
-		if !n.owes(j, a) {
-			continue
-		}
+	owe := func(a *account) {
 		if claims = append(claims, store.Claim{Queue: a.queue, Lane: a.laneFor(j.Event)}); a.subscription().IsDurable() {
 			owed++
+		}
+	}
+	for _, a := range p.debts {
+		if n.owes(j, a) {
+			owe(a)
+		}
+	}
+	for _, share := range p.shares {
+		if a := n.pickAccount(j, share, p.ordinary); a != nil {
+			owe(a)
 		}
 	}
 	for _, members := range p.groups {
@@ -256,6 +265,7 @@ func (n *Node) makeKeptPlan(subject, within string) *keptPlan {
 			p.debts, p.timely = append(p.debts, c.account), p.timely || timely(c.need)
 		}
 	}
+	p.shareOut()
 	return p
 }
 

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -18,10 +17,12 @@ type plan struct {
 	destinations []destination
 	// groups are the queue groups with no member on this node. NATS serves the others.
 	groups []queueGroup
+	// shares holds the pools of each share, of which one gets an event.
+	shares [][]*subscription
 	// servedLocally is set if NATS has subscribers for it on this node.
 	servedLocally bool
 	// stranded names a node that wants it, but to which no path leads.
-	// strandedAlways is set unless another member of a queue group can stand in.
+	// strandedAlways is set unless another member of a queue group, or another pool, can stand in.
 	stranded       string
 	strandedAlways bool
 	// demanding is set if a subscription has requirements, redundant if one picks
@@ -106,9 +107,7 @@ func hidden(subject, pattern string) bool {
 // matching lists a subject's subscriptions by node.
 func (n *Node) matching(subject string) []*subscription {
 	matches := slices.DeleteFunc(n.index.Match(subject, nil), func(s *subscription) bool { return hidden(subject, s.Subject) })
-	slices.SortFunc(matches, func(a, b *subscription) int {
-		return cmp.Or(cmp.Compare(a.owner.name(), b.owner.name()), cmp.Compare(a.Id, b.Id))
-	})
+	slices.SortFunc(matches, compareSubscriptions)
 	return matches
 }
 
@@ -125,7 +124,7 @@ func (n *Node) makePlan(matches []*subscription, within string) *plan {
 		case !s.owner.reads(within) && (!s.Private || !s.owner.hasWay()):
 			continue
 		case !s.owner.hasWay():
-			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == ""
+			p.stranded, p.strandedAlways = s.owner.name(), p.strandedAlways || s.Queue == "" && s.need.Share == ""
 			continue
 		case len(p.destinations) == 0 || p.destinations[len(p.destinations)-1].member != s.owner:
 			p.destinations = append(p.destinations, destination{member: s.owner, route: &event.Route{Path: n.usualPath(s.owner)}})
@@ -167,6 +166,9 @@ func (p *plan) addDemanding(destination int, s *subscription) {
 	p.destinations[destination].demanding = append(p.destinations[destination].demanding, s)
 	p.demanding, p.redundant = true, p.redundant || s.need.Sources > 0
 	p.timely = p.timely || timely(s.need)
+	if s.need.Share != "" {
+		p.addPool(s)
+	}
 }
 
 func timely(need qos.Requirement) bool {

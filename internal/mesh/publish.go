@@ -88,13 +88,18 @@ func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 
 // sendByPlan needs a judgement if the plan is demanding. With counted, the event has had an outcome already.
 func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) bool {
-	queues := n.pickMembers(p)
+	queues, pools := n.pickMembers(p), n.pickPools(p, j)
 	targets := make([]event.Target, 0, len(p.destinations))
 	parked := false
 	for i, d := range p.destinations {
 		var groups []string
 		if queues != nil {
 			groups = queues[i]
+		}
+		if len(p.shares) > 0 {
+			if d = d.only(pools); len(d.demanding) == 0 && !d.wantsAll(groups) {
+				continue
+			}
 		}
 		if q := n.awaits(d.member, e, d.demanding); q != nil {
 			parked = n.sendLater(q, e, j, d, groups) || parked

@@ -45,6 +45,8 @@ type receiver struct {
 	// durable is nil unless it is, and upstream holds what publishers' nodes keep for it.
 	durable  *durable
 	upstream map[string]*upstream
+	// pool is nil unless it requires a share.
+	pool *pool
 
 	order        *reorder.Buffer[waiter]
 	gate         *thin.Gate[waiter]
@@ -70,7 +72,9 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 	case s.need.Order == qos.ByTime:
 		r.order = reorder.New[waiter](cmp.Or(s.need.Slack, timeSlack), false)
 	}
-	r.vetting = newVetting(s)
+	if r.vetting = newVetting(s); s.need.Share != "" {
+		r.pool = n.newPool(r)
+	}
 	r.wake.Fire = func() { n.advance(r) }
 	r.lonely.Fire = func() {
 		if len(r.sightings)+len(r.upstream) == 0 && r.advise != nil {
@@ -108,7 +112,9 @@ func (n *Node) closeReceiver(r *receiver) {
 	for r.gate != nil && r.gate.Due() != event.Never {
 		n.release(r.gate.Pass(n.now).arrival)
 	}
-	r.advise = nil
+	if r.advise = nil; r.pool != nil {
+		n.depart(r)
+	}
 	for _, s := range r.sightings {
 		n.forgetSighting(s)
 	}
@@ -253,6 +259,7 @@ func (n *Node) handOver(w waiter) {
 		n.trouble(s, qos.Verdict{Rule: qos.GD, Cause: why.String(), Reason: n.dropReason(event.Copy{Event: w.Event}, "", why)})
 	} else {
 		n.noteDelivery(s)
+		n.noteJob(s.receiver, w.Event)
 	}
 }
 
@@ -266,7 +273,9 @@ func (n *Node) tooOld(s *sighting, e *event.Event) (reason string) {
 }
 
 func (n *Node) noteDelivery(s *sighting) {
-	s.delivered++
+	if s.delivered++; s.receiver.pool != nil {
+		n.noteHanded(s.receiver.pool, s.group)
+	}
 	if s.deliveredAt = n.now; s.advised != (advice{}) {
 		n.advise(s)
 	}

@@ -178,6 +178,9 @@ func (n *Node) handleRouted(r *wire.Routed) {
 		n.receiveReport(r.From, kind.Report)
 	case *wire.Routed_Lease:
 		n.receiveLease(r.From, kind.Lease)
+	case *wire.Routed_Load:
+		n.refresh()
+		n.receiveLoad(r.From, kind.Load)
 	case *wire.Routed_Receipt:
 		n.receiveReceipt(r.From, kind.Receipt)
 	case *wire.Routed_Statement:

@@ -49,7 +49,9 @@ func (n *Node) verdict(s *sighting) qos.Verdict {
 		v.Reason = fmt.Sprintf("no route leads from its node, %s, to this one, %s", s.node, n.name())
 		return v
 	case s.report.GetState() != uint32(qos.Delivering):
-		reported.State = qos.Rejected
+		if reported.State = qos.Rejected; reported.Cause == "unsupported" && s.receiver.pool != nil {
+			reported.Reason = fmt.Sprintf("the release of node %s cannot give events to pools; upgrade it", s.node)
+		}
 		return reported
 	case s.receiver.Away:
 		return n.away(s.receiver)
@@ -123,6 +125,9 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 		Subject: r.Subject, State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "no-publisher", Path: []string{},
 		Reason: fmt.Sprintf("no publisher has sent on %s %s", r.Subject, since),
 	}
+	if r.pool != nil && len(n.poolsOf(r.need.Share)) > 1 {
+		v.Reason += ", or the other pools of its share could start every job sooner"
+	}
 	v.Reason += n.andCutOff()
 	return v
 }
@@ -167,6 +172,9 @@ func (n *Node) why(r *receiver, groups []string) api.WhyReply {
 	if len(all) == 0 {
 		all = append(all, n.noPublisher(r))
 	}
+	if r.pool != nil {
+		reply.Pool = n.poolStatus(r, groups)
+	}
 	if r.durable != nil {
 		reply.Durable = new(n.describeDurable(r.durable))
 		reply.Durable.Require = reply.Require
@@ -194,14 +202,20 @@ func (n *Node) why(r *receiver, groups []string) api.WhyReply {
 
 // Why explains the subscription with a name: on this node, or else on the first that has one.
 func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error)) {
+	n.WhyAt(now, "", name, done)
+}
+
+// WhyAt is Why for the subscription on one node, unless that is empty.
+func (n *Node) WhyAt(now time.Duration, node, name string, done func(api.WhyReply, error)) {
 	n.now = now
 	n.refresh()
-	if r := n.own.named[name]; r != nil {
+	elsewhere := func(other string) bool { return node != "" && other != node }
+	if r := n.own.named[name]; r != nil && !elsewhere(n.name()) {
 		done(n.why(r, append(slices.Clip(n.self.groups), r.need.Confidential)), nil)
 		return
 	}
-	owner, known := n.ownerOf(name)
-	if kept := n.creditorsNamed(name); len(kept) > 0 && (owner == nil || !owner.reachable) {
+	owner, known := n.ownerOf(name, elsewhere)
+	if kept := slices.DeleteFunc(n.creditorsNamed(name), func(c *creditor) bool { return elsewhere(c.node) }); len(kept) > 0 && (owner == nil || !owner.reachable) {
 		done(n.whyKept(kept[0]), nil)
 		return
 	}
@@ -240,9 +254,12 @@ func (n *Node) Why(now time.Duration, name string, done func(api.WhyReply, error
 }
 
 // ownerOf prefers a node that can be reached. Without an owner it words the names that there are.
-func (n *Node) ownerOf(name string) (owner *member, known string) {
+func (n *Node) ownerOf(name string, elsewhere func(node string) bool) (owner *member, known string) {
 	names := map[string]bool{}
 	for _, m := range n.sortedMembers() {
+		if elsewhere(m.name()) {
+			continue
+		}
 		for _, s := range m.subscriptions {
 			if s.Name != "" && m.hasWay() {
 				names[s.Name] = true

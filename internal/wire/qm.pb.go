@@ -1284,7 +1284,7 @@ type Subscription struct {
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Subject string                 `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	Queue   string                 `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
-	Members uint32                 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"` // of the queue group on this node
+	Members uint32                 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"` // of the queue group on this node, or the workers of a pool
 	Private bool                   `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"` // made through the node's API, and delivered by id
 	Name    string                 `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
 	// The flags of `weir sub`. A node that does not know one sends nothing, and says why.
@@ -1299,7 +1299,9 @@ type Subscription struct {
 	// It stands for a query, and draws no events. Its subject is then one on which nothing is published.
 	Watch *Watch `protobuf:"bytes,12,opt,name=watch,proto3" json:"watch,omitempty"`
 	// In a store only: it keeps this node's own events for a query's source.
-	Tap           bool `protobuf:"varint,13,opt,name=tap,proto3" json:"tap,omitempty"`
+	Tap bool `protobuf:"varint,13,opt,name=tap,proto3" json:"tap,omitempty"`
+	// It is a pool that wants only the events which no other of its share can take.
+	Paused        bool `protobuf:"varint,14,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1421,6 +1423,13 @@ func (x *Subscription) GetWatch() *Watch {
 func (x *Subscription) GetTap() bool {
 	if x != nil {
 		return x.Tap
+	}
+	return false
+}
+
+func (x *Subscription) GetPaused() bool {
+	if x != nil {
+		return x.Paused
 	}
 	return false
 }
@@ -1580,6 +1589,7 @@ type Routed struct {
 	//	*Routed_FilterQuery
 	//	*Routed_FilterAnswer
 	//	*Routed_Engine
+	//	*Routed_Load
 	//	*Routed_Boxed
 	//	*Routed_Scout
 	//	*Routed_Found
@@ -1785,6 +1795,15 @@ func (x *Routed) GetEngine() []byte {
 	return nil
 }
 
+func (x *Routed) GetLoad() *Load {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Load); ok {
+			return x.Load
+		}
+	}
+	return nil
+}
+
 func (x *Routed) GetBoxed() []byte {
 	if x != nil {
 		if x, ok := x.Kind.(*Routed_Boxed); ok {
@@ -1918,6 +1937,10 @@ type Routed_Engine struct {
 	Engine []byte `protobuf:"bytes,27,opt,name=engine,proto3,oneof"` // see query.proto
 }
 
+type Routed_Load struct {
+	Load *Load `protobuf:"bytes,28,opt,name=load,proto3,oneof"`
+}
+
 type Routed_Boxed struct {
 	// A Routed with only ask and kind, encrypted for its node. Two nodes whose
 	// records have keys send each other none of the above in any other way.
@@ -1968,6 +1991,8 @@ func (*Routed_FilterQuery) isRouted_Kind() {}
 func (*Routed_FilterAnswer) isRouted_Kind() {}
 
 func (*Routed_Engine) isRouted_Kind() {}
+
+func (*Routed_Load) isRouted_Kind() {}
 
 func (*Routed_Boxed) isRouted_Kind() {}
 
@@ -2936,6 +2961,85 @@ func (x *Lease) GetMuteUs() uint64 {
 	return 0
 }
 
+// A Load corrects what a node that sends jobs to a pool expects of its queue.
+type Load struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Subscription uint64                 `protobuf:"varint,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// The turns that a job would wait, a turn being the service time over the workers. Below 0, further workers are idle.
+	AheadTenths int64  `protobuf:"zigzag64,2,opt,name=ahead_tenths,json=aheadTenths,proto3" json:"ahead_tenths,omitempty"`
+	Full        uint64 `protobuf:"varint,3,opt,name=full,proto3" json:"full,omitempty"`                            // the turns at which it refuses jobs; 0 for never
+	ServiceUs   uint64 `protobuf:"varint,4,opt,name=service_us,json=serviceUs,proto3" json:"service_us,omitempty"` // 0 if it is not known yet
+	// How many jobs the pool gets in all for each that the receiver sends.
+	WeightTenths  uint32 `protobuf:"varint,5,opt,name=weight_tenths,json=weightTenths,proto3" json:"weight_tenths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Load) Reset() {
+	*x = Load{}
+	mi := &file_qm_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Load) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Load) ProtoMessage() {}
+
+func (x *Load) ProtoReflect() protoreflect.Message {
+	mi := &file_qm_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Load.ProtoReflect.Descriptor instead.
+func (*Load) Descriptor() ([]byte, []int) {
+	return file_qm_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Load) GetSubscription() uint64 {
+	if x != nil {
+		return x.Subscription
+	}
+	return 0
+}
+
+func (x *Load) GetAheadTenths() int64 {
+	if x != nil {
+		return x.AheadTenths
+	}
+	return 0
+}
+
+func (x *Load) GetFull() uint64 {
+	if x != nil {
+		return x.Full
+	}
+	return 0
+}
+
+func (x *Load) GetServiceUs() uint64 {
+	if x != nil {
+		return x.ServiceUs
+	}
+	return 0
+}
+
+func (x *Load) GetWeightTenths() uint32 {
+	if x != nil {
+		return x.WeightTenths
+	}
+	return 0
+}
+
 type WhyQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2945,7 +3049,7 @@ type WhyQuery struct {
 
 func (x *WhyQuery) Reset() {
 	*x = WhyQuery{}
-	mi := &file_qm_proto_msgTypes[31]
+	mi := &file_qm_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2957,7 +3061,7 @@ func (x *WhyQuery) String() string {
 func (*WhyQuery) ProtoMessage() {}
 
 func (x *WhyQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[31]
+	mi := &file_qm_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2970,7 +3074,7 @@ func (x *WhyQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyQuery.ProtoReflect.Descriptor instead.
 func (*WhyQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{31}
+	return file_qm_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WhyQuery) GetName() string {
@@ -2989,7 +3093,7 @@ type WhyAnswer struct {
 
 func (x *WhyAnswer) Reset() {
 	*x = WhyAnswer{}
-	mi := &file_qm_proto_msgTypes[32]
+	mi := &file_qm_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +3105,7 @@ func (x *WhyAnswer) String() string {
 func (*WhyAnswer) ProtoMessage() {}
 
 func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[32]
+	mi := &file_qm_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +3118,7 @@ func (x *WhyAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyAnswer.ProtoReflect.Descriptor instead.
 func (*WhyAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{32}
+	return file_qm_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *WhyAnswer) GetJson() []byte {
@@ -3034,7 +3138,7 @@ type TraceQuery struct {
 
 func (x *TraceQuery) Reset() {
 	*x = TraceQuery{}
-	mi := &file_qm_proto_msgTypes[33]
+	mi := &file_qm_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3046,7 +3150,7 @@ func (x *TraceQuery) String() string {
 func (*TraceQuery) ProtoMessage() {}
 
 func (x *TraceQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[33]
+	mi := &file_qm_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3059,7 +3163,7 @@ func (x *TraceQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceQuery.ProtoReflect.Descriptor instead.
 func (*TraceQuery) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{33}
+	return file_qm_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TraceQuery) GetSubject() string {
@@ -3085,7 +3189,7 @@ type TraceAnswer struct {
 
 func (x *TraceAnswer) Reset() {
 	*x = TraceAnswer{}
-	mi := &file_qm_proto_msgTypes[34]
+	mi := &file_qm_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3097,7 +3201,7 @@ func (x *TraceAnswer) String() string {
 func (*TraceAnswer) ProtoMessage() {}
 
 func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[34]
+	mi := &file_qm_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3110,7 +3214,7 @@ func (x *TraceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceAnswer.ProtoReflect.Descriptor instead.
 func (*TraceAnswer) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{34}
+	return file_qm_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TraceAnswer) GetStories() []*Story {
@@ -3142,7 +3246,7 @@ type Story struct {
 
 func (x *Story) Reset() {
 	*x = Story{}
-	mi := &file_qm_proto_msgTypes[35]
+	mi := &file_qm_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3258,7 @@ func (x *Story) String() string {
 func (*Story) ProtoMessage() {}
 
 func (x *Story) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[35]
+	mi := &file_qm_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3271,7 @@ func (x *Story) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Story.ProtoReflect.Descriptor instead.
 func (*Story) Descriptor() ([]byte, []int) {
-	return file_qm_proto_rawDescGZIP(), []int{35}
+	return file_qm_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Story) GetSubject() string {
@@ -3274,7 +3378,7 @@ type Digest_Entry struct {
 
 func (x *Digest_Entry) Reset() {
 	*x = Digest_Entry{}
-	mi := &file_qm_proto_msgTypes[36]
+	mi := &file_qm_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3286,7 +3390,7 @@ func (x *Digest_Entry) String() string {
 func (*Digest_Entry) ProtoMessage() {}
 
 func (x *Digest_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[36]
+	mi := &file_qm_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3351,7 +3455,7 @@ type Record_Link struct {
 
 func (x *Record_Link) Reset() {
 	*x = Record_Link{}
-	mi := &file_qm_proto_msgTypes[37]
+	mi := &file_qm_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3363,7 +3467,7 @@ func (x *Record_Link) String() string {
 func (*Record_Link) ProtoMessage() {}
 
 func (x *Record_Link) ProtoReflect() protoreflect.Message {
-	mi := &file_qm_proto_msgTypes[37]
+	mi := &file_qm_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3530,7 +3634,7 @@ const file_qm_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\x04R\aremoved\x12\x1c\n" +
-	"\tsignature\x18\x06 \x01(\fR\tsignature\"\xbc\x03\n" +
+	"\tsignature\x18\x06 \x01(\fR\tsignature\"\xd4\x03\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -3545,7 +3649,8 @@ const file_qm_proto_rawDesc = "" +
 	" \x01(\bR\x04away\x12#\n" +
 	"\rhidden_filter\x18\v \x01(\bR\fhiddenFilter\x12&\n" +
 	"\x05watch\x18\f \x01(\v2\x10.weir.link.WatchR\x05watch\x12\x10\n" +
-	"\x03tap\x18\r \x01(\bR\x03tap\x1a:\n" +
+	"\x03tap\x18\r \x01(\bR\x03tap\x12\x16\n" +
+	"\x06paused\x18\x0e \x01(\bR\x06paused\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
@@ -3557,7 +3662,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xe2\b\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\x89\t\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -3579,7 +3684,8 @@ const file_qm_proto_rawDesc = "" +
 	"\rremove_answer\x18\x0f \x01(\v2\x17.weir.link.RemoveAnswerH\x00R\fremoveAnswer\x12;\n" +
 	"\ffilter_query\x18\x10 \x01(\v2\x16.weir.link.FilterQueryH\x00R\vfilterQuery\x12>\n" +
 	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x18\n" +
-	"\x06engine\x18\x1b \x01(\fH\x00R\x06engine\x12\x16\n" +
+	"\x06engine\x18\x1b \x01(\fH\x00R\x06engine\x12%\n" +
+	"\x04load\x18\x1c \x01(\v2\x0f.weir.link.LoadH\x00R\x04load\x12\x16\n" +
 	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12(\n" +
 	"\x05scout\x18\x13 \x01(\v2\x10.weir.link.ScoutH\x00R\x05scout\x12(\n" +
 	"\x05found\x18\x14 \x01(\v2\x10.weir.link.FoundH\x00R\x05found\x12'\n" +
@@ -3662,7 +3768,14 @@ const file_qm_proto_rawDesc = "" +
 	"\x05group\x18\x0f \x01(\tR\x05group\"N\n" +
 	"\x05Lease\x12,\n" +
 	"\abinding\x18\x01 \x01(\v2\x12.weir.link.BindingR\abinding\x12\x17\n" +
-	"\amute_us\x18\x02 \x01(\x04R\x06muteUs\"\x1e\n" +
+	"\amute_us\x18\x02 \x01(\x04R\x06muteUs\"\xa5\x01\n" +
+	"\x04Load\x12\"\n" +
+	"\fsubscription\x18\x01 \x01(\x04R\fsubscription\x12!\n" +
+	"\fahead_tenths\x18\x02 \x01(\x12R\vaheadTenths\x12\x12\n" +
+	"\x04full\x18\x03 \x01(\x04R\x04full\x12\x1d\n" +
+	"\n" +
+	"service_us\x18\x04 \x01(\x04R\tserviceUs\x12#\n" +
+	"\rweight_tenths\x18\x05 \x01(\rR\fweightTenths\"\x1e\n" +
 	"\bWhyQuery\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x1f\n" +
 	"\tWhyAnswer\x12\x12\n" +
@@ -3702,7 +3815,7 @@ func file_qm_proto_rawDescGZIP() []byte {
 }
 
 var file_qm_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_qm_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_qm_proto_goTypes = []any{
 	(Close_Cause)(0),     // 0: weir.link.Close.Cause
 	(*QMEvent)(nil),      // 1: weir.link.QMEvent
@@ -3736,14 +3849,15 @@ var file_qm_proto_goTypes = []any{
 	(*Binding)(nil),      // 29: weir.link.Binding
 	(*Report)(nil),       // 30: weir.link.Report
 	(*Lease)(nil),        // 31: weir.link.Lease
-	(*WhyQuery)(nil),     // 32: weir.link.WhyQuery
-	(*WhyAnswer)(nil),    // 33: weir.link.WhyAnswer
-	(*TraceQuery)(nil),   // 34: weir.link.TraceQuery
-	(*TraceAnswer)(nil),  // 35: weir.link.TraceAnswer
-	(*Story)(nil),        // 36: weir.link.Story
-	(*Digest_Entry)(nil), // 37: weir.link.Digest.Entry
-	(*Record_Link)(nil),  // 38: weir.link.Record.Link
-	nil,                  // 39: weir.link.Subscription.RequireEntry
+	(*Load)(nil),         // 32: weir.link.Load
+	(*WhyQuery)(nil),     // 33: weir.link.WhyQuery
+	(*WhyAnswer)(nil),    // 34: weir.link.WhyAnswer
+	(*TraceQuery)(nil),   // 35: weir.link.TraceQuery
+	(*TraceAnswer)(nil),  // 36: weir.link.TraceAnswer
+	(*Story)(nil),        // 37: weir.link.Story
+	(*Digest_Entry)(nil), // 38: weir.link.Digest.Entry
+	(*Record_Link)(nil),  // 39: weir.link.Record.Link
+	nil,                  // 40: weir.link.Subscription.RequireEntry
 }
 var file_qm_proto_depIdxs = []int32{
 	2,  // 0: weir.link.QMEvent.hello:type_name -> weir.link.Hello
@@ -3761,45 +3875,46 @@ var file_qm_proto_depIdxs = []int32{
 	9,  // 12: weir.link.QMEvent.seek:type_name -> weir.link.Seek
 	6,  // 13: weir.link.Accept.digest:type_name -> weir.link.Digest
 	0,  // 14: weir.link.Close.cause:type_name -> weir.link.Close.Cause
-	37, // 15: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
+	38, // 15: weir.link.Digest.entries:type_name -> weir.link.Digest.Entry
 	5,  // 16: weir.link.Doubt.life:type_name -> weir.link.Life
-	34, // 17: weir.link.Seek.stories:type_name -> weir.link.TraceQuery
+	35, // 17: weir.link.Seek.stories:type_name -> weir.link.TraceQuery
 	5,  // 18: weir.link.Record.life:type_name -> weir.link.Life
-	38, // 19: weir.link.Record.links:type_name -> weir.link.Record.Link
+	39, // 19: weir.link.Record.links:type_name -> weir.link.Record.Link
 	5,  // 20: weir.link.Interest.life:type_name -> weir.link.Life
 	14, // 21: weir.link.Interest.set:type_name -> weir.link.Subscription
-	39, // 22: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
+	40, // 22: weir.link.Subscription.require:type_name -> weir.link.Subscription.RequireEntry
 	15, // 23: weir.link.Subscription.watch:type_name -> weir.link.Watch
 	5,  // 24: weir.link.Wave.life:type_name -> weir.link.Life
 	28, // 25: weir.link.Routed.drained:type_name -> weir.link.Drained
-	34, // 26: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
-	35, // 27: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
+	35, // 26: weir.link.Routed.trace_query:type_name -> weir.link.TraceQuery
+	36, // 27: weir.link.Routed.trace_answer:type_name -> weir.link.TraceAnswer
 	30, // 28: weir.link.Routed.report:type_name -> weir.link.Report
 	31, // 29: weir.link.Routed.lease:type_name -> weir.link.Lease
-	32, // 30: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
-	33, // 31: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
+	33, // 30: weir.link.Routed.why_query:type_name -> weir.link.WhyQuery
+	34, // 31: weir.link.Routed.why_answer:type_name -> weir.link.WhyAnswer
 	23, // 32: weir.link.Routed.receipt:type_name -> weir.link.Receipt
 	24, // 33: weir.link.Routed.statement:type_name -> weir.link.Statement
 	26, // 34: weir.link.Routed.remove_query:type_name -> weir.link.RemoveQuery
 	27, // 35: weir.link.Routed.remove_answer:type_name -> weir.link.RemoveAnswer
 	21, // 36: weir.link.Routed.filter_query:type_name -> weir.link.FilterQuery
 	22, // 37: weir.link.Routed.filter_answer:type_name -> weir.link.FilterAnswer
-	18, // 38: weir.link.Routed.scout:type_name -> weir.link.Scout
-	19, // 39: weir.link.Routed.found:type_name -> weir.link.Found
-	12, // 40: weir.link.Routed.news:type_name -> weir.link.Record
-	20, // 41: weir.link.Routed.ping:type_name -> weir.link.Ping
-	12, // 42: weir.link.Routed.sender:type_name -> weir.link.Record
-	12, // 43: weir.link.Scout.records:type_name -> weir.link.Record
-	25, // 44: weir.link.Statement.losses:type_name -> weir.link.Losses
-	29, // 45: weir.link.Report.binding:type_name -> weir.link.Binding
-	29, // 46: weir.link.Lease.binding:type_name -> weir.link.Binding
-	36, // 47: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
-	5,  // 48: weir.link.Digest.Entry.life:type_name -> weir.link.Life
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	32, // 38: weir.link.Routed.load:type_name -> weir.link.Load
+	18, // 39: weir.link.Routed.scout:type_name -> weir.link.Scout
+	19, // 40: weir.link.Routed.found:type_name -> weir.link.Found
+	12, // 41: weir.link.Routed.news:type_name -> weir.link.Record
+	20, // 42: weir.link.Routed.ping:type_name -> weir.link.Ping
+	12, // 43: weir.link.Routed.sender:type_name -> weir.link.Record
+	12, // 44: weir.link.Scout.records:type_name -> weir.link.Record
+	25, // 45: weir.link.Statement.losses:type_name -> weir.link.Losses
+	29, // 46: weir.link.Report.binding:type_name -> weir.link.Binding
+	29, // 47: weir.link.Lease.binding:type_name -> weir.link.Binding
+	37, // 48: weir.link.TraceAnswer.stories:type_name -> weir.link.Story
+	5,  // 49: weir.link.Digest.Entry.life:type_name -> weir.link.Life
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_qm_proto_init() }
@@ -3840,6 +3955,7 @@ func file_qm_proto_init() {
 		(*Routed_FilterQuery)(nil),
 		(*Routed_FilterAnswer)(nil),
 		(*Routed_Engine)(nil),
+		(*Routed_Load)(nil),
 		(*Routed_Boxed)(nil),
 		(*Routed_Scout)(nil),
 		(*Routed_Found)(nil),
@@ -3852,7 +3968,7 @@ func file_qm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qm_proto_rawDesc), len(file_qm_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
