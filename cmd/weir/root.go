@@ -27,6 +27,8 @@ func commands() []*cobra.Command {
 		newSubCommand(),
 		newQueryCommand(),
 		newOperatorsCommand(),
+		newWorkCommand(),
+		newPoolsCommand(),
 		newWhyCommand(),
 		newStatusCommand(),
 		newTraceCommand(),

@@ -18,6 +18,7 @@ import (
 
 type whyFlags struct {
 	connect connectFlags
+	node    string
 	asJSON  bool
 }
 
@@ -28,7 +29,8 @@ func newWhyCommand() *cobra.Command {
 		Short: "Explain what a subscription gets from each publisher, and why",
 		Long: `Explain the subscription that 'weir sub --name NAME' opened, on any reachable node: for each
 publisher, whether it is delivering, on standby or rejected, the rule that decided, and the path.
-For a durable one it also shows the backlog, what holds it, and what was lost.`,
+For a durable one it also shows the backlog, what holds it, and what was lost.
+For a pool of 'weir work' it shows the workers, the queue, the drops, and the pools that it shares with.`,
 		Example: `  weir sub 'plant.*.pressure' --name gauges --max-latency 50ms &
   weir why gauges`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -40,6 +42,7 @@ For a durable one it also shows the backlog, what holds it, and what was lost.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return runWhy(cmd, &flags, args[0]) },
 	}
 	cmd.Flags().SortFlags = false
+	cmd.Flags().StringVar(&flags.node, "node", "", "the subscriber's `NODE`, if several have the name")
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print one JSON object for each publisher and subject")
 	flags.connect.register(cmd)
 	return cmd
@@ -49,7 +52,7 @@ func runWhy(cmd *cobra.Command, flags *whyFlags, name string) error {
 	if err := identity.CheckName(name); err != nil {
 		return usageError(err)
 	}
-	reply, err := ask[api.WhyReply](cmd, &flags.connect, api.SubjectWhy, api.WhyRequest{Name: name}, api.WhyWait+answerTimeout)
+	reply, err := ask[api.WhyReply](cmd, &flags.connect, api.SubjectWhy, api.WhyRequest{Name: name, Node: flags.node}, api.WhyWait+answerTimeout)
 	if err != nil {
 		return err
 	}
@@ -72,6 +75,9 @@ func printWhy(w io.Writer, reply api.WhyReply) {
 	summary := [][]string{{"subscription", fmt.Sprintf("%s, to %s at node %s", reply.Name, reply.Subject, reply.Node)}}
 	for _, name := range slices.Sorted(maps.Keys(reply.Require)) {
 		summary = append(summary, []string{"--" + name, reply.Require[name]})
+	}
+	if reply.Pool != nil {
+		summary = append(summary, poolSummary(reply)...)
 	}
 	if reply.Durable != nil {
 		summary = append(summary, durableSummary(*reply.Durable)...)

@@ -84,6 +84,9 @@ func (s *Session) GuaranteesOn(subj, delivery string) bool {
 	return s.topicOf(subj).guaranteed
 }
 
+// GroupOf is the group within which a subject's topic keeps it, if it does.
+func (s *Session) GroupOf(subj string) string { return s.topicOf(subj).within }
+
 // topicOf is the zero topic if none applies.
 func (s *Session) topicOf(subj string) topic {
 	matches := s.topics.Match(subj, nil)
