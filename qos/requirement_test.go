@@ -34,6 +34,17 @@ func require(t rapid.TB, values map[string]string) (r qos.Requirement) {
 	return r
 }
 
+func TestAShareRefusesWhatMustSeeEveryEvent(t *testing.T) {
+	if err := (qos.Requirement{Share: "jobs.>", Where: "value > 1", Delivery: qos.AtLeastOnce}).Check(); err != nil {
+		t.Error(err)
+	}
+	for _, need := range []qos.Requirement{{MaxRate: 1}, {Sources: 1}, {Order: qos.BySource}, {Deadband: 1}} {
+		if need.Share = "jobs"; !errors.Is(need.Check(), qos.ErrMalformed) {
+			t.Errorf("%v is accepted", need.Values())
+		}
+	}
+}
+
 func TestRequirementReadsEachFlag(t *testing.T) {
 	want := qos.Requirement{
 		MaxLatency: 50 * ms, WarnLatency: 20 * ms, MinBandwidth: 125_000, Delivery: qos.ExactlyOnce, Priority: new(0),

@@ -88,11 +88,11 @@ func (n *Node) collect(a courier.Arrival) {
 func (n *Node) inflowOf(a courier.Arrival) *inflow {
 	var d *durable
 	if len(a.Subscriptions) > 0 {
-		r := n.own.receivers[a.Subscriptions[0]]
-		if r == nil {
+		if r := n.own.receivers[a.Subscriptions[0]]; r != nil {
+			d = r.durable
+		} else if n.own.departed[a.Subscriptions[0]] == nil {
 			return nil
 		}
-		d = r.durable
 	}
 	key := inflowKey{a.Flow, a.Origin(n.name()), d}
 	f := n.inflows[key]
@@ -164,7 +164,9 @@ func (n *Node) deliverKept(a courier.Arrival) (ok bool) {
 	in := &arrival{Event: a.Event, holders: 1}
 	switch {
 	case len(a.Subscriptions) > 0:
-		n.receive(n.own.receivers[a.Subscriptions[0]], in, 0)
+		if !n.passOn(a.Subscriptions[0], in) {
+			n.receive(n.own.receivers[a.Subscriptions[0]], in, 0)
+		}
 	case n.stale(a.Event):
 		in.why = drop.Expired
 	default:

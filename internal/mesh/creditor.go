@@ -190,7 +190,7 @@ func (n *Node) reviewOrdinaryCreditor(c *creditor, m *member) {
 	case !sameRun || m.record.Leaving:
 		n.bequeath(c)
 	case m.subscriptions[t.Subscription.Id] != nil:
-	case c.queue.Len() == 0 || !m.sharesEventsWith(t.Subscription):
+	case c.queue.Len() == 0 || !m.sharesEventsWith(t.Subscription) && !n.outlivesPool(c):
 		n.bequeath(c)
 	case !t.Lapsed:
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = true })
@@ -251,7 +251,7 @@ func (n *Node) reviewPath(c *creditor) {
 		return
 	}
 	n.markDue(c.account)
-	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().Private {
+	if !c.unreachable && c.queue.Terms().Lapsed && c.subscription().Private && !n.outlivesPool(c) {
 		n.refile(c, func(t *wire.Terms) { t.Lapsed = false })
 	}
 	outage := c.wasHeld
@@ -281,7 +281,7 @@ func (n *Node) obstacle(c *creditor) (held string, unreachable bool) {
 		return n.noRouteTo(c.node), true
 	case s == nil && t.Subscription.IsDurable() && m.record.Store != t.Store:
 		return fmt.Sprintf("node %s has lost its store, and the subscription with it; subscribe there again with the same name and flags", c.node), true
-	case s == nil && (t.Subscription.Private || !t.Lapsed):
+	case s == nil && (t.Subscription.Private && !n.outlivesPool(c) || !t.Lapsed):
 		return n.noRouteTo(c.node), true
 	}
 	if m.route == nil {
@@ -298,6 +298,11 @@ func (n *Node) watchCreditor(c *creditor, elapsed time.Duration) {
 	expiry, t := n.expiryOf(c.account), c.queue.Terms()
 	canBeTold := t.Subscription.Private
 	c.age(elapsed, expiry, !c.unreachable)
+	if m := n.members[c.node]; t.Lapsed && c.need.Share != "" && m != nil && !n.outlivesPool(c) {
+		if n.reviewCreditors(m); !n.isOpen(c.account) {
+			return
+		}
+	}
 	if !n.whole {
 		n.reviewPath(c)
 		n.wantRoute(c)

@@ -57,14 +57,16 @@ func (n *Node) passOn(id uint64, a *arrival) bool {
 		return false
 	}
 	from, ended := n.own.departed[id]
-	if r := n.own.receivers[id]; r != nil && r.Paused && len(a.Via) > 0 {
+	if r := n.own.receivers[id]; r != nil && r.Paused && len(a.Via) > 0 && !a.Kept {
 		from = r.subscription
 	}
 	if from == nil {
 		return false
 	}
 	bids := n.rank(n.heirsOf(from, from.need))
-	i := slices.IndexFunc(bids, func(b bid) bool { return b.mayTake(a.Event) && (b.fitness < paused || ended && b.fitness == paused) })
+	i := slices.IndexFunc(bids, func(b bid) bool {
+		return b.mayTake(a.Event) && !b.pool.IsDurable() && (b.fitness < paused || ended && b.pool.owner.hasWay())
+	})
 	if i < 0 {
 		if ended {
 			n.turnAway(a.Event)
@@ -73,9 +75,16 @@ func (n *Node) passOn(id uint64, a *arrival) bool {
 	}
 	n.award(bids[i])
 	n.tally.Relayed++
-	a.counted = true
-	n.sendTo(bids[i].pool.owner.name(), n.takeOver(a.Event), event.Route{Subscriptions: []uint64{bids[i].pool.Id}}, nil)
+	e := n.takeOver(a.Event)
+	a.counted, e.Kept = true, false
+	n.sendTo(bids[i].pool.owner.name(), e, event.Route{Subscriptions: []uint64{bids[i].pool.Id}}, nil)
 	return true
+}
+
+// outlivesPool is true of a creditor that still sends what it has to a pool that has ended, whose node passes it on.
+func (n *Node) outlivesPool(c *creditor) bool {
+	return c.need.Share != "" && !c.subscription().IsDurable() && n.subscriptionOf(c.account) == nil &&
+		c.queue.Len() > 0 && n.now-c.queue.Oldest() < rememberDeparted/2
 }
 
 // turnAway tells whoever waits on an inbox that the job has no pool.
@@ -106,7 +115,8 @@ func (n *Node) takeOver(job *event.Event) *event.Event {
 		source := (&url.URL{Host: job.Via[0], Path: "/" + job.Subject}).String()
 		header, e.Publisher = attrs.AppendHeader(header, "ce-source", url.PathEscape(source)), event.PublisherOf([]byte(source))
 	}
-	e.Header, e.Reply, e.Serial = append(header, "\r\n"...), ReturnAddress(job), 0
+	header = append(header, "\r\n"...)
+	e.Header, e.Reply, e.Serial = header, ReturnAddress(job), 0
 	e.Instance, e.Via, e.TimesUS, e.Arrived, e.Backlog = n.self.life.Instance, nil, nil, job.Taken, false
 	return &e
 }

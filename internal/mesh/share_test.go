@@ -264,6 +264,21 @@ func TestJobsOnTheirWayToAPoolThatEndsGoToAnother(t *testing.T) {
 	}
 }
 
+func TestGuaranteedJobsForAPoolThatEndsAndIsNotDurableGoToAnother(t *testing.T) {
+	s, hub, spokes := newShop(t, 1, 30*ms, 200*ms)
+	s.crews = []*crew{spokes[0].crew("near", 64, 0), spokes[1].crew("far", 64, 0)}
+	for i := range 500 {
+		if s.send(hub, true); i == 200 {
+			s.crews[0].kill()
+		}
+		s.work(ms, 0)
+	}
+	s.work(3*time.Second, 0)
+	if s.expectEachOnce(); len(hub.creditors["n0"]) > 0 {
+		t.Error("the pool that has ended still has an account")
+	}
+}
+
 func TestAPoolThatHangsOrIsCutOffIsAvoided(t *testing.T) {
 	for _, fault := range []string{"hangs", "cut"} {
 		s, hub, spokes := newShop(t, 1, 5*ms, 50*ms)
