@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -93,16 +92,13 @@ func runPools(cmd *cobra.Command, flags *poolsFlags, only []string) error {
 
 // askPool returns what is known of the pool, even with an error.
 func askPool(ctx context.Context, conn *nodeconn.Conn, p api.Pool) (poolView, error) {
-	if p.State == api.DurableUnreachable {
+	if p.State == api.DurableUnreachable || p.Name == "" {
 		return poolView{Pool: p}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, api.WhyWait+answerTimeout)
 	defer cancel()
 	reply, err := nodeconn.Call[api.WhyReply](ctx, conn, api.SubjectWhy, api.WhyRequest{Name: p.Name, Node: p.Node})
-	switch {
-	case p.Name == "":
-		return poolView{Pool: p}, errors.New("it has no name")
-	case reply.Pool == nil:
+	if reply.Pool == nil {
 		return poolView{Pool: p}, err
 	}
 	return viewOf(reply), nil

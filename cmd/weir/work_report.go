@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ func printPool(w io.Writer, v poolView, asJSON bool) error {
 	if v.Workers = v.Pool.Workers; asJSON {
 		return printJSONLine(w, v)
 	}
-	rows := [][]string{{"pool", fmt.Sprintf("%s, for %s at node %s: %s", v.Name, v.Subject, v.Node, v.State)}}
+	rows := [][]string{{"pool", fmt.Sprintf("%s, for %s at node %s: %s", cmp.Or(v.Name, "one with no name"), v.Subject, v.Node, v.State)}}
 	if v.Backlog != nil {
 		rows = append(rows, []string{"backlog", fmt.Sprint(*v.Backlog)})
 	}

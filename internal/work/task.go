@@ -115,7 +115,7 @@ func (t *task) refusal(poolName string) *api.Error {
 	case pool.Full:
 		code, text = api.CodeLimit, "has a full queue; try again later, or give the pool more --workers or a longer --queue"
 	case pool.NoLane:
-		code, text = api.CodeUnsupported, fmt.Sprintf("has no lane for the type %.80q; give it a --lane, or more --workers than the lanes take", t.job.Type)
+		code, text = api.CodeUnsupported, "has no lane for the job's type; give that a --lane, or the pool more --workers than its lanes take"
 	case pool.NoWorker:
 		text = fmt.Sprintf("has no worker that runs; the latest one %v", t.job.Failure)
 	case pool.Failed:

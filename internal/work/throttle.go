@@ -17,6 +17,21 @@ type throttle struct {
 
 	mu    sync.Mutex
 	kinds map[string]*held
+	said  map[string]bool
+}
+
+func newThrottle(warn func(text string)) *throttle {
+	return &throttle{warn: warn, kinds: map[string]*held{}, said: map[string]bool{}}
+}
+
+// once is for a hint, whose text is a constant.
+func (t *throttle) once(text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.said[text] {
+		t.said[text] = true
+		t.warn(text)
+	}
 }
 
 type held struct {

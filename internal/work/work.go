@@ -46,14 +46,14 @@ type runner struct {
 	stopIntake   context.CancelFunc
 	told         telling
 	// unannounced is set while the observer is owed a Ready.
-	unannounced, leaving, warnedOfGuarantee bool
+	unannounced, leaving bool
 }
 
 // Run serves jobs until ctx ends, then finishes those in hand, and returns once no worker is left.
 // The config must have passed its Check.
 func Run(ctx context.Context, conn *nodeconn.Conn, config Config, observer Observer) error {
 	r := &runner{
-		Config: &config, conn: conn, observer: observer, warnings: &throttle{warn: observer.Warn, kinds: map[string]*held{}}, began: time.Now(),
+		Config: &config, conn: conn, observer: observer, warnings: newThrottle(observer.Warn), began: time.Now(),
 		core: pool.New(config.Pool), tasks: map[uint64]*task{}, crew: make([]member, config.Pool.Workers),
 		news: make(chan news, config.Pool.Workers), resubscribed: make(chan struct{}, 1), unannounced: true,
 	}
@@ -222,9 +222,8 @@ func (r *runner) inform() time.Duration {
 
 func (r *runner) take(d inbox.Delivery) {
 	t := r.newTask(d)
-	if delivery := t.attribute("delivery"); !r.durable() && !r.warnedOfGuarantee && delivery != "" && delivery != qos.AtMostOnce.String() {
-		r.warnedOfGuarantee = true
-		r.observer.Warn("jobs come with a delivery guarantee, but this pool loses those that it holds if it is killed; add --delivery at-least-once")
+	if delivery := t.attribute("delivery"); !r.durable() && delivery != "" && delivery != qos.AtMostOnce.String() {
+		r.warnings.once("jobs come with a delivery guarantee, but this pool loses those that it holds if it is killed; add --delivery at-least-once")
 	}
 	r.tasks[t.job.ID] = t
 	r.core.Offer(r.now(), &t.job)
@@ -262,6 +261,9 @@ func (r *runner) do(a pool.Action) {
 		delete(r.tasks, a.Job.ID)
 		if t.outcome = a.Outcome; a.Outcome == pool.Done {
 			m.task = nil
+		}
+		if len(t.answer) > 0 && t.replyTo == "" && r.Out == "" {
+			r.warnings.once("the answer to a job with no reply subject goes nowhere; add --out SUBJECT to publish such answers")
 		}
 		r.post.finished <- t
 	}

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// lingerFor is how long a process may outlive its stdout, and its stdout the process.
-const lingerFor = 2 * time.Second
+// A process may outlive its stdout by muteFor, and its pipes the process by lingerFor.
+const muteFor, lingerFor = 2 * time.Second, 5 * time.Second
 
 var errClosedStdout = errors.New("closed its stdout")
 
@@ -104,7 +104,7 @@ func (p *Process) supervise(spec Spec, tell func(News)) {
 		p.read(spec.JSON, tell)
 		select {
 		case <-exited:
-		case <-time.After(lingerFor):
+		case <-time.After(muteFor):
 			p.Kill(errClosedStdout)
 		}
 	})
@@ -125,7 +125,7 @@ func (p *Process) supervise(spec Spec, tell func(News)) {
 	p.mu.Unlock()
 	giveUp.Stop()
 	p.closePipes()
-	if state := p.cmd.ProcessState; news.Ended == nil && state != nil && state.Exited() {
+	if state := p.cmd.ProcessState; (news.Ended == nil || errors.Is(news.Ended, errClosedStdout)) && state != nil && state.Exited() {
 		news.Ended = fmt.Errorf("exited with status %d", state.ExitCode())
 	} else if news.Ended == nil {
 		news.Ended = fmt.Errorf("ended with %v", state)
