@@ -118,6 +118,8 @@ type Limits struct {
 	Operators int
 	// QueryBytes bounds the events that queries hold for other nodes: 64 MiB by default, 2 MiB at least.
 	QueryBytes int
+	// ModuleBytes bounds the compressed modules of added types of operator: 256 MiB by default, or 64 MiB with no Store.
+	ModuleBytes int64
 	// EventsPerSecond and BytesPerSecond bound what each user publishes, or with no users
 	// all clients. Priorities from 7 up have as much again. By default there is no bound.
 	EventsPerSecond, BytesPerSecond int64

@@ -332,6 +332,8 @@ func (l *Limits) setKey(n *yamldoc.Node) (err error) {
 		return readLimit(&l.Operators, n, parseCount)
 	case "query-buffer":
 		return readLimit(&l.QueryBytes, n, units.ParseSize)
+	case "modules":
+		return readLimit(&l.ModuleBytes, n, units.ParseSize)
 	case "rate":
 		return readRate(&l.EventsPerSecond, n, parseCount)
 	case "bandwidth":

@@ -67,6 +67,8 @@ func (u *User) setKey(n *yamldoc.Node) error {
 		return u.Subscribe.read(n)
 	case "queries":
 		u.Queries = isSwitchedOn(n)
+	case "operators":
+		u.Operators = isSwitchedOn(n)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -27,6 +28,7 @@ type core struct {
 	creds     *credentials // nil if the node has none
 	storage   *storage     // nil if the node has no store
 	saves     *saves
+	modules   *modules
 	started   time.Time
 	wall      func() time.Time
 
@@ -90,7 +92,7 @@ func (c *core) Start() error {
 	if c.storage != nil {
 		c.running.Go(c.runStore)
 	}
-	if err := c.startTaps(); err != nil {
+	if err := errors.Join(c.modules.repository.Start(), c.startTaps()); err != nil {
 		_ = c.Close() // the first error is the one to tell
 		return err
 	}
@@ -163,7 +165,7 @@ func (c *core) Status() api.Status {
 func (c *core) status() api.Status {
 	s := c.mesh.Status(c.now)
 	s.ID, s.Labels, s.SlowClients = c.id, c.labels, int64(c.server.NumSlowConsumersClients())
-	s.Events.Capped, s.Problems = c.capped, append(s.Problems, c.saves.problems()...)
+	s.Events.Capped, s.Problems = c.capped, slices.Concat(s.Problems, c.saves.problems(), c.modules.repository.Problems())
 	for why, count := range c.unshared.ByName() {
 		s.Dropped[why] += count
 	}
@@ -209,6 +211,7 @@ func (c *core) await(deadline time.Time, holds func() bool) {
 
 // Close hands the server what is left for its clients, and stops.
 func (c *core) Close() error {
+	c.modules.Close()
 	_ = c.syncTaps() // with no tap there is nothing to hand over
 	c.enter()
 	c.finishStore()

@@ -21,6 +21,7 @@ const (
 	defaultSubscriptions  = 250_000
 	defaultConnections    = 1 << 16
 	maxCount              = math.MaxInt32 // the server counts in 32 bits
+	maxModuleBytes        = 1 << 40
 	maxPerSecond          = 1 << 40
 )
 
@@ -44,7 +45,7 @@ func (l *Limits) checkForClients() error {
 		checkLimit("event-size", int64(l.EventBytes)), checkLimit("attributes", int64(l.Attributes)),
 		checkLimit("attribute-size", int64(l.AttributeBytes)), checkLimit("subscriptions", int64(l.Subscriptions)),
 		checkLimit("connections", int64(l.Connections)), checkLimit("rate", l.EventsPerSecond), checkLimit("bandwidth", l.BytesPerSecond),
-		checkLimit("operators", int64(l.Operators)), checkLimit("query-buffer", int64(l.QueryBytes)),
+		checkLimit("operators", int64(l.Operators)), checkLimit("query-buffer", int64(l.QueryBytes)), checkLimit("modules", cmp.Or(l.ModuleBytes, 1)),
 	)
 }
 
@@ -55,6 +56,8 @@ func checkLimit(key string, value int64) error {
 		most = api.MaxEventBytes
 	case "query-buffer":
 		least = minLinkQueueBytes
+	case "modules":
+		most = maxModuleBytes
 	case "rate", "bandwidth":
 		least, most = 0, maxPerSecond
 	}

@@ -133,7 +133,11 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		Horizon: *n.config.Horizon, Probe: n.config.Probe,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
+	if n.core.modules, err = openModules(n.core, n.config); err != nil {
+		return err
+	}
 	if err := n.core.startQueries(saves, saved, profileOf(n.config, openGroups)); err != nil {
+		n.core.modules.Close()
 		return err
 	}
 	if err := n.core.Start(); err != nil {

@@ -3,12 +3,12 @@ package broker
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/repository"
 	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/operators"
 )
@@ -21,6 +21,7 @@ func (c *core) startQueries(s *saves, saved []engine.Record, profile engine.Prof
 	defer c.leave()
 	c.saves = s
 	config := engine.Config{Profile: profile, Machine: machineOf(time.Now()), Capacity: c.limits.Operators, BufferBytes: c.limits.QueryBytes}
+	config.Modules, config.Parcel = c.modules, c.modules.repository.Receive
 	return c.mesh.StartQueries(c.now, config, (*outlet)(c), saved)
 }
 
@@ -58,7 +59,7 @@ func (c *core) serveQuerySubmit(r api.QuerySubmitRequest, from asker) error {
 	}
 	c.parsing++
 	c.running.Go(func() {
-		queries, err := from.readQueries(r.Queries)
+		queries, err := from.readQueries(r.Queries, c.modules.repository.Types())
 		c.enter()
 		defer c.leave()
 		if c.parsing--; err != nil {
@@ -72,9 +73,9 @@ func (c *core) serveQuerySubmit(r api.QuerySubmitRequest, from asker) error {
 	return nil
 }
 
-func (r *room) readQueries(texts []api.QueryText) (all []*operators.Query, err error) {
+func (r *room) readQueries(texts []api.QueryText, types []repository.Type) (all []*operators.Query, err error) {
 	for _, t := range texts {
-		queries, err := operators.Parse(t.File, strings.NewReader(t.Text))
+		queries, err := parseWithTypes(t, types)
 		if err != nil {
 			return nil, err
 		}

@@ -40,6 +40,8 @@ type User struct {
 	Publish, Subscribe Subjects
 	// Queries lets it manage queries.
 	Queries bool
+	// Operators lets it add and remove types of operator, whose code then runs on any node that hosts them.
+	Operators bool
 }
 
 // Subjects are those that match a pattern of Allow and none of Deny. The zero value has none.

@@ -85,6 +85,17 @@ func (r *Repository) Types() []Type {
 	return all
 }
 
+// Lookup finds the nodes that hold a type, which may be none.
+func (r *Repository) Lookup(d operators.Descriptor) Type {
+	digest := d.Digest()
+	for _, t := range r.Types() {
+		if t.Digest == digest {
+			return t
+		}
+	}
+	return Type{Descriptor: d, Digest: digest}
+}
+
 // describe returns a type with no holders, or nil for a text that this release cannot read.
 func describe(text []byte, earlier map[string]*Type) *Type {
 	if t, known := earlier[string(text)]; known && t != nil {

@@ -31,12 +31,7 @@ func (r *Repository) Remove(ctx context.Context, name string) (Type, error) {
 	r.locked(func() { r.removals[t.Digest] = busy })
 	defer r.locked(func() { delete(r.removals, t.Digest) })
 	for began, retry := time.Now(), time.Duration(0); ; {
-		now := Type{Descriptor: t.Descriptor, Digest: t.Digest}
-		for _, other := range r.Types() {
-			if other.Digest == t.Digest {
-				now = other
-			}
-		}
+		now := r.Lookup(t.Descriptor)
 		pending := slices.DeleteFunc(slices.Clone(now.CopiedTo), func(node string) bool { return !r.config.Mesh.Reaches(node) })
 		r.locked(func() { pending = slices.DeleteFunc(pending, func(node string) bool { return busy[node] }) })
 		if len(pending) == 0 || time.Since(began) >= removeFor {
