@@ -80,6 +80,8 @@ func (c *core) serve(name string, from asker, body []byte) {
 		err = handle(body, from, c.serveQuerySet)
 	case api.SubjectQueryMove:
 		err = handle(body, from, c.serveQueryMove)
+	case api.SubjectOperatorsList, api.SubjectOperatorsAdd, api.SubjectOperatorsUpload, api.SubjectOperatorsRemove:
+		err = c.serveOperators(name, from, body)
 	default:
 		err = fmt.Errorf("this node has no %s; %w", name, errNoSuchRequest)
 	}
