@@ -1,70 +1,95 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
+	"errors"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/nodeconn"
 	"github.com/weir-mesh/weir/operators"
 )
 
-func newOperatorsCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "operators",
-		Short: "List the types of operator, with their ports, parameters and presets",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, d := range operators.Types() {
-				if !asJSON {
-					printDescriptor(cmd.OutOrStdout(), d)
-				} else if err := printJSONLine(cmd.OutOrStdout(), d); err != nil {
-					return err
-				}
-			}
-			return nil
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print each type as one line of JSON")
+// operatorsFlags are those of weir operators and its subcommands.
+type operatorsFlags queryFlags
+
+func (f *operatorsFlags) register(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print each type as one line of JSON")
+	f.connect.register(cmd)
 	return cmd
 }
 
-func printDescriptor(w io.Writer, d operators.Descriptor) {
-	var ports []string
-	for _, port := range d.Inputs {
-		if ports = append(ports, port.Name); port.Many {
-			ports = append(ports, "…")
+func newOperatorsCommand() *cobra.Command {
+	var flags operatorsFlags
+	cmd := flags.register(&cobra.Command{
+		Use:   "operators",
+		Short: "List, add and remove types of operator",
+		Long: `List the types of operator, with their ports, parameters and presets.
+The built-in ones need no node. If one answers, the types that were added to its mesh follow.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return flags.list(cmd) },
+	})
+	cmd.AddCommand(newOperatorsAddCommand(), newOperatorsRemoveCommand())
+	return cmd
+}
+
+// listedType is a type as weir operators prints it. A built-in one has only its descriptor.
+type listedType struct {
+	operators.Descriptor
+	Digest   string   `json:"digest,omitempty"`
+	AddedAt  []string `json:"added_at,omitempty"`
+	CopiedTo []string `json:"copied_to,omitempty"`
+}
+
+func (f *operatorsFlags) list(cmd *cobra.Command) error {
+	var types []listedType
+	for _, d := range operators.Types() {
+		types = append(types, listedType{Descriptor: d})
+	}
+	added, unlisted := listAdded(cmd, &f.connect)
+	for _, t := range append(types, added...) {
+		if !f.asJSON {
+			printType(cmd.OutOrStdout(), t)
+		} else if err := printJSONLine(cmd.OutOrStdout(), t); err != nil {
+			return err
 		}
 	}
-	fmt.Fprintf(w, "%s: %s\n  ports: %s\n  output: %s\n", d.Type, d.Summary, cmp.Or(strings.Join(ports, ", "), "none"), cmp.Or(d.Output, "none"))
-	var rows [][]string
-	for _, p := range d.Params {
-		need, form := "optional", string(p.Kind)
-		if p.Required {
-			need = "required"
-		} else if p.Default != "" {
-			need = "default " + p.Default
-		}
-		if p.Values != nil {
-			form = strings.Join(p.Values, "|")
-		} else if p.Min != "" {
-			form += ", " + p.Min + " to " + p.Max
-		}
-		if p.MaxCount > 0 {
-			form += fmt.Sprintf(" or 1 to %d events", p.MaxCount)
-		}
-		rows = append(rows, []string{p.Name, need, p.Summary + " (" + form + ")"})
+	if unlisted == nil {
+		return nil
 	}
-	printTable(w, "    ", rows)
-	for _, preset := range d.Presets {
-		var values []string
-		for _, s := range preset.Params {
-			values = append(values, s.Name+": "+s.Value)
-		}
-		fmt.Fprintf(w, "  preset %s: {%s}\n", preset.Name, strings.Join(values, ", "))
+	unlisted = fmt.Errorf("added types are not listed: %w", unlisted)
+	if f.connect.server != "" {
+		return unlisted
 	}
-	fmt.Fprintln(w)
+	printWarning(cmd.ErrOrStderr(), unlisted.Error())
+	return nil
+}
+
+// listAdded asks a node for the added types of its mesh. One of a release without them has none.
+func listAdded(cmd *cobra.Command, flags *connectFlags) (types []listedType, err error) {
+	conn, err := connect(cmd, flags, nodeconn.Dial)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.NATS.Close()
+	for skip, more := 0, true; more; {
+		list, err := callQuery[api.OperatorList](cmd.Context(), conn, api.SubjectOperatorsList, api.OperatorListRequest{Skip: skip})
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeUnsupported {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		skip, more = skip+len(list.Types), list.More
+		for _, t := range list.Types {
+			if d, err := operators.ParseDescriptor(t.Type, bytes.NewReader(t.Descriptor)); err != nil {
+				printWarning(cmd.ErrOrStderr(), fmt.Sprintf("the type %s@%s is left out, since only a later release of weir can read it", t.Type, t.Version))
+			} else {
+				types = append(types, listedType{d, t.Digest, t.AddedAt, t.CopiedTo})
+			}
+		}
+	}
+	return types, nil
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,17 +26,28 @@ func newQueryCommand() *cobra.Command {
 	return cmd
 }
 
-// readQueries reads a file, or for - stdin.
-func readQueries(cmd *cobra.Command, path string) ([]*operators.Query, error) {
+// readQueries reads a file, or for - stdin. It calls added only if the built-in types do not suffice.
+func readQueries(cmd *cobra.Command, path string, added func() ([]operators.Descriptor, error)) ([]*operators.Query, error) {
+	input := cmd.InOrStdin()
 	if path == "-" {
-		queries, err := operators.Parse("stdin", cmd.InOrStdin())
+		path = "stdin"
+	} else {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, usageError(fmt.Errorf("%w; name a query's YAML or JSON file", err))
+		}
+		defer file.Close()
+		input = file
+	}
+	var read bytes.Buffer
+	queries, err := operators.Parse(path, io.TeeReader(input, &read))
+	if err == nil || !strings.Contains(err.Error(), "unknown type") && !strings.Contains(err.Error(), "has not been added") {
 		return queries, usageError(err)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, usageError(fmt.Errorf("%w; name a query's YAML or JSON file", err))
+	types, unlisted := added()
+	if unlisted != nil {
+		return nil, usageError(fmt.Errorf("%w\n%w", err, unlisted))
 	}
-	defer file.Close()
-	queries, err := operators.Parse(path, file)
+	queries, err = operators.Parse(path, io.MultiReader(&read, input), types...)
 	return queries, usageError(err)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,11 +54,7 @@ func newManageCommand(use, short, long string, least, most int, run func(*cobra.
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			err := run(cmd, &flags, args)
-			if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeBadRequest {
-				return usageError(err)
-			}
-			return err
+			return blameUsage(run(cmd, &flags, args))
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -66,8 +63,25 @@ func newManageCommand(use, short, long string, least, most int, run func(*cobra.
 	return cmd
 }
 
+// blameUsage marks a node's refusal of a bad request as bad usage.
+func blameUsage(err error) error {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeBadRequest {
+		return usageError(err)
+	}
+	return err
+}
+
 func runQuerySubmit(cmd *cobra.Command, flags *queryFlags, files []string) error {
-	requests, err := submitRequests(cmd, files)
+	requests, err := submitRequests(cmd, files, sync.OnceValues(func() (added []operators.Descriptor, err error) {
+		types, err := listAdded(cmd, &flags.connect)
+		if err != nil {
+			return nil, fmt.Errorf("if that is an added type, it cannot be looked up: %w", err)
+		}
+		for _, t := range types {
+			added = append(added, t.Descriptor)
+		}
+		return added, nil
+	}))
 	if err != nil {
 		return usageError(err)
 	}
@@ -100,10 +114,10 @@ func callQuery[Reply any](ctx context.Context, conn *nodeconn.Conn, subject stri
 }
 
 // submitRequests checks every query before any is sent.
-func submitRequests(cmd *cobra.Command, files []string) ([]api.QuerySubmitRequest, error) {
+func submitRequests(cmd *cobra.Command, files []string, added func() ([]operators.Descriptor, error)) ([]api.QuerySubmitRequest, error) {
 	requests, bytes, fileOf := make([]api.QuerySubmitRequest, 1), 0, map[string]string{}
 	for _, file := range files {
-		queries, err := readQueries(cmd, file)
+		queries, err := readQueries(cmd, file, added)
 		if err != nil {
 			return nil, err
 		}

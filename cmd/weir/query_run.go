@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,8 @@ import (
 // queryRun is one call of weir query run.
 type queryRun struct {
 	inputs []string
+	// types are the files of added types.
+	types  []string
 	span   time.Duration
 	asJSON bool
 	// pub has the flags that say how logs are read.
@@ -48,13 +51,15 @@ func newQueryRunCommand() *cobra.Command {
 		Long: `Run the queries in FILE over sensor logs, merged by time, and print what their sinks would publish.
 The logs are read as 'weir pub --csv' reads them. Each operator's counts go to stderr.`,
 		Example: `  weir query run examples/leak.yaml --input plant.t1.level=level.csv --input plant.t1.pressure=pressure.csv
-  weir query run pump.yaml --input plant.pump=pump.csv --split --json`,
+  weir query run pump.yaml --input plant.pump=pump.csv --split --json
+  weir query run bearing.yaml --operator spectrum.yaml --input plant.p1.vibration=samples.csv`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd, args[0]) },
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringArrayVar(&r.inputs, "input", nil, "publish a log's rows on a subject, as `SUBJECT=FILE` (repeatable)")
+	f.StringArrayVar(&r.types, "operator", nil, "know an added type by its descriptor's `FILE`, as for 'weir operators add' (repeatable)")
 	f.BoolVar(&r.asJSON, "json", false, "print the events as 'weir sub --json' would")
 	f.DurationVar(&r.span, "for", time.Minute, "the `DURATION` of event time for which generate operators run")
 	r.pub.register(new(cobra.Command))
@@ -68,10 +73,21 @@ The logs are read as 'weir pub --csv' reads them. Each operator's counts go to s
 
 func (r *queryRun) run(cmd *cobra.Command, path string) error {
 	r.stderr, r.started = cmd.ErrOrStderr(), time.Now()
-	queries, err := readQueries(cmd, path)
+	added, code, err := r.readTypes()
+	if err != nil {
+		return usageError(err)
+	}
+	queries, err := readQueries(cmd, path, func() ([]operators.Descriptor, error) {
+		if len(added) == 0 {
+			return nil, errors.New("if that is an added type, give its descriptor with --operator FILE")
+		}
+		return added, nil
+	})
 	if err != nil {
 		return err
 	}
+	modules := replay.NewModules(cmd.Context(), code)
+	defer modules.Close()
 	var logs []replay.Log
 	for _, input := range r.inputs {
 		subj, file, _ := strings.Cut(input, "=")
@@ -89,7 +105,7 @@ func (r *queryRun) run(cmd *cobra.Command, path string) error {
 		logs = append(logs, r.logOf(cmd.Context(), subj, file, reader))
 	}
 	printer := newEventPrinter(cmd.OutOrStdout(), r.asJSON)
-	ran := replay.Run(queries, logs, r.started, r.span, func(result stream.Result) {
+	ran := replay.Run(queries, logs, r.started, r.span, modules, func(result stream.Result) {
 		if r.failure == nil {
 			r.failure = printer.print(result.Subject, natsevent.Decode(messageOf(result), r.started).Event, nil)
 		}
@@ -99,13 +115,36 @@ func (r *queryRun) run(cmd *cobra.Command, path string) error {
 	} else if err != nil {
 		return err
 	}
+	var failures []error
 	for i, q := range queries {
 		r.printCounts(q, ran[i])
+		for j := range q.Operators {
+			if id := q.Operators[j].ID; ran[i].Failure(id) != "" {
+				failures = append(failures, fmt.Errorf("the operator %s of %s failed: %s", id, q.Name, ran[i].Failure(id)))
+			}
+		}
+	}
+	if len(failures) > 0 {
+		return errors.Join(failures...)
 	}
 	if r.skipped > 0 {
 		return usageError(fmt.Errorf("bad lines were skipped: %d", r.skipped))
 	}
 	return nil
+}
+
+// readTypes returns the modules by their digests.
+func (r *queryRun) readTypes() (added []operators.Descriptor, code map[string][]byte, err error) {
+	code = map[string][]byte{}
+	for _, path := range r.types {
+		t, err := readType(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		added = append(added, t.Descriptor)
+		maps.Copy(code, t.modules)
+	}
+	return added, code, nil
 }
 
 func (r *queryRun) logOf(ctx context.Context, subj, file string, reader *sensorlog.Reader) replay.Log {
@@ -158,7 +197,7 @@ func (r *queryRun) printCounts(q *operators.Query, ran *replay.Query) {
 		for _, n := range [...]uint64{c.In, c.Out, c.Late, c.Bad, c.Outliers, c.Repeats, c.Evicted} {
 			row = append(row, strconv.FormatUint(n, 10))
 		}
-		if rows = append(rows, row); c.Bad > 0 {
+		if rows = append(rows, row); c.Bad > 0 && ran.Failure(o.ID) == "" {
 			notes = append(notes, fmt.Sprintf("%s: the last bad event: %s", o.ID, c.Reason))
 		} else if o.Type == "source" && c.In == 0 {
 			notes = append(notes, fmt.Sprintf("%s: no event came on %s; give it a log with --input SUBJECT=FILE", o.ID, o.Param("subject")))

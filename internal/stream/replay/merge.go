@@ -53,7 +53,7 @@ func earliest(cursors []cursor) int {
 
 // Run merges logs by time, and runs queries over them to the end. Generators run
 // for the given span from the first event's time, or with no event from now.
-func Run(queries []*operators.Query, logs []Log, now time.Time, span time.Duration, publish func(stream.Result)) []*Query {
+func Run(queries []*operators.Query, logs []Log, now time.Time, span time.Duration, modules *Modules, publish func(stream.Result)) []*Query {
 	cursors, patterns := make([]cursor, len(logs)), make([]string, len(logs))
 	for i, log := range logs {
 		next, stop := iter.Pull(log.Items)
@@ -67,7 +67,7 @@ func Run(queries []*operators.Query, logs []Log, now time.Time, span time.Durati
 	}
 	running := make([]*Query, len(queries))
 	for i, q := range queries {
-		running[i] = New(q, patterns, start, publish)
+		running[i] = New(q, patterns, start, modules, publish)
 		for log, c := range cursors {
 			running[i].Begin(log, c.at)
 			for _, it := range c.ahead {

@@ -24,6 +24,7 @@ type Query struct {
 	runs    []*run
 	seen    map[string]bool
 	publish func(stream.Result)
+	modules *Modules
 }
 
 type run struct {
@@ -35,13 +36,15 @@ type run struct {
 type task struct {
 	*stream.Task
 	step *stream.Step
+	// callModule is set for an added type.
+	callModule func(*stream.Output)
 }
 
 // ended is the mark of a log that has no more rows.
 const ended = 1<<63 - 1
 
 // New starts a query, without its pins. Generators start at the given time.
-func New(q *operators.Query, logs []string, start time.Time, publish func(stream.Result)) *Query {
+func New(q *operators.Query, logs []string, start time.Time, modules *Modules, publish func(stream.Result)) *Query {
 	free := *q
 	free.Operators = slices.Clone(q.Operators)
 	for i := range free.Operators {
@@ -49,7 +52,7 @@ func New(q *operators.Query, logs []string, start time.Time, publish func(stream
 	}
 	r := &Query{
 		query: &free, tokens: stream.Tokens(q), host: &stream.Host{Node: "run", Started: start}, logs: logs,
-		marks: slices.Repeat([]int64{stream.NoMark}, len(logs)), seen: map[string]bool{}, publish: publish,
+		marks: slices.Repeat([]int64{stream.NoMark}, len(logs)), seen: map[string]bool{}, publish: publish, modules: modules,
 	}
 	if len(r.tokens) == 0 {
 		r.start("")
@@ -90,12 +93,15 @@ func (r *Query) start(b stream.Binding) {
 	one := &run{binding: b, readers: map[*task][]*task{}}
 	byKey := map[string]*task{}
 	for _, step := range stream.Expand(r.query, b, publishers) {
-		t := &task{stream.NewTask(step, r.host, 0), step}
+		t := &task{Task: stream.NewTask(step, r.host, 0), step: step}
 		for _, in := range step.Inputs {
 			t.AddInput(0, edgeName(in), in.Port)
 			if from := byKey[in.From]; !slices.Contains(one.readers[from], t) {
 				one.readers[from] = append(one.readers[from], t)
 			}
+		}
+		if step.Operator.Added() != nil {
+			r.modules.start(t, r.query)
 		}
 		one.tasks, byKey[step.Key] = append(one.tasks, t), t
 	}
@@ -191,6 +197,9 @@ func (r *Query) deliver(one *run, from *task, out *stream.Output) {
 			}
 			if out.Marked {
 				t.Mark(0, name, out.Mark, &next)
+			}
+			for queued, _ := t.Queued(); queued; queued, _ = t.Queued() {
+				t.callModule(&next)
 			}
 			r.deliver(one, t, &next)
 		}
