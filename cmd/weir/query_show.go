@@ -57,7 +57,10 @@ func printQuery(w io.Writer, q api.Query) {
 
 func noteRows(notes []string) (rows [][]string) {
 	for _, note := range notes {
-		rows = append(rows, []string{"note", note})
+		heading := "note"
+		for line := range strings.SplitSeq(note, "\n") {
+			rows, heading = append(rows, []string{heading, line}), ""
+		}
 	}
 	return rows
 }
@@ -107,6 +110,9 @@ func remarksOn(p api.QueryPart) string {
 	remarks := []string{p.Role, strings.TrimSuffix(countsByReason(counts), "none")}
 	if len(p.SharedWith) > 0 {
 		remarks = append(remarks, "shared with "+strings.Join(p.SharedWith, " "))
+	}
+	if p.Implementation != "" {
+		remarks = append(remarks, "implementation "+p.Implementation)
 	}
 	if p.Keeper != "" {
 		remarks = append(remarks, "checkpoint at "+p.Keeper)

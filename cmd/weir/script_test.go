@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -66,6 +67,7 @@ func runScripts(t *testing.T, files ...string) {
 			"lone-node":    scriptLoneNode,
 			"stored-node":  scriptStoredNode,
 			"restart":      func(ts *testscript.TestScript, _ bool, _ []string) { stateOf(ts).restart() },
+			"hang-up":      scriptHangUp,
 			"plain-nats":   scriptPlainNATS,
 		},
 	})
@@ -158,6 +160,12 @@ func scriptStoredNode(ts *testscript.TestScript, _ bool, args []string) {
 		node = testmesh.StartWith(s.t, config)
 		front.SetTarget(testmesh.Address(node.URL()))
 	}
+}
+
+// hang-up sends SIGHUP to the background command that was started last.
+func scriptHangUp(ts *testscript.TestScript, _ bool, _ []string) {
+	running := ts.BackgroundCmds()
+	ts.Check(running[len(running)-1].Process.Signal(syscall.SIGHUP))
 }
 
 // plain-nats USER PASSWORD starts a NATS server that is no node, at the address $PLAIN.

@@ -27,6 +27,7 @@ type simFlags struct {
 	subscribers, faults string
 	idle                time.Duration
 	queries, save, svg  string
+	labels              []string
 }
 
 func (s *simFlags) register(f *pflag.FlagSet) {
@@ -42,6 +43,7 @@ func (s *simFlags) register(f *pflag.FlagSet) {
 	f.DurationVar(&s.Timeout, "timeout", sim.DefaultTimeout, "fail if the mesh has not settled after `DURATION` of simulated time")
 	f.BoolVar(&s.routes, "routes", false, "print only the path of a QMEvent between every ordered pair")
 	f.StringVar(&s.queries, "queries", "", "print only where each query in `FILE`, one JSON object a line, is placed; - is stdin")
+	f.StringArrayVar(&s.labels, "label", nil, "for --queries, give a node a label, as `NODE:KEY=VALUE` (repeatable)")
 	f.BoolVar(&s.asJSON, "json", false, "print one JSON object a line")
 	f.StringVar(&s.svg, "svg", "", "draw the mesh, as it is at the end, in `FILE`")
 	f.StringVar(&s.save, "save", "", "write the topology to `FILE`; - prints it and stops")
@@ -66,6 +68,8 @@ func (s *simFlags) checkArgs(cmd *cobra.Command, args []string) error {
 		return errors.New("the topology and --queries cannot both come from stdin; put one in a file")
 	case given("queries") && (s.routes || given("faults") || given("subscribers") || given("idle")):
 		return errors.New("--queries prints nothing but queries; leave out --routes, --faults, --subscribers and --idle, or run twice")
+	case given("label") && !given("queries"):
+		return errors.New("--label matters only to the operators of --queries; give that too, or leave it out")
 	case s.svg == "-":
 		return errors.New("--svg cannot share stdout with the report; give it a file")
 	case s.Timeout <= 0 || s.Timeout > simscript.MaxTime:
@@ -91,6 +95,9 @@ func (s *simFlags) read(stdin io.Reader, args []string) (t topology.Topology, pl
 	}
 	if err == nil && s.faults != "" {
 		plan.Script, err = readSimScript(stdin, s.faults, t)
+	}
+	if err == nil {
+		s.Labels, err = readSimLabels(s.labels, t)
 	}
 	if plan.Idle = s.idle; err != nil {
 		return t, plan, err

@@ -68,6 +68,22 @@ func checkPins(q *operators.Query, t topology.Topology) error {
 	return nil
 }
 
+func readSimLabels(given []string, t topology.Topology) (map[string]map[string]string, error) {
+	labels := map[string]map[string]string{}
+	for _, text := range given {
+		node, label, _ := strings.Cut(text, ":")
+		key, value, ok := strings.Cut(label, "=")
+		if !ok || !slices.Contains(t.Nodes, node) {
+			return nil, fmt.Errorf("--label is %.80q; give NODE:KEY=VALUE, with a node of the topology", text)
+		}
+		if labels[node] == nil {
+			labels[node] = map[string]string{}
+		}
+		labels[node][key] = value
+	}
+	return labels, nil
+}
+
 // printSimQueries goes on after a query that is refused.
 func printSimQueries(ctx context.Context, w io.Writer, m *sim.Mesh, queries []simQuery, asJSON bool) error {
 	settling, err := m.Settle(ctx)

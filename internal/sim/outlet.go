@@ -29,7 +29,7 @@ func (n *node) startQueries() {
 	for _, key := range slices.Sorted(maps.Keys(n.records)) {
 		saved = append(saved, engine.Record{Key: key, Value: slices.Clone(n.records[key])})
 	}
-	if err := n.core.StartQueries(n.enter(), engine.Config{}, outlet{n, n.core}, saved); err != nil {
+	if err := n.core.StartQueries(n.enter(), engine.Config{Profile: engine.Profile{Labels: n.world.options.Labels[n.name]}}, outlet{n, n.core}, saved); err != nil {
 		panic(err) // records in memory are not damaged
 	}
 }

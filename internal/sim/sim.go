@@ -41,6 +41,8 @@ type Options struct {
 	Stores bool
 	// Queries has each node run a query engine.
 	Queries bool
+	// Labels are by node.
+	Labels map[string]map[string]string
 	// Delivered, if set, is told of each event that a subscriber gets.
 	Delivered func(Delivery)
 	// Stopwatch, if set, reads the real time that Work counts.

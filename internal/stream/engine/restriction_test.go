@@ -25,16 +25,17 @@ func (n *node) restrictBy(text string) {
 	n.SetProfile(n.w.now, n.config.Profile)
 }
 
-func (n *node) trySet(name string, changes ...string) error {
+// trySet changes the query q.
+func (n *node) trySet(changes ...string) error {
 	_, err := await(n.w, func(done func(api.QuerySummary, error)) {
-		n.Set(n.w.now, api.QuerySetRequest{Name: name, Set: changes}, done)
+		n.Set(n.w.now, api.QuerySetRequest{Name: "q", Set: changes}, done)
 	})
 	return err
 }
 
-// overWith is over, with more keys for its count and for the query.
-func overWith(name, keys, top string) string {
-	return strings.Replace(over(name, "x", 0), "fn: count", "fn: count, "+keys, 1) + top
+// overWith is over, with more keys for its count.
+func overWith(name, keys string) string {
+	return strings.Replace(over(name, "x", 0), "fn: count", "fn: count, "+keys, 1)
 }
 
 // feedWith sends so many readings, ten a second.
@@ -73,7 +74,7 @@ func TestAQueryThatNoNodeCanHostIsRefusedAndLeavesNothing(t *testing.T) {
 		home := w.node("home")
 		home.restrictBy("{system: [{types: [aggregate], require: {labels: {zone: safe}}}]}")
 		w.node("near").label("zone", "safe", "gpu", "small")
-		err := home.trySubmit(over("good", "y", 0), strings.Replace(overWith("q", "require: {labels: {gpu: big}}", ""), "subject: x", source, 1))
+		err := home.trySubmit(over("good", "y", 0), strings.Replace(overWith("q", "require: {labels: {gpu: big}}"), "subject: x", source, 1))
 		says(t, printed{err}, "no node meets the restrictions on operator total. These came closest:\n"+
 			"  node near: operator total requires the label gpu=big (set at the user level), and the node has gpu=small\n"+
 			"  node home: operator total requires the label zone=safe (set at the system level of node home), and the node has no label zone; operator total requires")
@@ -94,7 +95,7 @@ func TestAHostEnforcesItsOwnRestrictions(t *testing.T) {
 		home, site := w.node("home"), w.node("site")
 		site.restrictBy(rules)
 		home.user = "ops"
-		home.submit(overWith("q", "rate: 1", ""))
+		home.submit(overWith("q", "rate: 1"))
 		site.feedWith(20)
 		if w.countsTo("out.q", 20); nodesOf(home.shown("q"), "high", "total") != want {
 			t.Errorf("under %s it runs on %s, want %s", rules, nodesOf(home.shown("q"), "high", "total"), want)
@@ -102,16 +103,23 @@ func TestAHostEnforcesItsOwnRestrictions(t *testing.T) {
 	}
 }
 
+func TestANodeIsNotBelievedAboutASecuredGroup(t *testing.T) {
+	w := newWorld(t, 1, "home", "boaster")
+	w.node("boaster").restartWith(func(c *Config) { c.OpenGroups = []string{"plant", "open/gpu"} })
+	says(t, printed{w.node("home").trySubmit(overWith("q", "require: {group: plant}"))}, "node boaster: operator total requires the group plant")
+	w.node("home").submit(overWith("q", "require: {group: open/gpu}"))
+}
+
 func TestSetIsHeldToTheRulesOfTheHomeAndOfTheHost(t *testing.T) {
 	w := newWorld(t, 1, "home", "site")
 	home, site := w.node("home"), w.node("site")
 	home.restrictBy("{system: [{parameters: {lateness: {max: 1m}}}]}")
 	site.restrictBy("{system: [{parameters: {lateness: {max: 10s}}}]}")
-	home.submit(overWith("q", "node: site", ""))
+	home.submit(overWith("q", "node: site"))
 	site.feedWith(5)
-	says(t, printed{site.trySet("q", "total.lateness=2m")}, "must have lateness at most 1m (set at the system level of node home), and it has 2m")
-	says(t, printed{site.trySet("q", "total.lateness=20s")}, "must have lateness at most 10s (set at the system level of node site), and it has 20s")
-	w.check(site.trySet("q", "total.lateness=5s"))
+	says(t, printed{site.trySet("total.lateness=2m")}, "must have lateness at most 1m (set at the system level of node home), and it has 2m")
+	says(t, printed{site.trySet("total.lateness=20s")}, "must have lateness at most 10s (set at the system level of node site), and it has 20s")
+	w.check(site.trySet("total.lateness=5s"))
 	site.feedWith(5)
 	w.countsTo("out.q", 10)
 }
@@ -121,7 +129,7 @@ func TestAnOperatorFollowsALabelAndWaitsWhileNoNodeHasIt(t *testing.T) {
 	home, site := w.node("home"), w.node("site")
 	w.node("a").label("gpu", "yes")
 	w.node("b").label("gpu", "yes")
-	home.submit(overWith("q", "require: {labels: {gpu: yes}}", ""))
+	home.submit(overWith("q", "require: {labels: {gpu: yes}}"))
 	runsOn := func(want, state string) {
 		t.Helper()
 		site.feedWith(20)
@@ -151,7 +159,7 @@ func TestAHostSuspendsWhatNoLongerFitsThoughTheHomeIsCutOff(t *testing.T) {
 	w := newWorld(t, 1, "home", "site")
 	home, site := w.node("home"), w.node("site")
 	site.label("zone", "safe")
-	home.submit(strings.Replace(overWith("q", "require: {labels: {zone: safe}}", ""), "in: total,", "in: total, node: site,", 1))
+	home.submit(strings.Replace(overWith("q", "require: {labels: {zone: safe}}"), "in: total,", "in: total, node: site,", 1))
 	site.feedWith(10)
 	home.side = 1
 	site.label()
@@ -167,7 +175,7 @@ func TestAnOperatorLeavesANodeThatStaysShortOfMemory(t *testing.T) {
 	home, site, free, freeAtHome := w.node("home"), w.node("site"), int64(2<<30), int64(0)
 	home.restartWith(func(c *Config) { c.FreeMemory = func() int64 { return freeAtHome } })
 	site.restartWith(func(c *Config) { c.FreeMemory = func() int64 { return free } })
-	home.submit(overWith("q", "rate: 1, require: {free-memory: 1GiB}", ""))
+	home.submit(overWith("q", "rate: 1, require: {free-memory: 1GiB}"))
 	site.feedWith(10)
 	free = 1 << 20
 	site.feedWith(200)
@@ -184,13 +192,13 @@ func TestAnOperatorLeavesANodeThatStaysShortOfMemory(t *testing.T) {
 func TestOperatorsRunApart(t *testing.T) {
 	w := newWorld(t, 1, "home", "relay", "site")
 	home := w.node("home")
-	home.submit(overWith("q", "apart: [in, out]", ""))
+	home.submit(overWith("q", "apart: [in, out]"))
 	w.node("site").feedWith(10)
 	if w.countsTo("out.q", 10); nodesOf(home.shown("q"), "total") != "relay" {
 		t.Errorf("it runs on %s", nodesOf(home.shown("q"), "total"))
 	}
 	says(t, printed{home.tryMove("q", "total", "home")}, "node home: operator total must run apart from operator out (set at the user level)")
-	says(t, printed{newWorld(t, 1, "alone").node("alone").trySubmit(overWith("q", "apart: [out]", ""))}, "node alone: operator total must run apart from operator out")
+	says(t, printed{newWorld(t, 1, "alone").node("alone").trySubmit(overWith("q", "apart: [out]"))}, "node alone: operator total must run apart from operator out")
 }
 
 func TestPublishersOnANodeThatDoesNotFitFeedNothing(t *testing.T) {
@@ -211,10 +219,10 @@ func TestASharedOperatorLeavesWithoutDoublingWhatFollowsIt(t *testing.T) {
 	w := newWorld(t, 1, "home", "relay", "site")
 	home, site := w.node("home"), w.node("site")
 	home.user = "ops"
-	home.submit(overWith("a", "node: relay", ""))
+	home.submit(overWith("a", "node: relay"))
 	site.feedWith(10)
 	home.user = "lab"
-	home.submit(overWith("b", "node: relay", ""))
+	home.submit(overWith("b", "node: relay"))
 	if shared := home.shown("b").Operators["total"].SharedWith; len(shared) != 1 {
 		t.Fatalf("the count is shared with %v", shared)
 	}
@@ -283,7 +291,7 @@ func TestABuiltInOperatorKeepsToItsMemoryAndItsShareOfTheProcessor(t *testing.T)
 	var watch time.Duration
 	home.restartWith(func(c *Config) { c.Stopwatch = func() time.Duration { watch += ms; return watch } })
 	home.restrictBy("{system: [{types: [aggregate], limits: {memory: 4KiB, cpu: 0.1}}]}")
-	home.submit(overWith("q", "by: value", ""))
+	home.submit(overWith("q", "by: value"))
 	for i := range 1000 {
 		home.send("x", float64(i+1))
 	}

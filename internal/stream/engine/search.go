@@ -80,7 +80,7 @@ func (e *Engine) search(a *attempt, unit []int) {
 	text, _ := json.Marshal(w) // it holds only strings and whole numbers
 	topic := xxhash.Sum64(text)
 	if known := e.shortfalls(a, unit); len(known) > 0 {
-		w.Below = known[0].distance
+		w.Below = known[min(len(known), maxClosest)-1].distance
 	}
 	s := e.searches[topic]
 	if s == nil {

@@ -56,7 +56,7 @@ func (a *attempt) strand(unit []int) bool {
 		forPublishers = forPublishers && a.steps[i].Role == stream.Copy
 	}
 	forPublishers = forPublishers && slices.ContainsFunc(unit, func(i int) bool { return followsPublishers(a.steps[i]) })
-	if asked := len(a.callers) > 0; a.trial || asked && !(forPublishers && before) || !running && !forPublishers {
+	if asked := len(a.callers) > 0; a.trial || asked && (!forPublishers || !before) || !running && !forPublishers {
 		return false
 	}
 	fresh := false
