@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// MaxWorkers bounds Config.Workers.
-const MaxWorkers = 1024
+const maxWorkers, maxQueueJobs = 1024, 1 << 20
 
 // Config is fixed for the life of a Pool. Its errors name the flags of `weir work`.
 type Config struct {
@@ -38,12 +37,12 @@ type Lane struct {
 func (c Config) Check() error {
 	const longest = 365 * 24 * time.Hour
 	switch {
-	case c.Workers < 1 || c.Workers > MaxWorkers:
-		return fmt.Errorf("--workers is %d; give from 1 to %d", c.Workers, MaxWorkers)
+	case c.Workers < 1 || c.Workers > maxWorkers:
+		return fmt.Errorf("--workers is %d; give from 1 to %d", c.Workers, maxWorkers)
 	case !slices.Contains(Strategies, c.Strategy):
 		return fmt.Errorf("--strategy is %.40q; give idle-first, cyclic, shortest-queue, lanes or priority", c.Strategy)
-	case c.QueueJobs < 0:
-		return fmt.Errorf("--queue is %d; give 0 or more", c.QueueJobs)
+	case c.QueueJobs < 0 || c.QueueJobs > maxQueueJobs:
+		return fmt.Errorf("--queue is %d; give from 0 to %d", c.QueueJobs, maxQueueJobs)
 	case c.Attempts < 1:
 		return fmt.Errorf("--attempts is %d; give 1 or more", c.Attempts)
 	case c.CheckEvery < 0 || c.CheckEvery > longest:
@@ -70,7 +69,7 @@ func (c Config) checkLanes() error {
 	reserved := 0
 	for i, l := range c.Lanes {
 		switch {
-		case strings.TrimSpace(l.Type) == "" || l.Workers < 1 || l.Workers > MaxWorkers:
+		case strings.TrimSpace(l.Type) == "" || l.Workers < 1 || l.Workers > maxWorkers:
 			return fmt.Errorf("--lane is %s=%d; give a type and 1 or more workers, such as thumbnail=1", l.Type, l.Workers)
 		case slices.ContainsFunc(c.Lanes[:i], func(other Lane) bool { return other.Type == l.Type }):
 			return fmt.Errorf("the type %q has two lanes; give it one", l.Type)

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// maxKinds types are told apart, if their names have maxTypeBytes at most. The rest count as OtherTypes.
+	// maxKinds types are told apart, if their names have maxTypeBytes at most. So a report fits api.MaxReportBytes.
 	maxKinds     = 64
-	maxTypeBytes = 128
+	maxTypeBytes = 100
 	// OtherTypes stands in a report for the types that are not told apart.
 	OtherTypes = "(other)"
 

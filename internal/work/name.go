@@ -70,7 +70,7 @@ func (r *runner) subscribe(ctx context.Context) error {
 		},
 	}
 	if r.durable() {
-		options.Request.Window = min(r.Pool.Workers+min(r.Pool.QueueJobs, api.MaxWindow), api.MaxWindow)
+		options.Request.Window = min(r.Pool.Workers+r.Pool.QueueJobs, api.MaxWindow)
 	}
 	var refused error
 	for {

@@ -90,10 +90,12 @@ func (p *post) conclude(t *task) {
 		}
 	default:
 		refusal := t.refusal(p.poolName)
-		p.warn(t.outcome.String(), fmt.Sprintf("job %.80s on %s: %v", t.Event.ID(), t.Subject, refusal))
+		text := fmt.Sprintf("job %.80s on %s: %v", t.Event.ID(), t.Subject, refusal)
 		if p.refuse(t, refusal); t.outcome == pool.Failed || t.outcome == pool.NoLane {
 			result = p.send(p.deadLetter(t, refusal.Message))
+			text += "; it goes to the subscribers of " + result.subject
 		}
+		p.warn(t.outcome.String(), text)
 	}
 	if reply.over() && result.over() {
 		t.acknowledge()

@@ -4,13 +4,18 @@ package work
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/testproc"
 )
@@ -25,6 +30,14 @@ func TestAMixedMeshCarriesJobsAndSaysWhereItCannot(t *testing.T) {
 	}
 	a, old, b := testproc.NewNode(t, "a"), testproc.NewNode(t, "old"), testproc.NewNode(t, "b")
 	old.Binary = testproc.Build(t, revision)
+	authority := t.TempDir()
+	_, err := pki.Init(authority, time.Now())
+	must(t, err)
+	for _, n := range []*testproc.Node{a, old, b} {
+		_, err := pki.Issue(authority, pki.Request{Name: n.Name, Validity: pki.DefaultValidity}, time.Now())
+		must(t, err)
+		n.Config = fmt.Sprintf("creds: %q\n", filepath.Join(authority, n.Name+".creds"))
+	}
 	testproc.Join(a, old, netem.Shape{})
 	testproc.Join(b, old, netem.Shape{})
 	testproc.Start(a, old, b)
@@ -45,4 +58,11 @@ func TestAMixedMeshCarriesJobsAndSaysWhereItCannot(t *testing.T) {
 	if done := first.finish().Done + second.finish().Done; done != 2 {
 		t.Errorf("the pools did %d jobs", done)
 	}
+
+	// The old node must pass on a signed subscription with a field that it does not know.
+	start(t, b.URL(), func(c *Config) { c.Name, c.Worker.Command = "broken", []string{"false"} })
+	testmesh.Eventually(t, "the pause to spread", func() bool {
+		list, err := api.Call[api.PoolList](t.Context(), c.Conn, api.SubjectPools, nil)
+		return err == nil && list.Pools[0].Name == "broken" && list.Pools[0].State == api.PoolPaused
+	})
 }
