@@ -30,7 +30,7 @@ type Config struct {
 	// Probe is how seldom an idle link is probed, and so how long a silent one may go
 	// unnoticed: 5 s by default, from 1 s to 10 min. It is enough to set it at one end.
 	Probe time.Duration
-	// HTTP is the address of /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
+	// HTTP is the address of the HTTP API, /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
 	HTTP string
 	// Store is a directory that keeps the node's identity, its guaranteed events
 	// and its durable subscriptions. Without one it refuses the last two.

@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/login"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
 // doorman lets each client into the account of its user.
@@ -36,15 +38,31 @@ func (u User) login() login.User {
 // Check is the server's question.
 func (d *doorman) Check(client server.ClientAuthentication) bool {
 	o := client.GetOpts()
-	name, ok := d.directory.Identify(d.ctx, login.Attempt{
-		Name: o.Username, Password: o.Password, Token: o.Token,
-		NKey: o.Nkey, Signature: o.Sig, Nonce: client.GetNonce(), TLS: client.GetTLSConnectionState(),
-	})
+	name, ok := o.Username, false
+	if isInProcess(client) {
+		_, ok = d.users[name]
+	} else {
+		name, ok = d.directory.Identify(d.ctx, login.Attempt{
+			Name: o.Username, Password: o.Password, Token: o.Token,
+			NKey: o.Nkey, Signature: o.Sig, Nonce: client.GetNonce(), TLS: client.GetTLSConnectionState(),
+		})
+	}
 	if !ok || client.Kind() != server.CLIENT {
 		return false
 	}
 	client.RegisterUser(new(d.users[name]))
 	return true
+}
+
+// isInProcess holds for the connections of dialAs, which no socket can pass for.
+func isInProcess(client server.ClientAuthentication) bool {
+	address := client.RemoteAddress()
+	return address != nil && address.Network() == "pipe"
+}
+
+// dialAs connects with a user's rights, and without its secret.
+func (e *embedded) dialAs(user string) (*nodeconn.Conn, error) {
+	return nodeconn.Dial("", nats.InProcessServer(e.Server), nats.UserInfo(user, ""), nats.Name("weir gateway"), nats.Timeout(tapTimeout))
 }
 
 // permissionsOf has the server refuse what it can, in the way that NATS clients

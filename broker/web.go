@@ -1,27 +1,31 @@
 package broker
 
 import (
+	"context"
 	"crypto/tls"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/login"
+	"github.com/weir-mesh/weir/internal/gateway"
 )
 
-// web serves health and metrics.
+// farewell is how long responses may take to go out once the node stops.
+const farewell = 500 * time.Millisecond
+
+// web serves the gateway.
 type web struct {
 	listener net.Listener // nil if HTTP is off
 	scheme   string
+	gateway  *gateway.Gateway
 	server   http.Server
 	serving  sync.WaitGroup
 }
 
-func listenForHTTP(address string, c *core, metrics http.Handler, log *slog.Logger) (*web, error) {
+func listenForHTTP(ctx context.Context, address string, c *core) (*web, error) {
 	if address == httpOff {
 		return new(web), nil
 	}
@@ -30,43 +34,17 @@ func listenForHTTP(address string, c *core, metrics http.Handler, log *slog.Logg
 		return nil, cannotListen("http", address, err)
 	}
 	scheme := "http"
-	if isOpen(address) && c.server.logins != nil {
-		metrics = requireLogin(c.server.logins, metrics)
-	}
 	if isOpen(address) && c.server.tls != nil {
 		listener, scheme = tls.NewListener(listener, c.server.tls), "https"
 	}
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", metrics)
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if !c.Healthy() {
-			http.Error(w, "not taking events", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n") // a client that has left needs no answer
-	})
-	return &web{listener: listener, scheme: scheme, server: http.Server{
-		Handler: routes, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	g := gateway.New(gateway.Node{
+		Name: c.name, Address: address, Open: isOpen(address), Logins: c.server.logins, Dial: c.server.dialAs,
+		Healthy: c.Healthy, Metrics: c.telemetry.MetricsHandler(), Log: c.log,
+	}, slices.Concat(gateway.Routes(), gateway.AddedRoutes(ctx)))
+	return &web{listener: listener, scheme: scheme, gateway: g, server: http.Server{
+		Handler: g, ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}}, nil
-}
-
-// requireLogin takes a password as Basic, a token as Bearer, or a client certificate.
-func requireLogin(logins *login.Directory, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		attempt := login.Attempt{TLS: r.TLS}
-		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			attempt.Token = strings.TrimSpace(token)
-		} else {
-			attempt.Name, attempt.Password, _ = r.BasicAuth()
-		}
-		if _, ok := logins.Identify(r.Context(), attempt); !ok {
-			w.Header().Set("WWW-Authenticate", `Basic realm="weir", charset="UTF-8"`)
-			http.Error(w, "log in as one of the node's users, with its password (Basic), its token (Bearer) or its certificate", http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }
 
 func (w *web) Serve() {
@@ -79,8 +57,13 @@ func (w *web) Close() error {
 	if w.listener == nil {
 		return nil
 	}
+	w.gateway.Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	_ = w.server.Shutdown(ctx) // Close ends what is left
 	err := w.server.Close()
 	_ = w.listener.Close() // in case Serve never had it
 	w.serving.Wait()
+	w.gateway.Close()
 	return err
 }

@@ -40,7 +40,7 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.StringSliceVar(&n.costs, "link-cost", nil, "give the link to a neighbour a cost, as `NAME=N`; the cheapest path that will do is taken (repeatable)")
 	f.IntVar(&n.horizon, "horizon", mesh.DefaultHorizon, "keep `N` nodes beyond the neighbours on the map; routes to the others are found when needed")
 	f.DurationVar(&n.given.Probe, "probe", mesh.DefaultProbe, "probe an idle link once in `DURATION`; 60s suits a metered one")
-	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for /healthz and /metrics, or off")
+	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for the HTTP API, /healthz and /metrics, or off")
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
 	f.StringArrayVar(&n.labels, "label", nil, "describe the node with `KEY=VALUE` (repeatable)")
