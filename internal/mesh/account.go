@@ -62,7 +62,9 @@ type account struct {
 }
 
 func (a *account) subscription() *wire.Subscription { return a.queue.Terms().GetSubscription() }
-func (a *account) inOrder() bool                    { return a.need.Order == qos.BySource }
+
+// inOrder reports whether nothing may overtake within a lane.
+func (a *account) inOrder() bool { return a.need.Order == qos.BySource || a.subscription().GetDevice() }
 
 // openAccounts takes up what the store holds.
 func (n *Node) openAccounts() {
@@ -121,6 +123,7 @@ func (a *account) amend(change func(*wire.Terms)) {
 func lasting(s *wire.Subscription) *wire.Subscription {
 	return &wire.Subscription{
 		Id: s.Id, Subject: s.Subject, Queue: s.Queue, Private: s.Private, Name: s.Name, Require: s.Require, ExpiryMs: s.ExpiryMs, HiddenFilter: s.HiddenFilter,
+		Device: s.Device,
 	}
 }
 

@@ -62,7 +62,7 @@ func (n *Node) Attach(now time.Duration, s Subscription, window int, processed [
 		sighting.advised = advice{}
 	}
 	n.timers.By(&r.lonely, n.now+max(lonelyAfter, overdue(r.need.Period)))
-	n.markChanged(r.Id)
+	n.markPresence(r)
 	n.markDue(d.account)
 	n.tickAt = now
 	return r.Id, made, nil
@@ -88,7 +88,7 @@ func (n *Node) makeDurable(s Subscription) (*receiver, error) {
 		return nil, err
 	}
 	q, err := n.config.Store.OpenQueue(&wire.Terms{Subscription: &wire.Subscription{
-		Id: n.config.Rand.Uint64()>>2 | durableIDs, Subject: s.Subject, Private: true, Name: s.Name, Require: s.Need.Values(),
+		Id: n.config.Rand.Uint64()>>2 | durableIDs, Subject: s.Subject, Private: true, Name: s.Name, Require: s.Need.Values(), Device: s.Device,
 		ExpiryMs: uint64(n.config.DurableExpiry.Milliseconds()),
 	}})
 	if err != nil {
@@ -124,7 +124,14 @@ func (n *Node) detach(d *durable) {
 		n.timers.Stop(&p.hang)
 		p.tank, p.reports, p.held, p.report = tank{service: p.service}, false, 0, nil
 	}
-	n.markChanged(d.receiver.Id)
+	n.markPresence(d.receiver)
+}
+
+// markPresence follows the coming or going of a durable subscription's client.
+func (n *Node) markPresence(r *receiver) {
+	if n.markChanged(r.Id); r.Device {
+		n.forgetPlans()
+	}
 }
 
 // Backlog counts the events that are known to wait for a durable subscription.

@@ -126,6 +126,8 @@ type ownInterest struct {
 	named        map[string]*receiver
 	sightings    int
 	lastSighting uint64
+	// hearRetained is nil unless this node takes retained messages.
+	hearRetained func(from string, groups []string, talk []byte)
 	pooling
 }
 
@@ -142,6 +144,8 @@ type Subscription struct {
 	Name   string
 	Need   qos.Requirement
 	Advise func(api.Verdict)
+	// Device is as in wire.Subscription. Attach makes such a one durable though it requires nothing.
+	Device bool
 }
 
 // Durable reports whether the subscription outlives its client. It is then made by Attach.
@@ -158,7 +162,7 @@ func (n *Node) Subscribe(now time.Duration, id uint64, s Subscription) (uint64, 
 		n.own.lastID++
 		id = n.own.lastID
 	}
-	sub := &wire.Subscription{Id: id, Subject: s.Subject, Queue: s.Queue, Members: uint32(s.Members), Private: s.Private, Name: s.Name}
+	sub := &wire.Subscription{Id: id, Subject: s.Subject, Queue: s.Queue, Members: uint32(s.Members), Private: s.Private, Name: s.Name, Device: s.Device}
 	if s.Private {
 		sub.Require = s.Need.Values()
 	}
@@ -298,6 +302,9 @@ func (n *Node) setSubscription(m *member, s *wire.Subscription) error {
 		return n.setWatch(m, s)
 	}
 	if old := m.subscriptions[s.Id]; old != nil && old.Private && old.bytes == sizeOf(s) && proto.Equal(lasting(old.Subscription), lasting(s)) {
+		if s.Device && s.Away != old.Away {
+			n.forgetPlans()
+		}
 		old.Subscription = s
 		return nil
 	}

@@ -124,7 +124,7 @@ func (n *Node) claim(j *judgement, p *keptPlan) (claims []store.Claim, owed int)
 // laneFor keeps apart what may overtake: each priority, and at the subscriber's node the backlog of each.
 func (a *account) laneFor(e *event.Event) int {
 	switch {
-	case a.inOrder() || a.tap:
+	case a.need.Order == qos.BySource || a.tap:
 		return 0
 	case a.durable == nil:
 		return e.Priority

@@ -121,6 +121,8 @@ func (n *Node) makePlan(matches []*subscription, within string) *plan {
 			p.servedLocally = true
 			localGroups = append(localGroups, s.Queue)
 			continue
+		case s.Device && s.Away:
+			continue
 		case !s.owner.reads(within) && (!s.Private || !s.owner.hasWay()):
 			continue
 		case !s.owner.hasWay():

@@ -123,7 +123,7 @@ func (n *Node) closeReceiver(r *receiver) {
 }
 
 func (n *Node) receive(r *receiver, a *arrival, ordinal uint64) {
-	if r == nil || r.durable != nil {
+	if r == nil || r.durable != nil && (!r.Device || r.Away) {
 		return
 	}
 	s := n.sight(r, a.Event)

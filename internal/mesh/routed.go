@@ -191,6 +191,10 @@ func (n *Node) handleRouted(r *wire.Routed) {
 		n.receiveFilter(r.From, kind.FilterAnswer)
 	case *wire.Routed_Engine:
 		n.later(func() { n.engine.Hear(n.now, r.From, kind.Engine) })
+	case *wire.Routed_Retained:
+		if n.own.hearRetained != nil {
+			n.own.hearRetained(r.From, n.groupsOf(r.From), kind.Retained)
+		}
 	case *wire.Routed_RemoveQuery:
 		n.answerRemove(r, kind.RemoveQuery)
 	case *wire.Routed_Drained, *wire.Routed_TraceAnswer, *wire.Routed_WhyAnswer, *wire.Routed_RemoveAnswer:

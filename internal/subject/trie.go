@@ -44,6 +44,29 @@ func (t *Trie[V]) Remove(pattern string, v V) {
 	}
 }
 
+// Within appends to dst the values that are filed under the literal subjects which a pattern covers.
+func (t *Trie[V]) Within(pattern string, dst []V) []V {
+	token, rest, more := strings.Cut(pattern, ".")
+	visit := func(child *Trie[V]) {
+		switch {
+		case token == ">":
+			dst = child.Within(token, append(dst, child.values...))
+		case more:
+			dst = child.Within(rest, dst)
+		default:
+			dst = append(dst, child.values...)
+		}
+	}
+	if token == "*" || token == ">" {
+		for _, child := range t.children {
+			visit(child)
+		}
+	} else if child := t.children[token]; child != nil {
+		visit(child)
+	}
+	return dst
+}
+
 // Match appends to dst the values whose patterns cover a literal subject.
 func (t *Trie[V]) Match(literal string, dst []V) []V {
 	if rest := t.children[">"]; rest != nil {

@@ -1301,7 +1301,10 @@ type Subscription struct {
 	// In a store only: it keeps this node's own events for a query's source.
 	Tap bool `protobuf:"varint,13,opt,name=tap,proto3" json:"tap,omitempty"`
 	// It is a pool that wants only the events which no other of its share can take.
-	Paused        bool `protobuf:"varint,14,opt,name=paused,proto3" json:"paused,omitempty"`
+	Paused bool `protobuf:"varint,14,opt,name=paused,proto3" json:"paused,omitempty"`
+	// It is an MQTT client's. Its kept events keep their order within each priority, and
+	// even if it is durable it takes at-most-once events, while it has a client.
+	Device        bool `protobuf:"varint,15,opt,name=device,proto3" json:"device,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1430,6 +1433,13 @@ func (x *Subscription) GetTap() bool {
 func (x *Subscription) GetPaused() bool {
 	if x != nil {
 		return x.Paused
+	}
+	return false
+}
+
+func (x *Subscription) GetDevice() bool {
+	if x != nil {
+		return x.Device
 	}
 	return false
 }
@@ -1590,6 +1600,7 @@ type Routed struct {
 	//	*Routed_FilterAnswer
 	//	*Routed_Engine
 	//	*Routed_Load
+	//	*Routed_Retained
 	//	*Routed_Boxed
 	//	*Routed_Scout
 	//	*Routed_Found
@@ -1804,6 +1815,15 @@ func (x *Routed) GetLoad() *Load {
 	return nil
 }
 
+func (x *Routed) GetRetained() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Retained); ok {
+			return x.Retained
+		}
+	}
+	return nil
+}
+
 func (x *Routed) GetBoxed() []byte {
 	if x != nil {
 		if x, ok := x.Kind.(*Routed_Boxed); ok {
@@ -1941,6 +1961,10 @@ type Routed_Load struct {
 	Load *Load `protobuf:"bytes,28,opt,name=load,proto3,oneof"`
 }
 
+type Routed_Retained struct {
+	Retained []byte `protobuf:"bytes,32,opt,name=retained,proto3,oneof"` // see mqtt.proto
+}
+
 type Routed_Boxed struct {
 	// A Routed with only ask and kind, encrypted for its node. Two nodes whose
 	// records have keys send each other none of the above in any other way.
@@ -1993,6 +2017,8 @@ func (*Routed_FilterAnswer) isRouted_Kind() {}
 func (*Routed_Engine) isRouted_Kind() {}
 
 func (*Routed_Load) isRouted_Kind() {}
+
+func (*Routed_Retained) isRouted_Kind() {}
 
 func (*Routed_Boxed) isRouted_Kind() {}
 
@@ -3634,7 +3660,7 @@ const file_qm_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12)\n" +
 	"\x03set\x18\x04 \x03(\v2\x17.weir.link.SubscriptionR\x03set\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\x04R\aremoved\x12\x1c\n" +
-	"\tsignature\x18\x06 \x01(\fR\tsignature\"\xd4\x03\n" +
+	"\tsignature\x18\x06 \x01(\fR\tsignature\"\xec\x03\n" +
 	"\fSubscription\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -3650,7 +3676,8 @@ const file_qm_proto_rawDesc = "" +
 	"\rhidden_filter\x18\v \x01(\bR\fhiddenFilter\x12&\n" +
 	"\x05watch\x18\f \x01(\v2\x10.weir.link.WatchR\x05watch\x12\x10\n" +
 	"\x03tap\x18\r \x01(\bR\x03tap\x12\x16\n" +
-	"\x06paused\x18\x0e \x01(\bR\x06paused\x1a:\n" +
+	"\x06paused\x18\x0e \x01(\bR\x06paused\x12\x16\n" +
+	"\x06device\x18\x0f \x01(\bR\x06device\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
@@ -3662,7 +3689,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"\x89\t\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xa7\t\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -3685,7 +3712,8 @@ const file_qm_proto_rawDesc = "" +
 	"\ffilter_query\x18\x10 \x01(\v2\x16.weir.link.FilterQueryH\x00R\vfilterQuery\x12>\n" +
 	"\rfilter_answer\x18\x11 \x01(\v2\x17.weir.link.FilterAnswerH\x00R\ffilterAnswer\x12\x18\n" +
 	"\x06engine\x18\x1b \x01(\fH\x00R\x06engine\x12%\n" +
-	"\x04load\x18\x1c \x01(\v2\x0f.weir.link.LoadH\x00R\x04load\x12\x16\n" +
+	"\x04load\x18\x1c \x01(\v2\x0f.weir.link.LoadH\x00R\x04load\x12\x1c\n" +
+	"\bretained\x18  \x01(\fH\x00R\bretained\x12\x16\n" +
 	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12(\n" +
 	"\x05scout\x18\x13 \x01(\v2\x10.weir.link.ScoutH\x00R\x05scout\x12(\n" +
 	"\x05found\x18\x14 \x01(\v2\x10.weir.link.FoundH\x00R\x05found\x12'\n" +
@@ -3956,6 +3984,7 @@ func file_qm_proto_init() {
 		(*Routed_FilterAnswer)(nil),
 		(*Routed_Engine)(nil),
 		(*Routed_Load)(nil),
+		(*Routed_Retained)(nil),
 		(*Routed_Boxed)(nil),
 		(*Routed_Scout)(nil),
 		(*Routed_Found)(nil),

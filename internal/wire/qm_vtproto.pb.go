@@ -1371,6 +1371,16 @@ func (m *Subscription) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Device {
+		i--
+		if m.Device {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x78
+	}
 	if m.Paused {
 		i--
 		if m.Paused {
@@ -2199,6 +2209,22 @@ func (m *Routed_Load) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0xe2
 	}
+	return len(dAtA) - i, nil
+}
+func (m *Routed_Retained) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Routed_Retained) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	i -= len(m.Retained)
+	copy(dAtA[i:], m.Retained)
+	i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Retained)))
+	i--
+	dAtA[i] = 0x2
+	i--
+	dAtA[i] = 0x82
 	return len(dAtA) - i, nil
 }
 func (m *Scout) MarshalVT() (dAtA []byte, err error) {
@@ -4061,6 +4087,9 @@ func (m *Subscription) SizeVT() (n int) {
 	if m.Paused {
 		n += 2
 	}
+	if m.Device {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4428,6 +4457,16 @@ func (m *Routed_Load) SizeVT() (n int) {
 	} else {
 		n += 3
 	}
+	return n
+}
+func (m *Routed_Retained) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Retained)
+	n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	return n
 }
 func (m *Scout) SizeVT() (n int) {
@@ -8493,6 +8532,26 @@ func (m *Subscription) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Paused = bool(v != 0)
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Device", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Device = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -9892,6 +9951,39 @@ func (m *Routed) UnmarshalVT(dAtA []byte) error {
 				}
 				m.Kind = &Routed_Load{Load: v}
 			}
+			iNdEx = postIndex
+		case 32:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Retained", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			v := make([]byte, postIndex-iNdEx)
+			copy(v, dAtA[iNdEx:postIndex])
+			m.Kind = &Routed_Retained{Retained: v}
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
