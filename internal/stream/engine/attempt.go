@@ -30,6 +30,8 @@ const (
 	maxSurveyed, maxAsked = 16, 128
 	// nearestCount nodes are added round the point where the springs hold a step.
 	nearestCount = 8
+
+	silence = "it does not answer"
 )
 
 // attempt is the making of one plan: inquiries, a placement, and the hosts' consent.
@@ -66,6 +68,8 @@ type attempt struct {
 	// nodes holds what the facts say, and judged what has come of holding steps against that.
 	nodes  map[string]candidate
 	judged map[fitKey][]restrict.Misfit
+	// hearsay lists the nodes whose facts are from before it began.
+	hearsay []string
 	// searched holds the operators that the mesh has been searched for, and stranded the steps that stay where they do not fit.
 	searched, stranded []string
 	// strandings say why.
@@ -212,7 +216,7 @@ func (e *Engine) inquiry(a *attempt) *wire.EngineMessage {
 }
 
 func (e *Engine) takeFacts(a *attempt, from string, f *wire.Facts) {
-	a.facts[from], a.nodes[from] = f, candidate{e.nodeOf(from, f), f.Stored}
+	a.facts[from], a.nodes[from], a.hearsay = f, candidate{e.nodeOf(from, f), f.Stored}, without(a.hearsay, from)
 	for _, s := range a.steps {
 		delete(a.judged, fitKey{s.Key, from})
 	}
@@ -233,6 +237,7 @@ func (e *Engine) inquire(a *attempt, questions map[string]*wire.EngineMessage, n
 			return
 		}
 		e.takeFacts(a, from, f)
+		e.refresh(from, f)
 		for _, l := range f.Links {
 			a.links = append(a.links, placer.Link{A: l.A, B: l.B, Delay: min(wire.Duration(l.DelayUs), time.Minute), Cost: int64(min(l.Cost, 1<<32))})
 		}
@@ -241,7 +246,7 @@ func (e *Engine) inquire(a *attempt, questions map[string]*wire.EngineMessage, n
 		}
 	}, func(silent []string) {
 		for _, node := range silent {
-			a.refusals[node] = "it does not answer"
+			a.refusals[node] = silence
 		}
 		if !a.cancelled {
 			next()
@@ -259,17 +264,23 @@ func (e *Engine) widen(a *attempt) {
 	steps, _ := e.placerSteps(a)
 	graph := e.graphOf(a)
 	questions := map[string]*wire.EngineMessage{}
+	var others []string
 	for _, node := range slices.Concat(hostsOf(a.plan), graph.Between(terminals), graph.Nodes()) {
-		if a.facts[node] == nil && a.refusals[node] == "" && len(questions) < maxAsked {
+		switch {
+		case a.facts[node] != nil, a.refusals[node] != "":
+		case a.had(node):
 			questions[node] = e.inquiry(a)
+		case len(others) < maxAsked:
+			with(&others, node)
 		}
 	}
-	searching := 1
+	searching := 2
 	step := func() {
 		if searching--; searching == 0 && !a.cancelled {
 			e.inquire(a, questions, func() { e.propose(a) })
 		}
 	}
+	e.consult(a, others, step)
 	points, err := placer.Springs(steps, positions)
 	if _, whole := e.graphs.current(e); !whole && err == nil {
 		var asked []placement.Point
@@ -281,7 +292,7 @@ func (e *Engine) widen(a *attempt) {
 			e.env.Nearest(p, nearestCount, func(now time.Duration, nearest []placement.Site, _ error) {
 				defer e.begin(now)()
 				for _, site := range nearest {
-					if !graph.Has(site.Name) && len(questions) < 2*maxAsked {
+					if !graph.Has(site.Name) && len(questions) < maxAsked {
 						e.notePosition(site.Name, coordinates(site.Position))
 						questions[site.Name] = e.inquiry(a)
 						e.addRoutes(questions[site.Name], terminals)
@@ -321,6 +332,7 @@ func (e *Engine) propose(a *attempt) {
 		answer := m.GetPrepared()
 		if answer.GetFacts() != nil {
 			e.takeFacts(a, from, answer.Facts)
+			e.refresh(from, answer.Facts)
 		}
 		if answer.GetRefusal() == "" {
 			return
@@ -338,7 +350,7 @@ func (e *Engine) propose(a *attempt) {
 		}
 	}, func(silent []string) {
 		for _, node := range silent {
-			a.refusals[node], refused = "it does not answer", true
+			a.refusals[node], refused = silence, true
 		}
 		switch {
 		case a.cancelled:

@@ -35,6 +35,8 @@ type homing struct {
 	waits map[uint64]*wait
 	// served holds other nodes' requests that are under way, with no answer, or must not be done twice.
 	served map[callKey][]byte
+	// consulted holds what other nodes have lately said that they are.
+	consulted map[string]*consultation
 	// planning counts the instances that are being placed.
 	planning int
 	graphs   graphCache

@@ -110,6 +110,20 @@ func TestANodeIsNotBelievedAboutASecuredGroup(t *testing.T) {
 	w.node("home").submit(overWith("q", "require: {group: open/gpu}"))
 }
 
+func TestTheInstancesOfATemplateAskEachNodeOnce(t *testing.T) {
+	w := newWorld(t, 1, "bystander", "home", "site", "fitting")
+	w.node("fitting").label("gpu", "yes")
+	w.node("home").submit(strings.Replace(overWith("q", "require: {labels: {gpu: yes}}"), "subject: x", `subject: "x.{tank}"`, 1))
+	w.run(time.Hour)
+	before := w.node("bystander").heard
+	for tank := range 100 {
+		w.node("site").send(fmt.Sprint("x.", tank), 1)
+	}
+	if w.run(10 * time.Second); len(w.bodies("out.q")) != 100 || w.node("bystander").heard-before > 100 {
+		t.Errorf("%d of 100 results came, and the bystander got %d bytes", len(w.bodies("out.q")), w.node("bystander").heard-before)
+	}
+}
+
 func TestSetIsHeldToTheRulesOfTheHomeAndOfTheHost(t *testing.T) {
 	w := newWorld(t, 1, "home", "site")
 	home, site := w.node("home"), w.node("site")

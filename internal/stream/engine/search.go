@@ -93,7 +93,7 @@ func (e *Engine) search(a *attempt, unit []int) {
 	}
 	with(&s.instances, a.instance)
 	graph, whole := e.graphs.current(e)
-	askedAll := whole && !slices.ContainsFunc(graph.Nodes(), func(node string) bool { return a.facts[node] == nil && a.refusals[node] == "" })
+	askedAll := whole && len(a.hearsay) == 0 && !slices.ContainsFunc(graph.Nodes(), func(node string) bool { return a.facts[node] == nil && a.refusals[node] == "" })
 	if s.concluded || askedAll {
 		e.askBidders(a, s)
 	} else {
@@ -174,7 +174,7 @@ func (e *Engine) askBidders(a *attempt, s *search) {
 	terminals, questions := e.terminals(a), map[string]*wire.EngineMessage{}
 	graph := e.graphOf(a)
 	for _, node := range e.bidders(s, terminals) {
-		if len(questions) == maxBidders || a.refusals[node] != "" || a.facts[node] != nil && graph.Has(node) {
+		if len(questions) == maxBidders || a.refusals[node] != "" || a.facts[node] != nil && graph.Has(node) && !slices.Contains(a.hearsay, node) {
 			continue
 		}
 		if questions[node] = e.inquiry(a); s.bids[node] == 0 && !e.graphs.whole {

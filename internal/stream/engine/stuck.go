@@ -26,7 +26,7 @@ func (e *Engine) getRound(a *attempt, stuck *placer.Error) {
 	case !a.widened && pin == "":
 		e.widen(a)
 		return
-	case pin == "" && with(&a.searched, a.steps[stuck.Step].Operator.ID):
+	case pin == "" && a.Check() == nil && with(&a.searched, a.steps[stuck.Step].Operator.ID):
 		e.search(a, unit)
 		return
 	case len(a.callers) == 0 && len(a.query.held) > 0 && !a.unheld:
