@@ -89,6 +89,12 @@ func TestEndlessModulesHoldUpNeitherCollectorNorOthers(t *testing.T) {
 	for _, m := range []w.Module{w.Tally(w.Forever()), forking()} {
 		r := newRig(t, m.Bytes())
 		r.processors, r.call.Timeout = make(chan struct{}, 1), time.Hour
+		healthy := w.Tally().Bytes()
+		other := r.with("", plain)
+		other.Digest = module.Digest(healthy)
+		if err := r.Check(t.Context(), other.Digest, healthy); err != nil {
+			t.Fatal(err)
+		}
 		spinning := make(chan struct{})
 		looks := 0 // only the holder of the processor looks
 		r.threadTime = func() (time.Duration, bool) {
@@ -99,15 +105,18 @@ func TestEndlessModulesHoldUpNeitherCollectorNorOthers(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		var stuck sync.WaitGroup
-		stuck.Go(func() {
-			if _, err := r.NewTask().Run(ctx, r.with("", poison)); !errors.Is(err, context.Canceled) {
-				t.Errorf("the endless call ended with %v", err)
-			}
-		})
+		for range 2 * maxCalls {
+			stuck.Go(func() {
+				if _, err := r.NewTask().Run(ctx, r.with("", poison)); !errors.Is(err, context.Canceled) {
+					t.Errorf("an endless call ended with %v", err)
+				}
+			})
+		}
 		<-spinning
 		for range 3 {
 			runtime.GC()
-			expect(t, r.run(r.NewTask(), "", plain), "1", "1", "")
+			reply, _ := r.NewTask().Run(ctx, other)
+			expect(t, reply, "1", "1", "")
 		}
 		cancel()
 		stuck.Wait()

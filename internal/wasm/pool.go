@@ -15,9 +15,11 @@ import (
 
 const (
 	// At most maxCalls are in progress, and their limits of memory add up to runningBytes at most.
-	maxCalls     = 8
+	maxCalls     = 16
 	runningBytes = 1 << 30
-	maxIdle      = 256
+	// maxModuleCalls keeps a module that loops in many tasks from taking every place.
+	maxModuleCalls = 4
+	maxIdle        = 256
 	// idleFor is how long an instance is kept with no call, and compiled code with no task.
 	idleFor = 5 * time.Minute
 	// leastCodeBytes is what even a tiny module counts as, for its runtime.
@@ -60,6 +62,7 @@ type entry struct {
 	program   *program
 	invalid   error
 	codeBytes int64
+	calls     *semaphore.Weighted
 	holders   int
 	used      time.Time
 }
@@ -113,7 +116,7 @@ func (p *Pool) hold(ctx context.Context, digest string, load func(string) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	e := &entry{codeBytes: max(int64(len(code)), leastCodeBytes), holders: 1}
+	e := &entry{codeBytes: max(int64(len(code)), leastCodeBytes), calls: semaphore.NewWeighted(maxModuleCalls), holders: 1}
 	e.program, e.invalid = compile(p.config, code)
 	e.used = time.Now()
 	p.mu.Lock()

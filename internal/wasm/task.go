@@ -41,6 +41,10 @@ func (t *Task) Run(ctx context.Context, c module.Call) (module.Reply, error) {
 	if e.invalid != nil {
 		return module.Reply{Failure: e.invalid.Error()}, nil //nolint:nilerr // the module's failure is the reply
 	}
+	if err := e.calls.Acquire(ctx, 1); err != nil {
+		return module.Reply{}, err
+	}
+	defer e.calls.Release(1)
 	weight := max(memoryLimit(c), runningBytes/maxCalls)
 	if err := p.running.Acquire(ctx, weight); err != nil {
 		return module.Reply{}, err
