@@ -82,6 +82,16 @@ func (c *core) serve(name string, from asker, body []byte) {
 		err = handle(body, from, c.serveQueryMove)
 	case api.SubjectOperatorsList, api.SubjectOperatorsAdd, api.SubjectOperatorsUpload, api.SubjectOperatorsRemove:
 		err = c.serveOperators(name, from, body)
+	case api.SubjectConsoleSession:
+		answer(c, from, api.Session{Node: c.name, User: from.login(), Queries: from.managesQueries()})
+	case api.SubjectConsoleMap:
+		c.serveConsoleMap(from)
+	case api.SubjectConsoleSubjects:
+		answer(c, from, c.mesh.Subjects(c.now, from.mayRead))
+	case api.SubjectConsoleSubscriptions:
+		answer(c, from, c.mesh.Subscriptions(c.now, from.maySeeSubscription))
+	case api.SubjectConsoleCheck:
+		err = handle(body, from, c.serveConsoleCheck)
 	default:
 		err = fmt.Errorf("this node has no %s; %w", name, errNoSuchRequest)
 	}

@@ -67,6 +67,7 @@ type Conn struct {
 	peer   *peer        // while linked
 	feed
 	jam
+	asides asides
 }
 
 // Peer is the name that the other end gave, if it has.
@@ -107,9 +108,10 @@ func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again t
 		return dst, event.Never, c.err
 	}
 	n.releaseOverlay(c)
+	asideAt := n.releaseAside(c)
 	out, again = c.link.Next(now, dst)
 	c.woken = len(out) > len(dst)
-	return out, again, nil
+	return out, min(again, asideAt), nil
 }
 
 // Receive takes a message from a connection, and keeps no part of it. It returns

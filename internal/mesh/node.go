@@ -168,6 +168,8 @@ type Node struct {
 	keeping
 	trust
 	querying
+	census   census
+	activity activity
 
 	tally                           tally
 	control                         control

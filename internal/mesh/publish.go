@@ -81,6 +81,7 @@ func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 	if e.Reply != "" {
 		n.SpreadInterest(n.now) // the responder's node must know who awaits the answer
 	}
+	n.activity.note(n.now, e)
 	p := n.planOf(e)
 	e.Demotion, e.Twice, e.Excess = p.demotion, o.Paths == 2, o.Bandwidth > 0 && n.exceeds(e, o.Bandwidth)
 	return p

@@ -112,6 +112,8 @@ func (n *Node) passRouted(r *wire.Routed) bool {
 	switch s := r.GetScout(); {
 	case r.GetFound() != nil:
 		n.sendAhead(p.conn, qm)
+	case r.GetAside() != nil:
+		n.setAside(p.conn, qm)
 	case s == nil || p.conn.admitScout(n.now, r, s):
 		n.send(p.conn, qm)
 	}
@@ -156,6 +158,8 @@ func (n *Node) receiveRouted(r *wire.Routed) {
 		n.receiveNews(kind.News)
 	case *wire.Routed_Found:
 		n.receiveFound(r, kind.Found)
+	case *wire.Routed_Aside:
+		n.receiveAside(r, kind.Aside)
 	default:
 		if inner := n.unbox(r); inner != nil {
 			inner.Via = r.Via

@@ -81,6 +81,12 @@ func (b *Box) Seal(counter uint64, aad, plaintext []byte) []byte {
 	return b.out.aead.Seal(out, b.out.nonce(counter), plaintext, aad)
 }
 
+// OpenLate is for a message that later ones may have overtaken. It does not notice a repeat.
+func (b *Box) OpenLate(aad, sealed []byte) ([]byte, error) {
+	late := Box{in: b.in}
+	return late.Open(aad, sealed)
+}
+
 // Open opens each message once at most.
 func (b *Box) Open(aad, sealed []byte) ([]byte, error) {
 	counter, n := binary.Uvarint(sealed)

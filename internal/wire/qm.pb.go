@@ -1602,6 +1602,7 @@ type Routed struct {
 	//	*Routed_Load
 	//	*Routed_Retained
 	//	*Routed_Boxed
+	//	*Routed_Aside
 	//	*Routed_Scout
 	//	*Routed_Found
 	//	*Routed_News
@@ -1833,6 +1834,15 @@ func (x *Routed) GetBoxed() []byte {
 	return nil
 }
 
+func (x *Routed) GetAside() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Routed_Aside); ok {
+			return x.Aside
+		}
+	}
+	return nil
+}
+
 func (x *Routed) GetScout() *Scout {
 	if x != nil {
 		if x, ok := x.Kind.(*Routed_Scout); ok {
@@ -1971,6 +1981,11 @@ type Routed_Boxed struct {
 	Boxed []byte `protobuf:"bytes,18,opt,name=boxed,proto3,oneof"`
 }
 
+type Routed_Aside struct {
+	// A CensusNote, encrypted likewise. Each link holds it back behind urgent events, so others overtake it.
+	Aside []byte `protobuf:"bytes,29,opt,name=aside,proto3,oneof"`
+}
+
 type Routed_Scout struct {
 	// These are never boxed. They hold nothing but paths and signed records.
 	Scout *Scout `protobuf:"bytes,19,opt,name=scout,proto3,oneof"`
@@ -2021,6 +2036,8 @@ func (*Routed_Load) isRouted_Kind() {}
 func (*Routed_Retained) isRouted_Kind() {}
 
 func (*Routed_Boxed) isRouted_Kind() {}
+
+func (*Routed_Aside) isRouted_Kind() {}
 
 func (*Routed_Scout) isRouted_Kind() {}
 
@@ -3689,7 +3706,7 @@ const file_qm_proto_rawDesc = "" +
 	"\x04life\x18\x01 \x01(\v2\x0f.weir.link.LifeR\x04life\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04echo\x18\x03 \x01(\bR\x04echo\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xa7\t\n" +
+	"\tsignature\x18\x04 \x01(\fR\tsignature\"\xbf\t\n" +
 	"\x06Routed\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -3714,7 +3731,8 @@ const file_qm_proto_rawDesc = "" +
 	"\x06engine\x18\x1b \x01(\fH\x00R\x06engine\x12%\n" +
 	"\x04load\x18\x1c \x01(\v2\x0f.weir.link.LoadH\x00R\x04load\x12\x1c\n" +
 	"\bretained\x18  \x01(\fH\x00R\bretained\x12\x16\n" +
-	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12(\n" +
+	"\x05boxed\x18\x12 \x01(\fH\x00R\x05boxed\x12\x16\n" +
+	"\x05aside\x18\x1d \x01(\fH\x00R\x05aside\x12(\n" +
 	"\x05scout\x18\x13 \x01(\v2\x10.weir.link.ScoutH\x00R\x05scout\x12(\n" +
 	"\x05found\x18\x14 \x01(\v2\x10.weir.link.FoundH\x00R\x05found\x12'\n" +
 	"\x04news\x18\x15 \x01(\v2\x11.weir.link.RecordH\x00R\x04news\x12%\n" +
@@ -3986,6 +4004,7 @@ func file_qm_proto_init() {
 		(*Routed_Load)(nil),
 		(*Routed_Retained)(nil),
 		(*Routed_Boxed)(nil),
+		(*Routed_Aside)(nil),
 		(*Routed_Scout)(nil),
 		(*Routed_Found)(nil),
 		(*Routed_News)(nil),
