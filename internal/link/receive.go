@@ -19,6 +19,8 @@ const (
 	ackShare    = 16
 	maxAckDelay = 50 * time.Millisecond
 	ackBytes    = 64 << 10
+	// A probe is ahead of the peer's by 1/probeLeadShare of their interval, and two round trips.
+	probeLeadShare = 50
 )
 
 // Inbox is what a message brought. Receive reuses its memory.
@@ -51,6 +53,7 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	}
 	if needsAck(frame) {
 		l.owe(now, frame, len(message))
+		l.putOffProbe(now)
 	}
 	if len(frame.QmEvent) > 0 {
 		l.qmAt = now
@@ -81,6 +84,14 @@ func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
 		delay = 0 // a timer would take longer than that
 	}
 	l.ackAt = min(l.ackAt, now+delay)
+}
+
+// putOffProbe takes a frame that wants an answer for a sign of life: its sender finds out if the way back has failed.
+// Our probe comes just before the peer's next, so on an idle link the two take turns, and both measure its delay.
+func (l *Link) putOffProbe(now time.Duration) {
+	if l.probeAfter >= l.probeEvery && l.probeAt > now {
+		l.probeAt = max(l.probeAt, now+l.probeEvery-min(l.probeEvery/probeLeadShare+2*l.roundTrip, l.probeEvery/2))
+	}
 }
 
 func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {

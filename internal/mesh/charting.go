@@ -21,8 +21,10 @@ type charting struct {
 
 func (v *queryEnv) Map() ([]engine.Link, bool) {
 	n := v.n
-	n.refresh()
-	return n.linksOf(slices.DeleteFunc(sorted(n.charted), func(m *member) bool { return !m.routed() })), n.closed
+	if n.refresh(); n.mapLinks == nil {
+		n.mapLinks = n.linksOf(slices.DeleteFunc(sorted(n.charted), func(m *member) bool { return !m.routed() }))
+	}
+	return n.mapLinks, n.closed
 }
 
 // linksOf lists each working link of some members once, though its other end may be off the map.

@@ -55,9 +55,9 @@ type Conn struct {
 	link    *link.Link
 	state   connState
 	// since is when it opened, began to contend, or began to close.
-	since time.Duration
-	woken bool
-	err   error
+	since         time.Duration
+	woken, lively bool
+	err           error
 
 	// secured is nil unless this node has credentials.
 	secured *Secured
@@ -85,7 +85,7 @@ func (n *Node) Connect(now time.Duration, address string, secured *Secured) *Con
 		Compress: n.config.Compress,
 		Sent:     func(sent event.Copy, began time.Duration) { n.forwarded(sent, c.Peer(), began) },
 	})
-	n.conns = append(n.conns, c)
+	n.conns, n.amiss = append(n.conns, c), true
 	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Hello{Hello: &wire.Hello{
 		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Name: n.name(), Instance: n.self.life.Instance,
 		Horizon: new(uint32(n.config.Horizon)), ProbeMs: uint64(n.config.Probe.Milliseconds()),
@@ -110,7 +110,9 @@ func (n *Node) Next(now time.Duration, c *Conn, dst []byte) (out []byte, again t
 	n.releaseOverlay(c)
 	asideAt := n.releaseAside(c)
 	out, again = c.link.Next(now, dst)
-	c.woken = len(out) > len(dst)
+	if c.woken = len(out) > len(dst); c.woken {
+		n.stir(c)
+	}
 	return out, min(again, asideAt), nil
 }
 
@@ -228,7 +230,7 @@ func (n *Node) flood(except *Conn, qm *wire.QMEvent) {
 }
 
 func (n *Node) wake(c *Conn) {
-	if !c.woken {
+	if n.stir(c); !c.woken {
 		c.woken = true
 		n.driver.Wake(c)
 	}
@@ -239,7 +241,7 @@ func (n *Node) hangUp(c *Conn, cause wire.Close_Cause, err error) {
 	if c.state >= closing {
 		return
 	}
-	c.state, c.since, c.err = closing, n.now, err
+	c.state, c.since, c.err, n.amiss = closing, n.now, err, true
 	n.unlink(c)
 	c.link.SendLast(&wire.QMEvent{Kind: &wire.QMEvent_Close{Close: &wire.Close{Cause: cause, Text: err.Error()}}})
 	n.wake(c)

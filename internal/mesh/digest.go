@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/wire"
@@ -62,7 +61,30 @@ func (n *Node) answerDigest(c *Conn, d *wire.Digest) {
 }
 
 // hole spaces the digests that ask for what we lack of one member.
-type hole struct{ askAt, askPause time.Duration }
+type hole struct {
+	askAt, askPause time.Duration
+	// All the peers in the record of version peersKnownIn were members, when so many had been forgotten.
+	peersKnownIn  uint64
+	forgottenThen int
+}
+
+func (n *Node) lacksPeerOf(m *member) bool {
+	if m.peersKnownIn == m.record.Version && m.forgottenThen == n.forgotten {
+		return false
+	}
+	complete := true
+	for _, l := range m.record.Links {
+		if works(l) && n.members[l.Peer] == nil {
+			if complete = false; n.isFed(l.Peer) {
+				return true
+			}
+		}
+	}
+	if complete {
+		m.peersKnownIn, m.forgottenThen = m.record.Version, n.forgotten
+	}
+	return false
+}
 
 // askForUnknown fills in a node, or its subscriptions, that we forgot while our
 // neighbours did not. With all it looks beyond the map too.
@@ -74,11 +96,10 @@ func (n *Node) askForUnknown(all bool) {
 	if all {
 		members = n.members
 	}
-	unknown := func(l *wire.Record_Link) bool { return works(l) && n.members[l.Peer] == nil && n.isFed(l.Peer) }
 	for _, m := range members {
 		lacksInterest := m.reachable && m.version < max(m.record.InterestVersion, m.heardOf)
-		if lacksPeer := m.routed() && slices.ContainsFunc(m.record.Links, unknown); !lacksInterest && !lacksPeer {
-			m.hole = hole{}
+		if lacksPeer := m.routed() && n.lacksPeerOf(m); !lacksInterest && !lacksPeer {
+			m.askAt, m.askPause = 0, 0
 		} else if n.now >= m.askAt {
 			m.askPause = min(max(2*m.askPause, askEvery), n.renewEvery())
 			m.askAt, n.lacks = n.now+m.askPause, true

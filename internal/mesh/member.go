@@ -158,6 +158,7 @@ func (n *Node) forgetMember(m *member) {
 		q.pause = 0
 		q.forgive()
 	}
+	n.forgotten++
 	delete(n.members, m.name())
 	delete(n.charted, m.name())
 	delete(n.elders, m.name())

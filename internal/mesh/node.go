@@ -20,6 +20,7 @@ import (
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/store"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -100,6 +101,7 @@ type Node struct {
 	neighbours []*peer
 	inbox      link.Inbox
 	clash      clash
+	rounds
 	// retiring is set by Retire, and leaving by Leave.
 	retiring, leaving bool
 
@@ -119,7 +121,9 @@ type Node struct {
 	slowestExit time.Duration
 	// forgotCard is set if a card was forgotten while the mesh was whole. Once it is not, lacks has the neighbours asked for it.
 	forgotCard, lacks bool
-	overlay           *placement.Overlay
+	// forgotten counts the members that it has forgotten.
+	forgotten int
+	overlay   *placement.Overlay
 
 	quests    map[string]*quest
 	dueQuests []*quest
@@ -148,6 +152,8 @@ type Node struct {
 	// choices holds the results of choicesOver for the present map.
 	choices map[restriction]map[*member][]*route
 	ways    map[wayKey]*way
+	// mapLinks is what the engine was last told of the present map, or nil.
+	mapLinks []engine.Link
 
 	// publishers holds those of this node that are watched, by series, and
 	// allowances those that declare a bandwidth, by stream.
@@ -231,16 +237,12 @@ func (n *Node) Tick(now time.Duration) {
 }
 
 func (n *Node) watch() {
-	for _, c := range slices.Clone(n.conns) {
-		n.watchConn(c)
-	}
-	for _, p := range n.neighbours {
-		n.watchPeer(p)
-	}
-	n.watchDelays()
+	all := n.watchLinks()
 	n.SpreadInterest(n.now)
-	n.watchHorizon()
-	if n.now >= n.refreshAt || len(n.quests) > 0 || slices.ContainsFunc(n.neighbours, (*peer).busy) {
+	if all {
+		n.watchHorizon()
+	}
+	if n.mapChanged && (n.now >= n.refreshAt || len(n.quests) > 0 || slices.ContainsFunc(n.neighbours, (*peer).busy)) {
 		n.refresh()
 	}
 	n.watchBandwidth()

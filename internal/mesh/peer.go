@@ -114,7 +114,7 @@ func (n *Node) peerNamed(name string) *peer {
 
 func (n *Node) setState(p *peer, state peerState, cause error) {
 	was := p.state
-	p.state, p.since = state, n.now
+	p.state, p.since, n.amiss = state, n.now, true
 	if (was == up) != (state == up) || (was == gone) != (state == gone) {
 		n.publishRecord()
 	}
@@ -155,7 +155,7 @@ func (n *Node) unlink(c *Conn) {
 
 func (n *Node) watchPeer(p *peer) {
 	p.queue.Expire(n.now)
-	if n.shareLink(p); p.conn != nil {
+	if p.conn != nil {
 		p.conn.noteJam(n.now)
 	}
 	switch {

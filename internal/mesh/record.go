@@ -14,6 +14,8 @@ const (
 	maxLifeBytes = 120
 	// maxRecordBytes holds a link to every member, and leaves room for whatever a relay wraps it in.
 	maxRecordBytes = 2 << 20
+	// A node with more than denseLinks spares its neighbours the records that they have first hand.
+	denseLinks = 8
 )
 
 func (n *Node) publishRecord() {
@@ -70,6 +72,7 @@ func (n *Node) setRecord(m *member, r *wire.Record, from *Conn) {
 	for _, p := range n.neighbours {
 		switch c := p.conn; {
 		case c == nil || c == from:
+		case !card && !newLife && old != nil && n.toldFirstHand(m, p):
 		case c.gives[m]:
 			if fed == nil {
 				fed = wire.Bytes(fedEvent(r))
@@ -83,6 +86,17 @@ func (n *Node) setRecord(m *member, r *wire.Record, from *Conn) {
 			n.sendBytes(c, unfed, n.usageOfRecord(card))
 		}
 	}
+}
+
+// toldFirstHand reports whether a neighbour has had a record from its origin, about as soon as it would from us.
+// Passing it on regardless would make each change in a dense mesh cross every link. If the link between
+// the two has failed, the origin's next record says so, and is passed on. With few links the copies are cheap.
+func (n *Node) toldFirstHand(m *member, p *peer) bool {
+	if m == n.self || len(n.neighbours) <= denseLinks || p.conn.elder() {
+		return false
+	}
+	l := m.linkTo(p.name)
+	return works(l) && wire.Duration(l.DelayUs) <= 2*p.delay
 }
 
 func recordEvent(r *wire.Record) *wire.QMEvent {

@@ -128,7 +128,7 @@ func (n *Node) refresh() {
 		return
 	}
 	healthChanged := n.healthChanged
-	n.mapChanged, n.healthChanged = false, false
+	n.mapChanged, n.healthChanged, n.mapLinks = false, false, nil
 	n.refreshAt = n.now + time.Duration(len(n.charted))*restPerMember
 	clear(n.choices)
 	choices := n.choicesOver(restriction{})
