@@ -43,6 +43,8 @@ type Options struct {
 	// Sent is told of each event when its last byte has gone into a frame, and
 	// of when its first did.
 	Sent func(c event.Copy, began time.Duration)
+	// Stale may be nil. It reports whether a serialized QMEvent would be ignored, and so need not be read.
+	Stale func(qmEvent []byte) bool
 }
 
 // Counts are a link's traffic.

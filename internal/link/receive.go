@@ -115,7 +115,7 @@ func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {
 	return nil
 }
 
-// readQMEvent returns nil while pieces are missing.
+// readQMEvent returns nil while pieces are missing, and for one that is stale.
 func (l *Link) readQMEvent(frame *wire.Frame) (*wire.QMEvent, error) {
 	limit := MaxQMEventBytes
 	if l.decoder.peer == "" {
@@ -126,6 +126,10 @@ func (l *Link) readQMEvent(frame *wire.Frame) (*wire.QMEvent, error) {
 	}
 	l.qmEvent = append(l.qmEvent, frame.QmEvent...)
 	if frame.More {
+		return nil, nil
+	}
+	if stale := l.options.Stale; stale != nil && stale(l.qmEvent) {
+		l.qmEvent = nil
 		return nil, nil
 	}
 	qm := new(wire.QMEvent)

@@ -84,6 +84,7 @@ func (n *Node) Connect(now time.Duration, address string, secured *Secured) *Con
 		Source:   strconv.FormatUint(uint64(n.config.Rand.Uint32()), 36),
 		Compress: n.config.Compress,
 		Sent:     func(sent event.Copy, began time.Duration) { n.forwarded(sent, c.Peer(), began) },
+		Stale:    func(qm []byte) bool { return c.state == linked && n.hasInterest(qm) },
 	})
 	n.conns, n.amiss = append(n.conns, c), true
 	n.send(c, &wire.QMEvent{Kind: &wire.QMEvent_Hello{Hello: &wire.Hello{

@@ -37,9 +37,10 @@ type workload struct {
 	// node, and random thresholds: the setting of the thesis whose capacity fell beyond four nodes. With
 	// scattered, the mesh is a geographic one, both publishers are anywhere, and every reading passes.
 	scattered bool
-	// So many meshes of so many nodes run side by side, with no link between them.
-	meshes, nodes, perNode int
-	warmUp, measured       time.Duration
+	// Meshes of these sizes run side by side, with no link between them.
+	sizes            []int
+	perNode          int
+	warmUp, measured time.Duration
 }
 
 type reading struct {
@@ -51,36 +52,40 @@ type reading struct {
 func TestEveryResultOfManyQueriesArrives(t *testing.T) {
 	long(t)
 	for _, scattered := range []bool{false, true} {
-		workload{scattered: scattered, meshes: 1, nodes: 8, perNode: 10, warmUp: time.Minute, measured: time.Minute}.run(t)
+		workload{scattered: scattered, sizes: []int{8}, perNode: 10, warmUp: time.Minute, measured: time.Minute}.run(t)
 	}
 }
 
 // BenchmarkCapacity gives each node 200 queries. The queries that a mesh could run are those that it has, over a
 // node's work; so it grows linearly as long as that work stays the same. The share of linear is by processor time.
 //
-// The simulated nodes share one processor's caches, which real ones do not, so each is slower the more there are.
-// The cases with several meshes show by how much: they are 64 nodes that do just what those of a small mesh do.
+// Simulated nodes share one processor's caches, which real ones do not, so each is slower the more there are, whatever
+// it does. So the last case has the small meshes run beside the large one, where they suffer as much.
 func BenchmarkCapacity(b *testing.B) {
-	type size struct{ meshes, nodes int }
+	small := []int{1, 2, 4}
 	for _, setting := range []string{"full", "scattered"} {
-		means, busiests := map[size]effort{}, map[size]effort{}
-		bases := []size{{1, 1}, {1, 2}, {1, 4}, {64, 1}, {32, 2}, {16, 4}}
-		for _, s := range append(bases, size{1, 16}, size{1, 64}) {
-			b.Run(fmt.Sprintf("%s/%dx%d", setting, s.meshes, s.nodes), func(b *testing.B) {
-				w := workload{scattered: setting == "scattered", meshes: s.meshes, nodes: s.nodes, perNode: 200, warmUp: 200 * time.Second}
-				w.measured = time.Minute * time.Duration(max(1, 16/(s.meshes*s.nodes)))
-				var idle effort
+		means, busiests := map[int]effort{}, map[int]effort{}
+		for _, sizes := range [][]int{{1}, {2}, {4}, {16}, {64}, {1, 1, 1, 1, 2, 2, 4, 4, 64}} {
+			largest := slices.Max(sizes)
+			name := fmt.Sprint(setting, "/nodes=", largest)
+			if len(sizes) > 1 {
+				name = setting + "/together"
+			}
+			b.Run(name, func(b *testing.B) {
+				w := workload{scattered: setting == "scattered", sizes: sizes, perNode: 200, warmUp: 200 * time.Second}
+				w.measured = time.Minute * time.Duration(max(1, 16/largest))
 				for b.Loop() {
-					idle, means[s], busiests[s] = w.run(b)
+					for size, efforts := range w.run(b) {
+						means[size], busiests[size] = meanAndMost(efforts)
+					}
 				}
-				b.ReportMetric(idle.microseconds, "idle-cpu-µs/s")
-				for name, of := range map[string]map[size]effort{"mean": means, "busiest": busiests} {
-					b.ReportMetric(of[s].microseconds, name+"-cpu-µs/s")
-					b.ReportMetric(of[s].messages, name+"-messages/s")
-					b.ReportMetric(of[s].bytes, name+"-B/s")
-					for _, base := range bases {
-						if small, ran := of[base]; ran && s.nodes > 4 {
-							b.ReportMetric(100*small.microseconds/of[s].microseconds, fmt.Sprintf("%s-%%linear-from-%dx%d", name, base.meshes, base.nodes))
+				b.ReportMetric(means[largest].messages, "messages/s")
+				b.ReportMetric(means[largest].bytes, "B/s")
+				for name, of := range map[string]map[int]effort{"mean": means, "busiest": busiests} {
+					b.ReportMetric(of[largest].microseconds, name+"-cpu-µs/s")
+					for _, size := range small {
+						if base, ran := of[size]; ran && size < largest {
+							b.ReportMetric(100*base.microseconds/of[largest].microseconds, fmt.Sprintf("%s-%%linear-from-%d", name, size))
 						}
 					}
 				}
@@ -89,38 +94,38 @@ func BenchmarkCapacity(b *testing.B) {
 	}
 }
 
-// layout lists the nodes mesh by mesh.
-func (w workload) layout(tb testing.TB) (all topology.Topology) {
-	one := topology.Topology{Nodes: []string{"n0"}}
-	switch {
-	case w.nodes > 1 && w.scattered:
-		one = generated(tb, "geo", w.nodes, 1)
-	case w.nodes > 1:
-		one = generated(tb, "full", w.nodes, 1)
-		for i := range one.Links {
-			one.Links[i].Delay = 3 * time.Millisecond
+// layout also gives the nodes of each node's mesh.
+func (w workload) layout(tb testing.TB) (all topology.Topology, meshOf map[string][]string) {
+	meshOf = map[string][]string{}
+	for i, size := range w.sizes {
+		one, prefix, first := topology.Topology{Nodes: []string{"n0"}}, fmt.Sprint("m", i), len(all.Nodes)
+		if size > 1 && w.scattered {
+			one = generated(tb, "geo", size, 1)
+		} else if size > 1 {
+			one = generated(tb, "full", size, 1)
 		}
-	}
-	for i := range w.meshes {
-		prefix := fmt.Sprint("m", i)
 		for _, node := range one.Nodes {
 			all.Nodes = append(all.Nodes, prefix+node)
 		}
+		for _, node := range all.Nodes[first:] {
+			meshOf[node] = all.Nodes[first:]
+		}
 		for _, l := range one.Links {
-			l.A, l.B = prefix+l.A, prefix+l.B
+			if l.A, l.B = prefix+l.A, prefix+l.B; !w.scattered {
+				l.Delay = 3 * time.Millisecond
+			}
 			all.Links = append(all.Links, l)
 		}
 	}
-	return all
+	return all, meshOf
 }
 
-// draw makes up a query of the node at an index, and its readings. It returns how many results those must give.
+// draw makes up a query of one of some nodes, and its readings. It returns how many results those must give.
 func (w workload) draw(tb testing.TB, random *rand.Rand, nodes []string, home int, name string) (q *operators.Query, readings []reading, results int) {
-	first := home / w.nodes * w.nodes
-	left, right := home, first+(home+1+random.IntN(max(w.nodes-1, 1)))%w.nodes
+	left, right := home, (home+1+random.IntN(max(len(nodes)-1, 1)))%len(nodes)
 	least := [2]int{random.IntN(valueRange), random.IntN(valueRange)}
 	if w.scattered {
-		left, right, least = first+random.IntN(w.nodes), first+random.IntN(w.nodes), [2]int{}
+		left, right, least = random.IntN(len(nodes)), random.IntN(len(nodes)), [2]int{}
 	}
 	for at := time.Duration(random.Int64N(int64(readingEvery))); at < w.warmUp+w.measured; at += readingEvery {
 		a, b := random.IntN(valueRange), random.IntN(valueRange)
@@ -132,8 +137,8 @@ func (w workload) draw(tb testing.TB, random *rand.Rand, nodes []string, home in
 	return parsed(tb, fmt.Appendf(nil, pairCount, name, nodes[home], least[0], least[1])), readings, results
 }
 
-// run fails unless every result arrives once and in order. Idle is the mean before there are any queries.
-func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
+// run fails unless every result arrives once and in order. It returns the nodes' efforts by the size of their mesh.
+func (w workload) run(tb testing.TB) map[int][]effort {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var (
@@ -141,18 +146,16 @@ func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 		arrived  []sim.Delivery
 		readings []reading
 	)
-	layout, owed, random := w.layout(tb), map[string]int{}, rand.New(rand.NewPCG(1, 1))
+	layout, meshOf := w.layout(tb)
+	owed, random := map[string]int{}, rand.New(rand.NewPCG(1, 1))
 	m := settled(tb, layout, sim.Options{
 		Seed: 1, Horizon: mesh.DefaultHorizon, Queries: true, Stopwatch: watch.read, Delivered: func(d sim.Delivery) { arrived = append(arrived, d) },
 	})
 	wait := func(d time.Duration) { check(tb, m.Wait(tb.Context(), d)) }
-	wait(30 * time.Second) // new links are probed more often
-	idle, _ = watch.measure(tb, m, 10*time.Second, wait)
-
-	for home, node := range layout.Nodes {
+	for _, node := range layout.Nodes {
 		queries := make([]*operators.Query, w.perNode)
 		for i := range queries {
-			q, its, results := w.draw(tb, random, layout.Nodes, home, fmt.Sprint("q", len(owed)))
+			q, its, results := w.draw(tb, random, meshOf[node], slices.Index(meshOf[node], node), fmt.Sprint("q", len(owed)))
 			queries[i], readings, owed["out."+node+"."+q.Name] = q, append(readings, its...), results
 		}
 		m.Subscribe(script.Subscribe{Node: node, Subject: "out." + node + ".>"})
@@ -179,12 +182,16 @@ func (w workload) run(tb testing.TB) (idle, mean, busiest effort) {
 		arrived = arrived[:0]
 	}
 	play(w.warmUp)
-	mean, busiest = watch.measure(tb, m, w.measured, play)
+	efforts := map[int][]effort{}
+	for i, e := range watch.measure(tb, m, w.measured, play) {
+		size := len(meshOf[layout.Nodes[i]])
+		efforts[size] = append(efforts[size], e)
+	}
 	play(readingEvery)
 	for subject, want := range owed {
 		if got[subject] != want {
 			tb.Fatalf("got %d of %d results on %s", got[subject], want, subject)
 		}
 	}
-	return idle, mean, busiest
+	return efforts
 }

@@ -23,8 +23,8 @@ func (s *stopwatch) read() time.Duration {
 	return threadTime()
 }
 
-// measure has pass let time go by. Each of the busiest figures may be another node's.
-func (s *stopwatch) measure(tb testing.TB, m *sim.Mesh, d time.Duration, pass func(time.Duration)) (mean, busiest effort) {
+// measure has pass let time go by. It returns the effort of each node.
+func (s *stopwatch) measure(tb testing.TB, m *sim.Mesh, d time.Duration, pass func(time.Duration)) (all []effort) {
 	check(tb, m.Wait(tb.Context(), 0))
 	runtime.GC()
 	s.running = true
@@ -40,12 +40,19 @@ func (s *stopwatch) measure(tb testing.TB, m *sim.Mesh, d time.Duration, pass fu
 	reading /= seconds
 	for i, w := range m.Work() {
 		busy := w.Busy - before[i].Busy - time.Duration(w.Spells-before[i].Spells)*reading
-		e := effort{busy.Seconds() * 1e6 / d.Seconds(), float64(w.Messages-before[i].Messages) / d.Seconds(), float64(w.Bytes-before[i].Bytes) / d.Seconds()}
-		n := float64(len(before))
-		mean = effort{mean.microseconds + e.microseconds/n, mean.messages + e.messages/n, mean.bytes + e.bytes/n}
-		busiest = effort{max(busiest.microseconds, e.microseconds), max(busiest.messages, e.messages), max(busiest.bytes, e.bytes)}
+		all = append(all, effort{busy.Seconds() * 1e6 / d.Seconds(), float64(w.Messages-before[i].Messages) / d.Seconds(), float64(w.Bytes-before[i].Bytes) / d.Seconds()})
 	}
-	return mean, busiest
+	return all
+}
+
+// meanAndMost may take each of the greatest figures from another node.
+func meanAndMost(all []effort) (mean, most effort) {
+	n := float64(len(all))
+	for _, e := range all {
+		mean = effort{mean.microseconds + e.microseconds/n, mean.messages + e.messages/n, mean.bytes + e.bytes/n}
+		most = effort{max(most.microseconds, e.microseconds), max(most.messages, e.messages), max(most.bytes, e.bytes)}
+	}
+	return mean, most
 }
 
 // threadTime leaves out other processes, and the garbage collector's own threads.

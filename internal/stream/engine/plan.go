@@ -36,6 +36,10 @@ type graphCache struct {
 func (c *graphCache) current(e *Engine) (graph *placer.Graph, whole bool) {
 	if c.graph == nil || e.now-c.at > graphFor {
 		links, whole := e.env.Map()
+		if c.graph != nil && whole == c.whole && slices.EqualFunc(links, c.links, func(a Link, b placer.Link) bool { return placer.Link(a) == b }) {
+			c.at = e.now
+			return c.graph, c.whole
+		}
 		*c = graphCache{whole: whole, at: e.now}
 		for _, l := range links {
 			c.links = append(c.links, placer.Link(l))
