@@ -43,15 +43,16 @@ func checkSink(name string) error {
 
 // publishResult does for a result what take and the NATS server do for a client's event.
 func (c *core) publishResult(r result) {
+	name, report := r.Subject, r.done // so that r stays off the heap
 	done := func(err error) {
 		if err != nil {
-			c.warn("a query's result is refused", slog.String("subject", r.Subject), slog.Any("error", err))
+			c.warn("a query's result is refused", slog.String("subject", name), slog.Any("error", err))
 		}
 		if code := codeOf(err); err != nil && (code == api.CodeFull || code == api.CodeUnavailable || errors.Is(err, store.ErrBusy)) {
 			err = fmt.Errorf("%w: %w", engine.ErrLater, err)
 		}
-		if r.done != nil {
-			r.done(c.now, err)
+		if report != nil {
+			report(c.now, err)
 		}
 	}
 	s := c.intake.lookUp([]byte(r.Subject))

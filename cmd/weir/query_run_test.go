@@ -18,30 +18,21 @@ operators:
   rows:  {type: source, subject: log}
   all:   {type: map, in: rows, set: {value: 'data[%q]'}}
   high:  {type: filter, in: all, where: value > %v}
-  mean:  {type: aggregate, in: all, fn: avg, window: %v, step: %v}
-  pair:  {type: join, in: [all, high], within: %v, set: {value: left.value - right.value}}
+  mean:  {type: aggregate, in: all, fn: avg, window: %v, step: %v, lateness: %[6]v}
+  pair:  {type: join, in: [all, high], within: %[5]v, lateness: %[6]v, set: {value: left.value - right.value}}
   trend: {type: regression, in: all, window: %[3]v}
   slope: {type: map, in: trend, set: {value: slope}}
   o1: {type: sink, in: high, subject: filter}
   o2: {type: sink, in: mean, subject: aggregate}
   o3: {type: sink, in: pair, subject: join}
   o4: {type: sink, in: slope, subject: regression}`
-	for _, c := range []struct {
-		file, column string
-		least        float64
-		gap          time.Duration
-	}{
-		{"skab-leak.csv", "Volume Flow RateRMS", 76, time.Second},
-		{"skab-valve1.csv", "Pressure", 0.3, time.Second},
-		{"uci-occupancy.csv", "CO2", 900, time.Minute},
-		{"uci-air-quality.csv", "T", 30, time.Hour},
-	} {
-		t.Run(c.file, func(t *testing.T) {
-			path, window, step, within := testenv.Shared(t, "sensors/"+c.file), 60*c.gap, 25*c.gap, 2*c.gap
+	for _, c := range streamtest.Logs {
+		t.Run(c.File, func(t *testing.T) {
+			path, window, step, within := testenv.Shared(t, "sensors/"+c.File), 60*c.Gap, 25*c.Gap, 2*c.Gap
 			var out, errs bytes.Buffer
 			root := newRootCommand()
 			root.SetArgs([]string{"query", "run", "-", "--json", "--input", "log=" + path})
-			root.SetIn(strings.NewReader(fmt.Sprintf(query, c.column, c.least, window, step, within)))
+			root.SetIn(strings.NewReader(fmt.Sprintf(query, c.Column, c.Least, window, step, within, c.Lateness)))
 			root.SetOut(&out)
 			root.SetErr(&errs)
 			if code := execute(t.Context(), root); code != exitOK {
@@ -65,8 +56,8 @@ operators:
 				}
 				got[e.Subject] = append(got[e.Subject], streamtest.Reading{Time: e.Time, Value: e.Data.Value})
 			}
-			all := streamtest.Column(t, path, c.column)
-			high := streamtest.Above(all, c.least)
+			all := streamtest.Column(t, path, c.Column)
+			high := streamtest.Above(all, c.Least)
 			streamtest.Same(t, "filter", got["filter"], high)
 			streamtest.Same(t, "aggregate", got["aggregate"], streamtest.Averages(all, window, step))
 			streamtest.Same(t, "join", got["join"], streamtest.Differences(all, high, within))

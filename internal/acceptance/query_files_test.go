@@ -26,8 +26,8 @@ operators:
   all:    {type: map, in: rows, set: {value: 'data[%[1]q]'}, node: field}
   again:  {type: map, in: copies, set: {value: 'data[%[1]q]'}, node: control}
   high:   {type: filter, in: again, where: value > %[2]v, node: field}
-  mean:   {type: aggregate, in: all, fn: avg, window: %[3]v, step: %[4]v, node: relay}
-  pair:   {type: join, in: [all, high], within: %[5]v, set: {value: left.value - right.value}, node: relay}
+  mean:   {type: aggregate, in: all, fn: avg, lateness: %[6]v, window: %[3]v, step: %[4]v, node: relay}
+  pair:   {type: join, in: [all, high], within: %[5]v, lateness: %[6]v, set: {value: left.value - right.value}, node: relay}
   trend:  {type: regression, in: all, window: %[3]v, node: control}
   slope:  {type: map, in: trend, set: {value: slope}}
   o1: {type: sink, in: high, subject: filter}
@@ -38,25 +38,16 @@ operators:
 
 func TestASpreadQueryAgreesWithAnIndependentComputation(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
-		file, column string
-		least        float64
-		gap          time.Duration
-	}{
-		{"skab-leak.csv", "Volume Flow RateRMS", 76, time.Second},
-		{"skab-valve1.csv", "Pressure", 0.3, time.Second},
-		{"uci-occupancy.csv", "CO2", 900, time.Minute},
-		{"uci-air-quality.csv", "T", 30, time.Hour},
-	} {
-		t.Run(c.file, func(t *testing.T) {
-			path, length, step, within := testenv.Shared(t, "sensors/"+c.file), 60*c.gap, 25*c.gap, 2*c.gap
-			all := streamtest.Column(t, path, c.column)
-			high, last := streamtest.Above(all, c.least), all[len(all)-1].Time
+	for _, c := range streamtest.Logs {
+		t.Run(c.File, func(t *testing.T) {
+			path, length, step, within := testenv.Shared(t, "sensors/"+c.File), 60*c.Gap, 25*c.Gap, 2*c.Gap
+			all := streamtest.Column(t, path, c.Column)
+			high, last := streamtest.Above(all, c.Least), all[len(all)-1].Time
 			wanted := map[string][]streamtest.Reading{
 				"filter": high, "join": streamtest.Differences(all, high, within), "regression": streamtest.Slopes(all, length),
 				// The last windows stay open until the input has been idle for as long as they are.
 				"aggregate": slices.DeleteFunc(streamtest.Averages(all, length, step), func(r streamtest.Reading) bool {
-					return !r.Time.Add(length + time.Second).Before(last)
+					return !r.Time.Add(length + c.Lateness).Before(last)
 				}),
 			}
 
@@ -67,7 +58,7 @@ func TestASpreadQueryAgreesWithAnIndependentComputation(t *testing.T) {
 				results[subject], err = nc.SubscribeSync(subject)
 				must(t, err)
 			}
-			testmesh.Submit(t, nc, fmt.Sprintf(spreadQuery, c.column, c.least, length, step, within))
+			testmesh.Submit(t, nc, fmt.Sprintf(spreadQuery, c.Column, c.Least, length, step, within, c.Lateness))
 			replayed := make(chan error, 1)
 			go func() { replayed <- m.replay("field", "log", path) }()
 			must(t, m.replay("control", "copy", path))

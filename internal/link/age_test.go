@@ -98,3 +98,20 @@ func TestAnIdleLinkCostsLittle(t *testing.T) {
 		t.Error("want at most 250 bit/s")
 	}
 }
+
+func TestTheEndsOfAnIdleLinkTakeTurnsToProbe(t *testing.T) {
+	s := newSim(t, path{bitsPerSecond: 1e6, delay: 20 * ms, jitter: ms})
+	s.step = ms
+	s.run(2*time.Minute, nil)
+	before := s.a.sent + s.b.sent
+	s.run(20*ProbeEvery, func() {
+		for _, e := range []*end{s.a, s.b} {
+			if now := s.clock(e); now-e.HeardAt() > ProbeEvery+100*ms {
+				t.Fatalf("an end has heard nothing for %v", now-e.HeardAt())
+			}
+		}
+	})
+	if frames := s.a.sent + s.b.sent - before; frames > 44 {
+		t.Errorf("got %d frames in 20 intervals, want about a probe and its answer in each", frames)
+	}
+}

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -89,8 +90,13 @@ func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
 // putOffProbe takes a frame that wants an answer for a sign of life: its sender finds out if the way back has failed.
 // Our probe comes just before the peer's next, so on an idle link the two take turns, and both measure its delay.
 func (l *Link) putOffProbe(now time.Duration) {
-	if l.probeAfter >= l.probeEvery && l.probeAt > now {
-		l.probeAt = max(l.probeAt, now+l.probeEvery-min(l.probeEvery/probeLeadShare+2*l.roundTrip, l.probeEvery/2))
+	if l.probeAfter < l.probeEvery || l.probeAt <= now {
+		return
+	}
+	next := now + l.probeEvery - min(l.probeEvery/probeLeadShare+2*l.roundTrip, l.probeEvery/2)
+	// Probes that have crossed would do so for ever. The clock is the coin that has one end go first.
+	if next > l.probeAt || bits.OnesCount64(uint64(now))%2 == 0 {
+		l.probeAt = next
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/sim"
 )
 
@@ -185,5 +186,19 @@ func TestRunEndsWithItsContext(t *testing.T) {
 	plan := sim.Plan{Idle: 1000 * time.Hour, Done: func(string) { cancel() }}
 	if _, err := sim.New(table(t, square), sim.Options{}).Run(ctx, plan); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want it cancelled", err)
+	}
+}
+
+// With so many links a node looks at the idle ones seldom, and passes few records on.
+func TestADenseMeshRoutesRoundSilentCuts(t *testing.T) {
+	long(t)
+	_, o := play(t, generated(t, "full", 12, 1), sim.Options{Seed: 1, Horizon: mesh.DefaultHorizon}, `
+		0s subscribe n1 x
+		30s publish n0 x --count 200 --rate 10
+		35s cut n0 n1 silent
+		36s cut n2 n3 silent
+		40s crash n4`)
+	if s := o.Subscriptions[0]; s.Received != 200 || s.MaxLatencyMS > 1500 {
+		t.Errorf("got %+v, want all 200 within 1.5 s", s)
 	}
 }

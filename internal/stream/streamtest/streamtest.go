@@ -21,6 +21,26 @@ type Reading struct {
 	Value float64
 }
 
+// Log is one of the shared sensor files, with a column to compute on.
+type Log struct {
+	File, Column string
+	// Least is a threshold that some of the readings pass.
+	Least float64
+	// Gap is the usual time between two rows, and Lateness covers any step back in time.
+	Gap, Lateness time.Duration
+}
+
+// Logs lists them all.
+var Logs = []Log{
+	{"skab-leak.csv", "Volume Flow RateRMS", 76, time.Second, time.Second},
+	{"skab-valve1.csv", "Pressure", 0.3, time.Second, time.Second},
+	{"uci-occupancy.csv", "CO2", 900, time.Minute, time.Second},
+	{"uci-air-quality.csv", "T", 30, time.Hour, time.Second},
+	{"nab-machine-temperature.csv", "value", 93, 5 * time.Minute, time.Hour}, // it has one hour twice
+	{"hobo-u23.csv", "Temp, °F (LGR S/N: 10173910, SEN S/N: 10173910)", 33, time.Hour, time.Second},
+	{"campbell-toa5.dat", "PAR_Den_Avg", 200, 24 * time.Hour, time.Second}, // it has NAN where the sensor failed
+}
+
 // Column reads the numbers of one column of a sensor log.
 func Column(t testing.TB, path, name string) (all []Reading) {
 	t.Helper()
@@ -67,23 +87,31 @@ func Averages(all []Reading, window, step time.Duration) (means []Reading) {
 
 // Differences has left - right for each pair of a join, at the later time.
 func Differences(left, right []Reading, within time.Duration) (pairs []Reading) {
+	right = slices.SortedFunc(slices.Values(right), func(a, b Reading) int { return a.Time.Compare(b.Time) })
 	for _, l := range left {
-		for _, r := range right {
-			if apart := r.Time.Sub(l.Time); apart.Abs() <= within {
-				pairs = append(pairs, Reading{l.Time.Add(max(apart, 0)), l.Value - r.Value})
-			}
+		i, _ := slices.BinarySearchFunc(right, l.Time.Add(-within), func(r Reading, at time.Time) int { return r.Time.Compare(at) })
+		for ; i < len(right) && right[i].Time.Sub(l.Time) <= within; i++ {
+			pairs = append(pairs, Reading{l.Time.Add(max(right[i].Time.Sub(l.Time), 0)), l.Value - right[i].Value})
 		}
 	}
 	return pairs
 }
 
-// Slopes has, for each of some readings in order of time, the slope a second over the window that ends with it.
+// Slopes has, for each reading, the slope a second over those so far, in the window that ends with the latest of them.
 func Slopes(all []Reading, window time.Duration) (slopes []Reading) {
-	for i, last := range all {
+	var (
+		recent []Reading
+		end    time.Time
+	)
+	for _, last := range all {
+		if last.Time.After(end) {
+			end = last.Time
+		}
+		recent = slices.DeleteFunc(append(recent, last), func(r Reading) bool { return end.Sub(r.Time) >= window })
 		var n, x, y, xx, xy float64
-		for j := i; j >= 0 && last.Time.Sub(all[j].Time) < window; j-- {
-			at := all[j].Time.Sub(last.Time).Seconds()
-			n, x, y, xx, xy = n+1, x+at, y+all[j].Value, xx+at*at, xy+at*all[j].Value
+		for _, r := range recent {
+			at := r.Time.Sub(last.Time).Seconds()
+			n, x, y, xx, xy = n+1, x+at, y+r.Value, xx+at*at, xy+at*r.Value
 		}
 		if xx > 0 {
 			slopes = append(slopes, Reading{last.Time, (n*xy - x*y) / (n*xx - x*x)})
