@@ -142,7 +142,10 @@ func (n *Node) reassign(a *account) {
 	heirs = slices.DeleteFunc(heirs, func(b bid) bool {
 		return !b.durable() || a.need.Delivery == qos.ExactlyOnce && (a.durable == nil || b.pool.owner != n.self)
 	})
-	heirs = slices.DeleteFunc(n.rank(heirs), func(b bid) bool { return b.fitness != working })
+	heirs = slices.DeleteFunc(n.rank(heirs), func(b bid) bool {
+		// One that has yet to receive the last jobs is behind a thin link.
+		return b.fitness != working || b.account.creditor != nil && b.pace.wait(float64(b.account.queue.Len())) > max(reassignAhead/2, b.pace.turn())
+	})
 	if len(heirs) == 0 {
 		return
 	}

@@ -48,9 +48,9 @@ type bid struct {
 	account *account
 	pace    pace
 	fitness fitness
-	// wait is at the pool, and cost includes the way there.
-	wait, cost time.Duration
-	luck       uint32
+	// wait is at the pool, and cost includes the way there, on which jobs lag beyond its delay.
+	wait, lag, cost time.Duration
+	luck            uint32
 }
 
 func (b bid) durable() bool { return b.account != nil && b.account.subscription().IsDurable() }
@@ -117,7 +117,7 @@ func (n *Node) price(b *bid, service time.Duration) {
 	}
 	// Nodes that have the same news would all pick the same pool, so waits within a turn of each other are left to chance.
 	b.wait = b.pace.wait(level)
-	b.cost = n.delayTo(s.owner) + b.wait + time.Duration(n.config.Rand.Int64N(int64(min(b.wait, b.pace.turn()))+1))
+	b.cost = n.delayTo(s.owner) + b.lag + b.wait + time.Duration(n.config.Rand.Int64N(int64(min(b.wait, b.pace.turn()))+1))
 }
 
 func (n *Node) delayTo(m *member) time.Duration {
@@ -267,7 +267,7 @@ func (n *Node) pickAccount(j *judgement, share keptShare, ordinary *plan) *accou
 		}
 	}
 	for _, a := range share.accounts {
-		bids = append(bids, bid{pool: n.subscriptionOf(a), account: a})
+		bids = append(bids, bid{pool: n.subscriptionOf(a), account: a, lag: n.lagOf(a)})
 	}
 	for _, b := range n.rank(bids) {
 		switch {
@@ -280,6 +280,14 @@ func (n *Node) pickAccount(j *judgement, share keptShare, ordinary *plan) *accou
 		}
 	}
 	return nil
+}
+
+// lagOf is how long the oldest job that is kept for another node's pool has been overdue there.
+func (n *Node) lagOf(a *account) time.Duration {
+	if a.creditor == nil || a.queue.Len() == 0 || n.members[a.creditor.node] == nil {
+		return 0
+	}
+	return max(n.now-a.queue.Oldest()-2*n.delayTo(n.members[a.creditor.node])-mostReceiptGap, 0)
 }
 
 // poolsOf lists those of a share, or all, by node and id.

@@ -112,10 +112,12 @@ type shop struct {
 	*world
 	crews  []*crew
 	sentAt []time.Duration
+	// jobBytes is the least size of a job.
+	jobBytes int
 }
 
 func (s *shop) send(from *site, guaranteed bool) {
-	e := event.Event{Subject: "jobs", Body: []byte(strconv.Itoa(len(s.sentAt)))}
+	e := event.Event{Subject: "jobs", Body: []byte(padded(len(s.sentAt), s.jobBytes))}
 	if s.sentAt = append(s.sentAt, s.now); guaranteed {
 		from.keep(e)
 	} else {
@@ -142,7 +144,7 @@ func (s *shop) tally() (lost, twice int, wait time.Duration) {
 	times := make([]int, len(s.sentAt))
 	for _, c := range s.crews {
 		for _, j := range c.done {
-			i, _ := strconv.Atoi(string(j.Body))
+			i, _ := strconv.Atoi(strings.TrimSpace(string(j.Body)))
 			times[i]++
 			wait += (j.began - s.sentAt[i]) / time.Duration(len(times))
 		}
@@ -185,6 +187,21 @@ func TestAJobGoesToAFarPoolOnlyWhenTheNearOneWouldTakeLonger(t *testing.T) {
 	s.work(time.Second, 0)
 	if wait := s.expectEachOnce(); wait > 80*ms || len(far.done) < 500 {
 		t.Errorf("the mean wait is %v, and %d jobs went far", wait, len(far.done))
+	}
+}
+
+func TestAQueueOnAThinLinkCountsAsWait(t *testing.T) {
+	for _, delivery := range []string{"at-most-once", "at-least-once"} {
+		s, hub, spokes := newShop(t, 1, 10*ms)
+		s.crews = []*crew{hub.crew("near", 1, 20*ms, "delivery", delivery), spokes[0].crew("far", 8, 20*ms, "delivery", delivery)}
+		// The link carries 10 jobs a second, and the near pool does 50.
+		s.cables[0].bitsPerSecond, s.jobBytes = 80e3, 1000
+		s.work(time.Minute, 52, hub)
+		s.work(time.Minute, 0)
+		wait := s.expectEachOnce()
+		if t.Logf("%s: a mean of %v, and %d of %d jobs went far", delivery, wait, len(s.crews[1].done), len(s.sentAt)); wait > 400*ms {
+			t.Errorf("%s: the mean wait is %v", delivery, wait)
+		}
 	}
 }
 
