@@ -116,7 +116,7 @@ func codeOf(err error) api.Code {
 		return api.CodeFull
 	case is(errDraining, mesh.ErrNoAnswer, store.ErrFailed):
 		return api.CodeUnavailable
-	case is(errOversized, errRate, errTooMany, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions, errOversizedKept, store.ErrBusy, store.ErrTooManyQueues):
+	case is(errOversized, errRate, errOverloaded, errTooMany, errLargeAnswer, mesh.ErrBusy, mesh.ErrTooManySubscriptions, errOversizedKept, store.ErrBusy, store.ErrTooManyQueues):
 		return api.CodeLimit
 	case is(errNoSuchRequest, qos.ErrUnsupported, mesh.ErrNoStore):
 		return api.CodeUnsupported
@@ -302,9 +302,12 @@ func answerer[Reply any](c *core, to asker) func(Reply, error) {
 // fail tells the sender of a request or an event why it was refused, if it gave a reply subject.
 func (c *core) fail(to asker, err error) {
 	if to.canBeTold() {
-		permanent := errors.Is(err, errOversized) || errors.Is(err, errOversizedKept)
-		c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err), Permanent: permanent})})
+		c.tell(to.room, leaf.Message{Subject: to.reply, Body: toJSON(api.Error{Message: err.Error(), Code: codeOf(err), Permanent: isPermanent(err)})})
 	}
+}
+
+func isPermanent(err error) bool {
+	return errors.Is(err, errOversized) || errors.Is(err, errOversizedKept)
 }
 
 func toJSON[T any](value T) []byte {

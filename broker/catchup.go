@@ -39,11 +39,15 @@ func (c *core) catchUp(from *room, name string) {
 }
 
 func (c *core) catchUpWith(r *room) {
-	counts, err := c.server.Subsz(&server.SubszOptions{Account: r.nats.Name})
+	account := server.DEFAULT_GLOBAL_ACCOUNT
+	if r.nats != nil {
+		account = r.nats.Name
+	}
+	counts, err := c.server.Subsz(&server.SubszOptions{Account: account})
 	if err != nil || counts.NumInserts == r.lag.told || counts.NumSubs > maxCatchUpSubs {
 		return
 	}
-	list, err := c.server.Subsz(&server.SubszOptions{Account: r.nats.Name, Subscriptions: true, Limit: maxCatchUpSubs})
+	list, err := c.server.Subsz(&server.SubszOptions{Account: account, Subscriptions: true, Limit: maxCatchUpSubs})
 	if err != nil {
 		return // only a subject to test can be at fault
 	}

@@ -55,7 +55,9 @@ type core struct {
 	parsing int
 	// problems says, for each peer address, why there is no link.
 	problems map[string]string
-	draining bool
+	// reporters add to the status, within a turn.
+	reporters []func(*api.Status)
+	draining  bool
 	// keeping counts the guaranteed events whose publishers have yet to be answered.
 	keeping  int
 	header   []byte // scratch
@@ -172,7 +174,16 @@ func (c *core) status() api.Status {
 	for _, address := range slices.Sorted(maps.Keys(c.problems)) {
 		s.Problems = append(s.Problems, "peer "+address+": "+c.problems[address])
 	}
+	for _, report := range c.reporters {
+		report(&s)
+	}
 	return s
+}
+
+func (c *core) addReporter(report func(*api.Status)) {
+	c.enter()
+	defer c.leave()
+	c.reporters = append(c.reporters, report)
 }
 
 // Healthy reports whether the node takes events.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
@@ -89,10 +90,11 @@ func (c *core) privateHeader(e *event.Event, to privateSub) []byte {
 	if e.Trace != nil && e.Trace.SpanID != [8]byte{} && attrs.Of(e).Traceparent == nil {
 		h = attrs.AppendHeader(h, "traceparent", fmt.Sprintf("00-%x-%x-01", e.Trace.TraceID, e.Trace.SpanID))
 	}
-	if e.Validity > 0 && (to.durable || to.pool) {
+	holds := to.pool || strings.HasPrefix(to.inbox.reply, api.GatewayInbox+".")
+	if e.Validity > 0 && (to.durable || holds) {
 		h = attrs.AppendHeader(h, api.HeaderValidFor, max((e.Expires()-c.now).Truncate(time.Millisecond), time.Millisecond).String())
 	}
-	if to.pool {
+	if holds {
 		if h = attrs.AppendHeader(h, api.HeaderPriority, strconv.Itoa(e.Priority)); e.Group != "" {
 			h = attrs.AppendHeader(h, api.HeaderConfidentiality, e.Group)
 		}

@@ -159,12 +159,14 @@ func reasonOf(refusal error) drop.Reason {
 		return drop.Oversized
 	case errors.Is(refusal, access.ErrForbidden):
 		return drop.Forbidden
-	case errors.Is(refusal, errRate):
+	case errors.Is(refusal, errRate), errors.Is(refusal, errOverloaded):
 		return drop.Limited
 	case errors.Is(refusal, errExpired):
 		return drop.Expired
 	case errors.Is(refusal, errDraining):
 		return drop.Shutdown
+	case codeOf(refusal) == api.CodeFull:
+		return drop.Full
 	}
 	return drop.Malformed
 }

@@ -62,7 +62,8 @@ func isInProcess(client server.ClientAuthentication) bool {
 
 // dialAs connects with a user's rights, and without its secret.
 func (e *embedded) dialAs(user string) (*nodeconn.Conn, error) {
-	return nodeconn.Dial("", nats.InProcessServer(e.Server), nats.UserInfo(user, ""), nats.Name("weir gateway"), nats.Timeout(tapTimeout))
+	return nodeconn.Dial("", nats.InProcessServer(e.Server), nats.UserInfo(user, ""),
+		nats.Name("weir gateway"), nats.CustomInboxPrefix(api.GatewayInbox), nats.Timeout(tapTimeout))
 }
 
 // permissionsOf has the server refuse what it can, in the way that NATS clients

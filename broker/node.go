@@ -150,7 +150,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		return err
 	}
 	n.closers = append(n.closers, n.links.Close)
-	if n.web, err = listenForHTTP(ctx, n.config.HTTP, n.core); err != nil {
+	if n.web, err = listenForHTTP(ctx, n.config, n.core); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.web.Close)

@@ -34,15 +34,22 @@ func (c *core) readAll(r *leaf.Reader, handle func(*leaf.Op) (events int, err er
 			err = r.Read(&op)
 		}
 		c.mesh.SpreadInterest(c.now)
-		pause := max(time.Duration(events)*time.Second/leastEventsPerSecond, time.Duration(bytes)*time.Second/leastBytesPerSecond)
-		for until := c.now + pause; err == nil && c.now+2*pauseStep < until && c.mesh.Lagging(); {
-			c.leave()
-			time.Sleep(pauseStep)
-			c.enter()
+		if err == nil {
+			c.waitForLocalLinks(events, bytes)
 		}
 		c.leave()
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// waitForLocalLinks may give up the turn, after so much was taken in it.
+func (c *core) waitForLocalLinks(events, bytes int) {
+	pause := max(time.Duration(events)*time.Second/leastEventsPerSecond, time.Duration(bytes)*time.Second/leastBytesPerSecond)
+	for until := c.now + pause; c.now+2*pauseStep < until && c.mesh.Lagging(); {
+		c.leave()
+		time.Sleep(pauseStep)
+		c.enter()
 	}
 }

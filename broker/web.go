@@ -25,7 +25,8 @@ type web struct {
 	serving  sync.WaitGroup
 }
 
-func listenForHTTP(ctx context.Context, address string, c *core) (*web, error) {
+func listenForHTTP(ctx context.Context, config Config, c *core) (*web, error) {
+	address := config.HTTP
 	if address == httpOff {
 		return new(web), nil
 	}
@@ -39,8 +40,9 @@ func listenForHTTP(ctx context.Context, address string, c *core) (*web, error) {
 	}
 	g := gateway.New(gateway.Node{
 		Name: c.name, Address: address, Open: isOpen(address), Logins: c.server.logins, Dial: c.server.dialAs,
-		Healthy: c.Healthy, Metrics: c.telemetry.MetricsHandler(), Log: c.log,
+		Healthy: c.Healthy, Metrics: c.telemetry.MetricsHandler(), Publish: c.publishFor, StoreBytes: config.Limits.StoreBytes,
 	}, slices.Concat(gateway.Routes(), gateway.AddedRoutes(ctx)))
+	c.addReporter(g.Report)
 	return &web{listener: listener, scheme: scheme, gateway: g, server: http.Server{
 		Handler: g, ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,

@@ -16,13 +16,18 @@ func (r *Rate) Admit(now time.Duration, bytes int) bool {
 	if max(r.eventsUntil, r.bytesUntil) >= now+time.Second {
 		return false
 	}
+	r.Charge(now, bytes)
+	return true
+}
+
+// Charge counts an event whatever the bounds say.
+func (r *Rate) Charge(now time.Duration, bytes int) {
 	if r.EventsPerSecond > 0 {
 		r.eventsUntil = max(r.eventsUntil, now) + share(1, r.EventsPerSecond)
 	}
 	if r.BytesPerSecond > 0 {
 		r.bytesUntil = max(r.bytesUntil, now) + share(int64(bytes), r.BytesPerSecond)
 	}
-	return true
 }
 
 // share is n/perSecond of a second, rounded up.

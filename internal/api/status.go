@@ -22,6 +22,8 @@ type Status struct {
 	Queries QueryStatus `json:"queries"`
 	// Credentials is nil if the node has none.
 	Credentials *Credentials `json:"credentials,omitempty"`
+	// HTTP is nil if the node serves none.
+	HTTP *HTTP `json:"http,omitempty"`
 	// Store is nil if the node has none.
 	Store *Store `json:"store,omitempty"`
 	// Durable lists up to a thousand, those with the longest backlog first.

@@ -53,7 +53,11 @@ func (c *Call) Conn() (*nodeconn.Conn, error) {
 	if c.anonymous {
 		return nil, Refuse(codeUnauthorized, "this needs a login")
 	}
-	return c.gateway.conns.of(c.User)
+	user, err := c.gateway.conns.of(c.User)
+	if err != nil {
+		return nil, err
+	}
+	return user.Conn, nil
 }
 
 // Ask sends a request to the node's API as the user, or no body if it is nil.
@@ -182,7 +186,11 @@ func ReadJSON[T any](c *Call) (value T, err error) {
 	return value, nil
 }
 
-func (c *Call) release() { c.gateway.bodies.give(c.heldBytes) }
+// release is for when the body is no longer held.
+func (c *Call) release() {
+	c.gateway.bodies.give(c.heldBytes)
+	c.heldBytes = 0
+}
 
 // budget shares out a bounded amount.
 type budget struct {

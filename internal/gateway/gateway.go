@@ -1,11 +1,9 @@
-// Package gateway is a node's HTTP API. It serves each request as a client of
-// the node, on a connection that has the rights of the request's user.
+// Package gateway is a node's HTTP API. It is a client of the node, with a
+// connection for each user that has the user's rights. Only events go in by another way, Node.Publish.
 package gateway
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/gateway/tray"
 	"github.com/weir-mesh/weir/internal/login"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
@@ -29,16 +28,21 @@ type Node struct {
 	Dial    func(user string) (*nodeconn.Conn, error)
 	Healthy func() bool
 	Metrics http.Handler
-	Log     *slog.Logger
+	// Publish returns once the guaranteed events are on disk. Its refusals are *api.Error.
+	Publish    func(context.Context, Publication) (Accepted, error)
+	StoreBytes int64
 }
 
 // Gateway is an http.Handler.
 type Gateway struct {
-	node   Node
-	mux    http.ServeMux
-	guard  guard
-	conns  conns
-	bodies budget
+	node                     Node
+	mux                      http.ServeMux
+	guard                    guard
+	conns                    conns
+	bodies, streams, waiting budget
+	holders                  holders
+	rack                     tray.Rack
+	tally                    tally
 
 	// life ends with Close, and with it every call.
 	life context.Context
@@ -52,7 +56,9 @@ var errClosing = &api.Error{Code: api.CodeUnavailable, Message: "the node is shu
 
 // New serves routes, which are those of [Routes] and any others.
 func New(node Node, routes []Route) *Gateway {
-	g := &Gateway{node: node, guard: newGuard(node), conns: conns{dial: node.Dial}, bodies: budget{most: maxBodiesBytes}}
+	g := &Gateway{node: node, guard: newGuard(node), conns: conns{dial: node.Dial, byUser: map[string]*userConn{}}}
+	g.bodies.most, g.streams.most, g.waiting.most = maxBodiesBytes, maxStreams, maxWaiting
+	g.holders.byName, g.tally.refused = map[holding]*holder{}, map[string]uint64{}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	byPath := map[string]map[string]Route{}
 	for _, r := range routes {
@@ -64,7 +70,7 @@ func New(node Node, routes []Route) *Gateway {
 	for path, byMethod := range byPath {
 		g.mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { g.dispatch(w, r, byMethod) })
 	}
-	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { writeProblem(w, r, noSuchPath(r.URL.Path)) })
+	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { g.writeProblem(w, r, noSuchPath(r.URL.Path)) })
 	return g
 }
 
@@ -95,11 +101,11 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[
 	if !ok {
 		allowed := strings.Join(slices.Sorted(maps.Keys(byMethod)), ", ")
 		w.Header().Set("Allow", allowed)
-		writeProblem(w, r, withStatus(http.StatusMethodNotAllowed, Refuse(api.CodeUnsupported, "%.200q takes no %.20s; use %s", r.URL.Path, r.Method, allowed)))
+		g.writeProblem(w, r, withStatus(http.StatusMethodNotAllowed, Refuse(api.CodeUnsupported, "%.200q takes no %.20s; use %s", r.URL.Path, r.Method, allowed)))
 		return
 	}
 	if !g.begin() {
-		writeProblem(w, r, errClosing)
+		g.writeProblem(w, r, errClosing)
 		return
 	}
 	defer g.calls.Done()
@@ -113,7 +119,7 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[
 		if g.life.Err() != nil {
 			err = errClosing
 		}
-		writeProblem(w, r, err)
+		g.writeProblem(w, r, err)
 	}
 }
 
@@ -171,36 +177,4 @@ func (g *Gateway) Close() {
 	g.Stop()
 	g.calls.Wait()
 	g.conns.close()
-}
-
-// conns holds one connection for each user that has come, so the node's users bound them.
-type conns struct {
-	dial   func(user string) (*nodeconn.Conn, error)
-	mu     sync.Mutex
-	byUser map[string]*nodeconn.Conn
-}
-
-func (p *conns) of(user string) (*nodeconn.Conn, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if conn := p.byUser[user]; conn != nil && !conn.NATS.IsClosed() {
-		return conn, nil
-	}
-	conn, err := p.dial(user)
-	if err != nil {
-		return nil, fmt.Errorf("the node takes no connection from its gateway, which counts against limits.connections: %w", err)
-	}
-	if p.byUser == nil {
-		p.byUser = map[string]*nodeconn.Conn{}
-	}
-	p.byUser[user] = conn
-	return conn, nil
-}
-
-func (p *conns) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, conn := range p.byUser {
-		conn.NATS.Close()
-	}
 }

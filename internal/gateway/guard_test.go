@@ -21,12 +21,14 @@ func TestWhatIsNotServedIsAProblem(t *testing.T) {
 	if got := s.do("PUT /v1/queries", "").is(http.StatusMethodNotAllowed).header.Get("Allow"); got != "GET, POST" {
 		t.Errorf("Allow is %q", got)
 	}
+	s.do("POST /v1/events/plant/tank1", "").is(http.StatusNotFound, "dots")
+	s.do("HEAD /v1/events/x", "").is(http.StatusOK)
 	s.do("HEAD /healthz", "").is(http.StatusOK)
 }
 
 func TestAnotherSitesPageIsRefused(t *testing.T) {
 	s := start(t, broker.Config{})
-	for _, line := range []string{"GET /v1/status", "POST /v1/queries", "DELETE /v1/queries/q", "GET /metrics"} {
+	for _, line := range []string{"GET /v1/status", "POST /v1/queries", "DELETE /v1/queries/q", "POST /v1/events/x", "GET /v1/events/x", "POST /v1/requests/x", "GET /metrics"} {
 		for _, headers := range [][]string{
 			{"Origin: https://other.example"},
 			{"Origin: null"},
@@ -40,6 +42,7 @@ func TestAnotherSitesPageIsRefused(t *testing.T) {
 			s.do(line, "", headers...).is(http.StatusForbidden)
 		}
 	}
+	s.do("GET /v1/events/x?name=n&delivery=at-least-once", "", "Accept-Language: en").is(http.StatusForbidden, "another site")
 	s.do("GET /v1/status", "", "Host: rebound.example").is(http.StatusForbidden, "rebound.example")
 	for _, header := range []string{"Origin: " + s.HTTPURL(), "Sec-Fetch-Site: same-origin", "Sec-Fetch-Site: none", "Host: LocalHost:9", "Host: [::1]:9"} {
 		s.do("GET /v1/status", "", header).is(http.StatusOK, `"node":"a"`)
@@ -81,9 +84,9 @@ func TestEachLoginActsAsItsUser(t *testing.T) {
 	}
 	s.do("GET /v1/queries", "", "Authorization: Bearer admin").is(http.StatusOK)
 	s.do("GET /v1/queries", "", "Authorization: Basic YW5uOnNlY3JldA==").is(http.StatusForbidden, `"ann" may not manage`)
-	pair, err := tls.LoadX509KeyPair(in("panel.pem"), in("panel.key"))
+	keys, err := tls.LoadX509KeyPair(in("panel.pem"), in("panel.key"))
 	must(t, err)
-	trust.Certificates = []tls.Certificate{pair}
+	trust.Certificates = []tls.Certificate{keys}
 	s.do("GET /v1/queries", "").is(http.StatusForbidden, `"panel" may not manage`)
 }
 

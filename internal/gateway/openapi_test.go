@@ -97,6 +97,15 @@ func TestTheDocumentHasEveryRouteAndNoOther(t *testing.T) {
 			t.Errorf("%s is in the document, and is not served", name)
 		}
 	}
+	var described []string
+	for _, p := range operations()["GET /v1/events/{subject}"].Parameters {
+		if p.In == "query" {
+			described = append(described, p.Name)
+		}
+	}
+	if !slices.Equal(described, gateway.StreamParameters) {
+		t.Errorf("the document gives a stream the parameters %v, and it has %v", described, gateway.StreamParameters)
+	}
 	if got := start(t, broker.Config{}).do("GET /v1/openapi.json", "").is(http.StatusOK); got.body != schemas.OpenAPI() {
 		t.Errorf("the node serves another document: %.200s", got.body)
 	}

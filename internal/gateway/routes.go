@@ -32,7 +32,7 @@ const (
 )
 
 // Routes are the API's.
-func Routes() []Route { return slices.Concat(nodeRoutes, queryRoutes) }
+func Routes() []Route { return slices.Concat(nodeRoutes, eventRoutes, subscriptionRoutes, queryRoutes) }
 
 type addedKey struct{}
 

@@ -1,8 +1,18 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
+	"strconv"
+	"sync"
 	"time"
+)
+
+const (
+	// pieceBytes are written at a time, so that a slow client is not taken for a stalled one.
+	pieceBytes = 32 << 10
+	// lastWords is how long a stream that has ended may take to say why.
+	lastWords = 250 * time.Millisecond
 )
 
 // Stream writes server-sent events. It is not safe for concurrent use.
@@ -10,6 +20,9 @@ type Stream struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	frame   []byte
+
+	mu      sync.Mutex // guards the deadline
+	hurried bool
 }
 
 // Stream begins the response. An error that the route returns from now on only ends it.
@@ -29,28 +42,54 @@ func (s *Stream) Send(kind, id string, data []byte) error {
 
 func (s *Stream) add(kind, id string, data []byte) {
 	if kind != "" {
-		s.frame = append(append(append(s.frame, "event: "...), kind...), '\n')
+		s.field("event", kind)
 	}
 	if id != "" {
-		s.frame = append(append(append(s.frame, "id: "...), id...), '\n')
+		s.field("id", id)
 	}
 	s.frame = append(append(append(s.frame, "data: "...), data...), "\n\n"...)
 }
 
-// flush writes in pieces, so that a slow client is not taken for a stalled one.
+func (s *Stream) field(name, value string) {
+	s.frame = append(append(append(append(s.frame, name...), ": "...), value...), '\n')
+}
+
+func (s *Stream) comment(line string) { s.field("", line+"\n") }
+
+func (s *Stream) retry(after time.Duration) {
+	s.field("retry", strconv.FormatInt(after.Milliseconds(), 10))
+}
+
 func (s *Stream) flush() error {
-	const piece = 32 << 10
 	rest := s.frame
-	if s.frame = s.frame[:0]; cap(s.frame) > 4*piece {
+	if s.frame = s.frame[:0]; cap(s.frame) > 4*pieceBytes {
 		s.frame = nil
 	}
 	for len(rest) > 0 {
-		_ = s.control.SetWriteDeadline(time.Now().Add(writeTimeout)) // every server's writer has one
-		n, err := s.w.Write(rest[:min(len(rest), piece)])
+		s.allow(writeTimeout, false)
+		n, err := s.w.Write(rest[:min(len(rest), pieceBytes)])
 		if err != nil {
 			return err
 		}
 		rest = rest[n:]
 	}
 	return s.control.Flush()
+}
+
+func (s *Stream) allow(d time.Duration, last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.hurried {
+		_ = s.control.SetWriteDeadline(time.Now().Add(d)) // it fails only once the connection has
+	}
+	s.hurried = s.hurried || last
+}
+
+// hurryAfter keeps a stalled client from holding the stream once ctx has ended, until stop is called.
+func (s *Stream) hurryAfter(ctx context.Context) (stop func()) {
+	forget := context.AfterFunc(ctx, func() { s.allow(lastWords, true) })
+	return func() {
+		forget()
+		s.allow(writeTimeout, true) // the writer must not be used once its handler has returned
+	}
 }
