@@ -82,13 +82,14 @@ func printDescriptor(w io.Writer, d operators.Descriptor) {
 		} else if p.Default != "" {
 			need = "default " + p.Default
 		}
-		if p.Values != nil {
+		switch {
+		case p.Values != nil:
 			form = strings.Join(p.Values, "|")
-		} else if p.Min != "" && p.Max != "" {
+		case p.Min != "" && p.Max != "":
 			form += ", " + p.Min + " to " + p.Max
-		} else if p.Min != "" {
+		case p.Min != "":
 			form += ", " + p.Min + " or more"
-		} else if p.Max != "" {
+		case p.Max != "":
 			form += ", " + p.Max + " or less"
 		}
 		if p.MaxCount > 0 {

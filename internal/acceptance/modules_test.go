@@ -27,17 +27,18 @@ func TestModulesBeyondTheHorizon(t *testing.T) {
 	horizon.Zero(t, TestAnAddedTypeRunsElsewhereAndItsStateMoves)
 }
 
-// through is a running testmesh.Through, which is fed at field and read at control.
+// through is a running testmesh.Through, which is fed at field and read at control. Its
+// guarantee keeps the state even if a slow machine makes a node seem lost.
 type through struct {
 	mesh
 	name string
 	out  *subscriber
 }
 
-func (m mesh) through(name, work string, more ...string) through {
+func (m mesh) through(name, work string) through {
 	m.t.Helper()
 	q := through{m, name, m.subscribe("control", name, name+".out", qos.Requirement{})}
-	testmesh.Submit(m.t, m.Conn("control"), testmesh.Through(name, work)+strings.Join(more, "\n"))
+	testmesh.Submit(m.t, m.Conn("control"), testmesh.Through(name, work)+"qos: {delivery: exactly-once}")
 	return q
 }
 
@@ -85,11 +86,9 @@ func TestAnAddedTypeRunsElsewhereAndItsStateMoves(t *testing.T) {
 
 func TestTheSpectrumExampleKeepsItsWindowAcrossAMove(t *testing.T) {
 	m := startPair(t)
-	code, err := os.ReadFile(wasmtest.Build(t, "../../examples/spectrum", t.TempDir()))
-	must(t, err)
-	testmesh.AddType(t, m.Conn("control"), "spectrum", code,
+	testmesh.AddType(t, m.Conn("control"), "spectrum", wasmtest.Build(t, "../../examples/spectrum"),
 		"parameters: {sample-rate: {kind: number}, window: {kind: count}, field: {kind: text, default: value}}\nlimits: {timeout: 1m}")
-	q := m.through("pump", "type: spectrum, sample-rate: 640, window: 64", "qos: {delivery: exactly-once}")
+	q := m.through("pump", "type: spectrum, sample-rate: 640, window: 64")
 	wave := func(from, to int) {
 		for i := from; i < to; i++ {
 			q.feed(fmt.Sprint(9.81 + 3*math.Sin(2*math.Pi*120*float64(i)/640)))
@@ -127,14 +126,17 @@ func TestAFaultyModuleFailsOnlyItsOwnQuery(t *testing.T) {
 		"eats":  {wasmtest.EatMemory, "memory: 8MiB", "needed more than its 8 MiB of memory"},
 	} {
 		testmesh.AddType(t, nc, name, wasmtest.Tally(c.misdeed).Bytes(), "")
-		faulty := m.through(name, fmt.Sprintf("type: %s, node: field, limits: {%s}", name, c.limits))
+		faulty := m.through(name, fmt.Sprintf("type: %s, limits: {%s}", name, c.limits))
 		spared := m.through("spared-"+name, "node: field, type: "+name)
 		faulty.expectTally(1)
-		faulty.feed(wasmtest.Poison, "7")
+		testmesh.Move(t, nc, name, "work", "field")
+		faulty.feed(wasmtest.Poison)
 		if q := awaitNote(t, nc, name, c.note); q.State != api.QueryFailed || q.Operators["work"].State != api.QueryFailed {
 			t.Errorf("the query that %s is %s, and its operator %s", name, q.State, q.Operators["work"].State)
 		}
 		spared.expectTally(1)
+		testmesh.Move(t, nc, name, "work", "control")
+		faulty.expectTally(2)
 		taken++
 		healthy.expectTally(taken)
 	}

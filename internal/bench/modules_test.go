@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/weir-mesh/weir/internal/topology"
 	"github.com/weir-mesh/weir/internal/wasm/wasmtest"
 )
+
+func buildSpectrum(b *testing.B) []byte { return wasmtest.Build(b, "../../examples/spectrum") }
 
 // startModulePair starts field and control, and alarms from the first to the second.
 func startModulePair(b *testing.B, link topology.Link, alarmsPerSecond float64) (*lab.Lab, *load.Flow) {
@@ -30,10 +31,7 @@ func reportAlarms(b *testing.B, alarms *load.Flow, run load.Period, name string)
 
 // BenchmarkModuleFetch has the spectrum example cross a thin link beside alarms.
 func BenchmarkModuleFetch(b *testing.B) {
-	code, err := os.ReadFile(wasmtest.Build(b, "../../examples/spectrum", b.TempDir()))
-	if err != nil {
-		b.Fatal(err)
-	}
+	code := buildSpectrum(b)
 	for b.Loop() {
 		mesh, alarms := startModulePair(b, topology.Link{Delay: 300 * time.Millisecond, BitsPerSecond: 64e3}, 1)
 		testmesh.AddType(b, mesh.Conn("field"), "spectrum", code, "")
@@ -56,6 +54,30 @@ func BenchmarkModuleFetch(b *testing.B) {
 		b.ReportMetric(run.Seconds(), "fetch-s")
 		reportAlarms(b, alarms, run, "fetching")
 	}
+}
+
+// BenchmarkModuleEvents leads single samples through the spectrum example on one node, from client to client.
+func BenchmarkModuleEvents(b *testing.B) {
+	const window, windows, ahead = 1024, 100, 4
+	nc := startLab(b, topology.Topology{Nodes: []string{"field"}}, lab.Options{}).Conn("field")
+	testmesh.AddType(b, nc, "spectrum", buildSpectrum(b), "parameters: {sample-rate: {kind: number}, window: {kind: count}, field: {kind: text}}")
+	testmesh.Submit(b, nc, testmesh.Through("pump", "type: spectrum, sample-rate: 1024, window: 1024, field: value, limits: {cpu: 1}"))
+	spectra, err := nc.SubscribeSync("pump.out")
+	for b.Loop() {
+		for i := 0; i < windows+ahead && err == nil; i++ {
+			for n := 0; i < windows && n < window && err == nil; n++ {
+				err = nc.Publish("pump.in", []byte("0.731"))
+			}
+			if i >= ahead && err == nil {
+				_, err = spectra.NextMsg(setupWait)
+			}
+		}
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(b.N*window*windows)/b.Elapsed().Seconds(), "events/s")
 }
 
 // BenchmarkAlarmBesideEndlessModules has four modules loop on the alarms' own node.

@@ -51,11 +51,13 @@ func (r *Repository) restore() error {
 			if err != nil {
 				return err
 			}
-			if d, ok := readCanonical(text); ok && d.Digest() == digest {
-				r.types[digest] = &kept{Descriptor: d, added: suffix == addedSuffix}
-			} else {
+			if module.Digest(text) != digest {
 				r.noteDamage(digest, "the type "+module.Short(digest)+" was damaged in the store, and is gone from this node; add it again")
 				leftovers = append(leftovers, name)
+			} else if d, ok := readCanonical(text); ok {
+				r.types[digest] = &kept{Descriptor: d, added: suffix == addedSuffix}
+			} else {
+				return fmt.Errorf("the store's type %s is from a later release of weir; run that, or remove the file", name)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/weir-mesh/weir/internal/module"
 )
 
 func expectError(t *testing.T, err, kind error, text string) {
@@ -50,6 +53,29 @@ func TestLaterFormatStopsTheStart(t *testing.T) {
 	}
 	_, err := Open(Config{Store: store})
 	expectError(t, err, nil, "later release")
+
+	store, text := t.TempDir(), []byte(`{"type":"fft","timers":true}`)
+	if err := newDiskShelf(store).write(fileName(module.Digest(text), addedSuffix), text); err != nil {
+		t.Fatal(err)
+	}
+	_, err = Open(Config{Store: store})
+	expectError(t, err, nil, "later release")
+}
+
+// Stores and other nodes hold these bytes, so they can never change.
+func TestFormatsAreFrozen(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
+	descriptor := `{"type":"fft","version":"1.0.0","summary":"s","inputs":["in"],"output":"what the module emits",` +
+		`"parameters":{"n":{"kind":"count","default":"8","min":"0","max":"1000000000","fixed":true}},` +
+		`"presets":{"p":{"n":"4"}},"require":{"group":"g"},"limits":{"memory":33554432,"cpu":0.5,"timeout":"1s"},` +
+		`"implementations":{"a":{"digest":"DIGEST","require":{"labels":{"arch":"arm"}}}}}`
+	if _, ok := readCanonical([]byte(strings.Replace(descriptor, "DIGEST", digest, 1))); !ok {
+		t.Error("a descriptor is no longer written as it was")
+	}
+	want := "05" + strings.Repeat("ab", 32) + "00000102" + "00000003" + "78" + "45d3c180"
+	if got := hex.EncodeToString(parcel{kind: kindPiece, digest: digest, pack: 258, number: 3, data: []byte("x")}.encode()); got != want {
+		t.Errorf("got the parcel %s, want %s", got, want)
+	}
 }
 
 func TestDamageOnTheDiskIsFoundAndMended(t *testing.T) {

@@ -2,7 +2,6 @@ package wasm
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,10 +11,7 @@ import (
 )
 
 func BenchmarkModule(b *testing.B) {
-	code, err := os.ReadFile(wasmtest.Build(b, "../../examples/spectrum", b.TempDir()))
-	if err != nil {
-		b.Fatal(err)
-	}
+	code := wasmtest.Build(b, "../../examples/spectrum")
 	spectrum, empty := newRig(b, code), newRig(b, wasmtest.Module{}.Bytes())
 	spectrum.call.Params = []byte(`{"sample-rate":1024,"window":1024,"field":"value"}`)
 	b.Run("compile", func(b *testing.B) {

@@ -3,7 +3,6 @@ package wasm
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -97,11 +96,7 @@ func TestReplyIsBounded(t *testing.T) {
 }
 
 func TestModuleFromTheSDK(t *testing.T) {
-	code, err := os.ReadFile(wasmtest.Build(t, "./testdata/probe", t.TempDir()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := newRig(t, code)
+	r := newRig(t, wasmtest.Build(t, "./testdata/probe"))
 	task := r.NewTask()
 	order := func(subject string) module.Event {
 		return module.Event{Subject: subject, Port: 1, UnixNano: 1_700_000_000_000_000_005, Data: []byte("7")}

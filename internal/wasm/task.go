@@ -39,7 +39,7 @@ func (t *Task) Run(ctx context.Context, c module.Call) (module.Reply, error) {
 	}
 	defer p.drop(e)
 	if e.invalid != nil {
-		return module.Reply{Failure: e.invalid.Error()}, nil //nolint:nilerr // the module's failure is the reply
+		return module.Reply{Failure: e.invalid.Error()}, nil
 	}
 	if err := e.calls.Acquire(ctx, 1); err != nil {
 		return module.Reply{}, err

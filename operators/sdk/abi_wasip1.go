@@ -16,7 +16,12 @@ func hostEmit(data *byte, length uint32)
 //go:wasmimport weir_v1 refuse
 func refuse(reason string)
 
-var running Operator
+var (
+	start   func(params, state []byte) (Operator, error)
+	running Operator
+)
+
+func register(starter func(params, state []byte) (Operator, error)) { start = starter }
 
 // read fetches the two inputs of the call in progress.
 func read(firstLength, secondLength uint32) (first, second []byte) {

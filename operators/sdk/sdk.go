@@ -31,9 +31,8 @@ type Operator interface {
 	Save() (state []byte, err error)
 }
 
-var start func(params, state []byte) (Operator, error)
-
 // Register names the function that starts the module's operator. Its params are a JSON object, with
 // numbers for the kinds number and count, and strings for text and duration. Its state is empty at
 // first, and later what Save returned, perhaps under other params. An error fails the query.
-func Register(starter func(params, state []byte) (Operator, error)) { start = starter }
+// Outside WebAssembly, Register does nothing.
+func Register(start func(params, state []byte) (Operator, error)) { register(start) }

@@ -25,14 +25,18 @@ func Tally(misdeed ...Code) Module {
 // EatMemory grows the memory until that fails, and then traps.
 var EatMemory = Forever(Const(16), Grow, Const(0), Less, If(Trap))
 
-// Build compiles a Go package to a module in dir, and returns the file's path.
-func Build(t testing.TB, pkg, dir string) string {
+// Build compiles a Go package to a module.
+func Build(t testing.TB, pkg string) []byte {
 	t.Helper()
-	path := filepath.Join(dir, filepath.Base(pkg)+".wasm")
+	path := filepath.Join(t.TempDir(), "module.wasm")
 	build := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-s", "-o", path, pkg)
 	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOFLAGS=")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build %s: %v\n%s", pkg, err, output)
 	}
-	return path
+	code, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return code
 }
