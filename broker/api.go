@@ -206,6 +206,10 @@ func (c *core) serveWhy(r api.WhyRequest, from asker) error {
 	if err := identity.CheckName(r.Name); err != nil {
 		return err
 	}
+	if why, ok := c.whyAdapter(r); ok {
+		answerer[api.WhyReply](c, from)(from.visibleWhy(r.Name, why, nil))
+		return nil
+	}
 	c.mesh.WhyAt(c.now, r.Node, r.Name, func(why api.WhyReply, err error) {
 		from.hidePool(why.Pool)
 		answerer[api.WhyReply](c, from)(from.visibleWhy(r.Name, why, err))

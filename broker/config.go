@@ -54,6 +54,8 @@ type Config struct {
 	NoCompression bool
 	// Topics give QoS to events that set none. The most specific subject wins.
 	Topics []Topic
+	// Adapters poll URLs into subjects, and push subscriptions to webhooks.
+	Adapters []Adapter
 	// Limits bound what the node holds.
 	Limits Limits
 	// Logger takes the node's log. By default it is slog's.

@@ -93,6 +93,7 @@ func (c Config) checked() (Config, error) {
 		c.checkRestrictions(),
 		checkEach(c.Topics, checkTopic),
 		c.checkGuaranteesHaveStore(),
+		c.checkAdapters(),
 		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),
 		checkStoreQuota(c.Limits.StoreBytes),
 		checkDurableExpiry(c.Limits.DurableExpiry),

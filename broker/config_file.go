@@ -138,6 +138,8 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		c.NoCompression = !isSwitchedOn(n)
 	case "topics":
 		return c.readTopics(n)
+	case "adapters":
+		return c.readAdapters(n)
 	case "limits":
 		return c.Limits.read(n)
 	}

@@ -80,7 +80,7 @@ func TestLoadConfigNamesLineCauseAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
 		"name: a\nlisen: x":                        `:2: unknown key "lisen"; did you mean "listen"?`,
 		"LINK_LISTEN: x":                           `:1: unknown key "LINK_LISTEN"; did you mean "link-listen"?`,
-		"colour: red":                              `:1: unknown key "colour"; the keys here are compress, creds, group,`,
+		"colour: red":                              `:1: unknown key "colour"; the keys here are adapters, compress, creds, group,`,
 		"- a":                                      `:1: the file is a list; give lines of key: value`,
 		"\n\nusers: []":                            `:3: users is empty`,
 		"mqtt: x":                                  `:1: mqtt is not supported by this release`,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/gateway/adapter"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/telemetry"
 )
@@ -28,6 +29,7 @@ type core struct {
 	creds     *credentials // nil if the node has none
 	storage   *storage     // nil if the node has no store
 	saves     *saves
+	adapters  *adapter.Set
 	modules   *modules
 	started   time.Time
 	wall      func() time.Time
@@ -67,7 +69,7 @@ type core struct {
 func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetry.Sampler, kept *storage, config mesh.Config) *core {
 	c := &core{
 		id: n.identity.ID, name: n.Name(), labels: n.config.Labels, log: n.log, server: n.server, telemetry: n.telemetry,
-		creds: n.creds, storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
+		adapters: n.adapters, creds: n.creds, storage: kept, started: started, wall: wall, stop: make(chan struct{}), alarm: time.NewTimer(0),
 		intake:      newIntake(n.config.Topics, sampler, config.Rand),
 		connections: map[*mesh.Conn]*connection{}, problems: map[string]string{},
 	}

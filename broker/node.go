@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/gateway/adapter"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/telemetry"
@@ -33,6 +34,7 @@ type Node struct {
 	server    *embedded
 	links     *links
 	web       *web
+	adapters  *adapter.Set
 	core      *core
 
 	// closers undo Start, last first.
@@ -85,6 +87,9 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.closers = append(n.closers, n.identity.Close)
 	n.log = n.config.Logger.With("node", n.Name())
 	warnOfForeignTopics(n.config, n.log)
+	if n.adapters, err = n.newAdapters(); err != nil {
+		return err
+	}
 
 	// Metrics may be collected before there is a core, and after it has stopped.
 	started := make(chan struct{})
@@ -130,7 +135,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.core = newCore(n, began, wall, sampler, kept, mesh.Config{
 		Name: n.Name(), Groups: n.config.Groups, Generation: n.identity.Generation,
 		Rand: random, QueueBytes: n.config.Limits.LinkQueueBytes, DurableExpiry: n.config.Limits.DurableExpiry,
-		Horizon: *n.config.Horizon, Probe: n.config.Probe,
+		Horizon: *n.config.Horizon, Probe: n.config.Probe, Trouble: n.adapterTrouble,
 		LinkCosts: n.config.LinkCosts, Compress: !n.config.NoCompression, Spans: n.telemetry.Tracing(), Log: n.log,
 	})
 	if n.core.modules, err = openModules(n.core, n.config); err != nil {
@@ -154,6 +159,9 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		return err
 	}
 	n.closers = append(n.closers, n.web.Close)
+	n.core.addReporter(n.adapters.Report)
+	n.adapters.Start(adapter.Node{Dial: n.server.dialAs, Publish: n.core.publishFor})
+	n.closers = append(n.closers, n.adapters.Close)
 
 	// Clients come last, so that the first of them finds a whole node.
 	if err := n.server.Open(); err != nil {
@@ -196,6 +204,7 @@ func (n *Node) HTTPURL() string {
 // waits, and stops the node. It may be called more than once.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
+		_ = n.adapters.Close() // it never fails
 		n.core.Drain(drainFor)
 		n.closeErr = n.undo()
 		n.log.Info("stopped")

@@ -63,6 +63,7 @@ func (c *core) statusFor(r *room) api.Status {
 	if r.mayReadAll(">") {
 		return s
 	}
+	r.hideAdapters(&s)
 	for i, problem := range s.Problems {
 		if strings.Contains(problem, "subscription") { // the store names those that it has failed
 			s.Problems[i] = "the store has a problem that concerns subscriptions; see the node's log, or ask as a user that may subscribe to >"

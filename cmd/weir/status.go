@@ -92,6 +92,7 @@ func statusSummary(s api.Status) [][]string {
 	if dropped := countsByReason(s.Queries.Dropped); dropped != "none" {
 		add("queries dropped", dropped)
 	}
+	rows = append(rows, gatewayRows(s)...)
 	add("withheld", countsByReason(s.Withheld))
 	add("dropped", countsByReason(s.Dropped))
 	if dropped := countsByReason(s.Control.Dropped); dropped != "none" {

@@ -23,7 +23,8 @@ type Status struct {
 	// Credentials is nil if the node has none.
 	Credentials *Credentials `json:"credentials,omitempty"`
 	// HTTP is nil if the node serves none.
-	HTTP *HTTP `json:"http,omitempty"`
+	HTTP     *HTTP     `json:"http,omitempty"`
+	Adapters []Adapter `json:"adapters,omitempty"`
 	// Store is nil if the node has none.
 	Store *Store `json:"store,omitempty"`
 	// Durable lists up to a thousand, those with the longest backlog first.

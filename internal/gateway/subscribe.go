@@ -26,13 +26,11 @@ const (
 	maxVerdicts = 100
 )
 
-// Requirements are the flags of `weir sub` that qos.Requirement.Set reads.
-var Requirements = []string{
+var streamParameters = []string{
+	"name", "count", "timeout", "notices", "last-event-id",
 	"where", "max-rate", "max-bandwidth", "every", "deadband", "field", "max-latency", "warn-latency", "min-bandwidth", "max-age",
 	"period", "min-quality", "sources", "order", "slack", "priority", "delivery", "confidential", "signed-by",
 }
-
-var streamParameters = slices.Concat([]string{"name", "count", "timeout", "notices", "last-event-id"}, Requirements)
 
 // wish is what a subscriber has asked for.
 type wish struct {

@@ -81,6 +81,8 @@ type Config struct {
 	// Spans is set if the driver exports them. A node that does not leaves no
 	// gap in a trace: the next node's span takes the previous one's as its parent.
 	Spans bool
+	// Trouble may be nil. It says what keeps a named subscription's client from passing events on, if anything does.
+	Trouble func(name string) string
 	// Store is nil if the node has none. Its jobs are done through Work.
 	Store *store.Store
 	// DurableExpiry is how long a subscription of this node may go unused while events are kept for it.

@@ -172,6 +172,14 @@ func (n *Node) why(r *receiver, groups []string) api.WhyReply {
 	if len(all) == 0 {
 		all = append(all, n.noPublisher(r))
 	}
+	if n.config.Trouble != nil {
+		if reason := n.config.Trouble(r.Name); reason != "" {
+			all = slices.Insert(all, 0, api.Verdict{
+				Subject: r.Subject, Node: n.name(), Path: []string{n.name()},
+				State: qos.Rejected.String(), Rule: string(qos.GD), Cause: api.CauseAdapter, Reason: reason,
+			})
+		}
+	}
 	if r.pool != nil {
 		reply.Pool = n.poolStatus(r, groups)
 	}

@@ -42,6 +42,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c.addControl(status.Control)
 	c.addEvents(status.Events)
 	c.addStore(status)
+	c.addGateway(status)
 	c.addQueries(status.Queries)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
 	c.countByReason(metric{"weir.events.withheld", "{event}", "Events that no subscriber got, as each had asked."}, status.Withheld)

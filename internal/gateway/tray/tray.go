@@ -105,11 +105,11 @@ func (t *Tray) pop() (d inbox.Delivery) {
 // Changed gets a value when Take may have something new.
 func (t *Tray) Changed() <-chan struct{} { return t.changed }
 
-// Take yields the oldest event that is still valid, or else nil and why the subscription has ended, if it has.
+// Take yields the oldest event that is still valid, if there is one. Once the subscription has ended, it says why.
 func (t *Tray) Take() (*inbox.Delivery, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(t.events) > 0 {
+	for len(t.events) > 0 && t.ended == nil {
 		if d := t.pop(); !t.expire(d) {
 			return &d, nil
 		}
@@ -144,11 +144,11 @@ func (t *Tray) Dropped() drop.Counts {
 	return t.dropped
 }
 
-// Len counts the events that wait.
-func (t *Tray) Len() int {
+// Ended reports whether the subscription has.
+func (t *Tray) Ended() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.events)
+	return t.ended != nil
 }
 
 // Flush returns once every acknowledgement so far is on the node's disk.
