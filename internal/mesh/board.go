@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/stream/engine"
@@ -17,6 +18,41 @@ type posted struct {
 	engine.Watch
 	// odd is nil unless it came with more than subscriptionOf would give it. Its origin has signed that too.
 	odd *wire.Subscription
+}
+
+// watchIndex finds watches by subject. Every node holds those of all, and most name one
+// subject each, for which a trie would take a map or two.
+type watchIndex struct {
+	// first holds one for each such subject, and rest all others.
+	first map[string]*engine.Watch
+	rest  subject.Trie[*engine.Watch]
+}
+
+func (x *watchIndex) Add(pattern string, w *engine.Watch) {
+	if x.first[pattern] != nil || strings.ContainsAny(pattern, "*>") {
+		x.rest.Add(pattern, w)
+		return
+	}
+	if x.first == nil {
+		x.first = map[string]*engine.Watch{}
+	}
+	x.first[pattern] = w
+}
+
+func (x *watchIndex) Remove(pattern string, w *engine.Watch) {
+	if x.first[pattern] == w {
+		delete(x.first, pattern)
+	} else {
+		x.rest.Remove(pattern, w)
+	}
+}
+
+// Match appends to dst those whose patterns cover a subject.
+func (x *watchIndex) Match(name string, dst []*engine.Watch) []*engine.Watch {
+	if w := x.first[name]; w != nil {
+		dst = append(dst, w)
+	}
+	return x.rest.Match(name, dst)
 }
 
 func subscriptionOf(id uint64, w *engine.Watch) *wire.Subscription {

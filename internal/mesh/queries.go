@@ -26,7 +26,7 @@ type querying struct {
 	deferred []func()
 
 	// watched holds all nodes' watches by pattern, and homes the node of each by query.
-	watched subject.Trie[*engine.Watch]
+	watched watchIndex
 	homes   map[string][]*member
 	// notices holds all nodes' by topic.
 	notices map[string][]*engine.Watch
