@@ -156,10 +156,9 @@ func (c *Call) Body(most int) ([]byte, error) {
 			return nil, Refuse(api.CodeBadRequest, "the body cannot be read: %v; send it again", err)
 		case len(body) == cap(body):
 			more := min(len(body), end-len(body))
-			if !c.gateway.bodies.take(int64(more)) {
-				return nil, Refuse(api.CodeLimit, "the node is reading %d MiB of requests already; try again, with fewer at once", maxBodiesBytes>>20)
+			if err := c.hold(more); err != nil {
+				return nil, err
 			}
-			c.heldBytes += int64(more)
 			body = append(make([]byte, 0, len(body)+more), body...)
 		}
 	}
@@ -184,6 +183,15 @@ func ReadJSON[T any](c *Call) (value T, err error) {
 		return value, Refuse(api.CodeBadRequest, "the body cannot be read: %.200s; send one JSON object, as /v1/openapi.json describes it", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return value, nil
+}
+
+// hold counts bytes against the bound on all bodies, until release.
+func (c *Call) hold(bytes int) error {
+	if !c.gateway.bodies.take(int64(bytes)) {
+		return Refuse(api.CodeLimit, "the node is reading %d MiB of requests already; try again, with fewer at once", maxBodiesBytes>>20)
+	}
+	c.heldBytes += int64(bytes)
+	return nil
 }
 
 // release is for when the body is no longer held.

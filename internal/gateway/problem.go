@@ -85,7 +85,9 @@ func problemOf(err error) problem {
 
 func (g *Gateway) writeProblem(w http.ResponseWriter, r *http.Request, err error) {
 	p, h := problemOf(err), w.Header()
-	g.tally.refuse(p.Code)
+	if r.Context().Err() == nil { // else the client has left, and was not refused
+		g.tally.refuse(p.Code)
+	}
 	switch {
 	case p.Code == codeUnauthorized && r.Header.Get("X-Requested-With") != "":
 		h.Set("WWW-Authenticate", `Bearer realm="weir"`) // for Basic, a browser would put its dialog over the page's own form

@@ -63,6 +63,8 @@ func (c *Call) readPublication() (Publication, error) {
 		err = tooLarge("%v", err)
 	case err != nil:
 		err = Refuse(api.CodeBadRequest, "%v", err)
+	case len(events) > 1: // each has a copy of the headers
+		err = c.hold(len(events) * len(events[0].Header))
 	}
 	return Publication{User: c.User, Subject: c.R.PathValue("subject"), Events: events}, err
 }

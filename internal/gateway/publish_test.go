@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -267,4 +268,26 @@ func TestASignedEventStaysVerifiable(t *testing.T) {
 	must(t, err)
 	a.do("POST /v1/events/valve", `{"data":{"to": 0},`+string(members[1:]), structured).is(http.StatusAccepted)
 	events.expect("id", "binary", "structured")
+}
+
+func TestLargeBodiesShareABoundThatLeavesRoomForASmallOne(t *testing.T) {
+	s := start(t, broker.Config{})
+	const bodyBytes = 8 << 20
+	spaces := strings.Repeat(" ", bodyBytes-1)
+	var unfinished []net.Conn
+	testmesh.Eventually(t, "a refusal", func() bool {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.HTTPURL(), "http://"))
+		must(t, err)
+		unfinished = append(unfinished, conn)
+		fmt.Fprintf(conn, "POST /v1/events/x HTTP/1.1\r\nHost: localhost\r\n%s\r\nContent-Length: %d\r\n\r\n%s", batched, bodyBytes, spaces)
+		return s.status().HTTP.Refused["limit"] > 0
+	})
+	s.do("POST /v1/events/x", "alarm").is(http.StatusAccepted)
+	for _, conn := range unfinished {
+		conn.Close()
+	}
+	testmesh.Eventually(t, "room again", func() bool {
+		r, err := s.client.Do(s.request("POST /v1/events/x", "["+spaces[1:]+"]", batched))
+		return err == nil && r.Body.Close() == nil && r.StatusCode == http.StatusAccepted
+	})
 }

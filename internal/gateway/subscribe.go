@@ -32,6 +32,8 @@ var streamParameters = []string{
 	"period", "min-quality", "sources", "order", "slack", "priority", "delivery", "confidential", "signed-by",
 }
 
+var errFellBehind = Refuse(api.CodeUnavailable, "the gateway fell behind its node, and events were missed; subscribe again, to less or with a max-rate")
+
 // wish is what a subscriber has asked for.
 type wish struct {
 	request api.SubRequest
@@ -127,12 +129,16 @@ func subscribe(c *Call) error {
 	verdicts := make(chan api.Verdict, maxVerdicts)
 	opening, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	events, err := g.rack.Open(opening, conn, inbox.Options{Request: w.request, Durable: w.durable, Advised: func(v api.Verdict) {
+	options := inbox.Options{Request: w.request, Durable: w.durable, Advised: func(v api.Verdict) {
 		select {
 		case verdicts <- v:
 		default: // the reader has stalled, and `weir why` has them all
 		}
-	}})
+	}}
+	if !w.durable {
+		options.Resubscribed = func() { end(errFellBehind) }
+	}
+	events, err := g.rack.Open(opening, conn, options)
 	if err != nil {
 		return err
 	}
