@@ -87,13 +87,9 @@ func (c *call) answer(status int, body string, headers ...string) {
 }
 
 // adapter waits until the node's only one is so.
-func (s *site) adapter(what string, is func(api.Adapter) bool, headers ...string) (a api.Adapter) {
+func (s *site) adapter(what string, is func(api.Adapter) bool, headers ...string) {
 	s.t.Helper()
-	testmesh.Eventually(s.t, what, func() bool {
-		a = s.status(headers...).Adapters[0]
-		return is(a)
-	})
-	return a
+	testmesh.Eventually(s.t, what, func() bool { return is(s.status(headers...).Adapters[0]) })
 }
 
 func (s *site) awaitProblem(part string) {
@@ -191,7 +187,7 @@ func TestASilentWebhookTimesOutAndAnExpiredEventIsNotTriedAgain(t *testing.T) {
 
 func TestAnAdapterWhoseSubscriptionHasChangedSaysSoAndRecovers(t *testing.T) {
 	hook := newRemote(t, httptest.NewServer)
-	config := broker.Config{Store: t.TempDir(), Adapters: []broker.Adapter{{Name: "hook", Push: hook.URL, Subject: "old", Require: atLeastOnce}}}
+	config := broker.Config{Store: t.TempDir(), Adapters: []broker.Adapter{{Name: "hook", Push: hook.URL, Subject: "old", Require: atLeastOnce, Timeout: testmesh.Patience}}}
 	must(t, start(t, config).Close())
 	config.Adapters[0].Subject = "new"
 	s := start(t, config)

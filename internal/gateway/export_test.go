@@ -4,4 +4,5 @@ import "time"
 
 var StreamParameters = streamParameters
 
-func init() { keepAlive = 200 * time.Millisecond }
+// No test waits long for a keep-alive, or is cut off for being slow.
+func init() { keepAlive, stallWait, lastWordsWait = 200*time.Millisecond, time.Hour, time.Minute }

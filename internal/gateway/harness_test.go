@@ -141,7 +141,7 @@ type stream struct {
 
 func (s *site) subscribe(subject string, headers ...string) *stream {
 	s.t.Helper()
-	r, err := s.client.Do(s.request("GET /v1/events/"+subject, "", headers...)) //nolint:bodyclose // at the end of the test
+	r, err := s.client.Do(s.request("GET /v1/events/"+subject, "", headers...))
 	must(s.t, err)
 	s.t.Cleanup(func() { r.Body.Close() })
 	if r.StatusCode != http.StatusOK || r.Header.Get("Content-Type") != "text/event-stream" {

@@ -8,12 +8,11 @@ import (
 	"time"
 )
 
-const (
-	// pieceBytes are written at a time, so that a slow client is not taken for a stalled one.
-	pieceBytes = 32 << 10
-	// lastWords is how long a stream that has ended may take to say why.
-	lastWords = 250 * time.Millisecond
-)
+// pieceBytes are written at a time, so that a slow client is not taken for a stalled one.
+const pieceBytes = 32 << 10
+
+// A write may take stallWait, or lastWordsWait once the stream has ended.
+var stallWait, lastWordsWait = time.Minute, 250 * time.Millisecond
 
 // Stream writes server-sent events. It is not safe for concurrent use.
 type Stream struct {
@@ -21,8 +20,8 @@ type Stream struct {
 	control *http.ResponseController
 	frame   []byte
 
-	mu      sync.Mutex // guards the deadline
-	hurried bool
+	mu   sync.Mutex // guards the deadline
+	wait time.Duration
 }
 
 // Stream begins the response. An error that the route returns from now on only ends it.
@@ -31,7 +30,7 @@ func (c *Call) Stream() *Stream {
 	c.W.Header().Set("Content-Type", "text/event-stream")
 	c.W.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
 	c.W.WriteHeader(http.StatusOK)
-	return &Stream{w: c.W, control: http.NewResponseController(c.W)}
+	return &Stream{w: c.W, control: http.NewResponseController(c.W), wait: stallWait}
 }
 
 // Send writes an event whose data is one line. Its kind and id may be empty. It fails if the client takes nothing for a minute.
@@ -66,7 +65,7 @@ func (s *Stream) flush() error {
 		s.frame = nil
 	}
 	for len(rest) > 0 {
-		s.allow(writeTimeout, false)
+		s.extend(stallWait)
 		n, err := s.w.Write(rest[:min(len(rest), pieceBytes)])
 		if err != nil {
 			return err
@@ -76,20 +75,24 @@ func (s *Stream) flush() error {
 	return s.control.Flush()
 }
 
-func (s *Stream) allow(d time.Duration, last bool) {
+// extend gives the next write its time, which is at most that from now on.
+func (s *Stream) extend(most time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hurried {
-		_ = s.control.SetWriteDeadline(time.Now().Add(d)) // it fails only once the connection has
-	}
-	s.hurried = s.hurried || last
+	s.wait = min(s.wait, most)
+	_ = s.control.SetWriteDeadline(time.Now().Add(s.wait)) // it fails only once the connection has
 }
 
 // hurryAfter keeps a stalled client from holding the stream once ctx has ended, until stop is called.
 func (s *Stream) hurryAfter(ctx context.Context) (stop func()) {
-	forget := context.AfterFunc(ctx, func() { s.allow(lastWords, true) })
+	done := make(chan struct{})
+	forget := context.AfterFunc(ctx, func() {
+		s.extend(lastWordsWait)
+		close(done)
+	})
 	return func() {
-		forget()
-		s.allow(writeTimeout, true) // the writer must not be used once its handler has returned
+		if !forget() {
+			<-done // the writer must not be used once its handler has returned
+		}
 	}
 }

@@ -45,8 +45,8 @@ func TestAStreamFiltersAndSaysWhatItHoldsBack(t *testing.T) {
 	broken.next()
 	broken.notice("malformed ")
 	must(t, b.Close())
-	if last := commented.notice("problem "); !strings.Contains(last, "shutting down") {
-		t.Errorf("the stream's last words are %s", last)
+	if commented.poll() != nil {
+		t.Error("a stream outlasted its node")
 	}
 }
 

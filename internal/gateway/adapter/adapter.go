@@ -39,6 +39,8 @@ type adapter struct {
 	mu       sync.Mutex
 	status   api.Adapter
 	loggedAt time.Time
+	// logged is set while the log's last word on it is a failure.
+	logged bool
 	// events is nil unless it pushes, and has subscribed.
 	events *tray.Tray
 }
@@ -138,7 +140,7 @@ func (a *adapter) failed(err error, details ...any) {
 		s.Failures++
 		s.Problem = err.Error()
 		if due = time.Since(a.loggedAt) >= logEvery; due {
-			a.loggedAt = time.Now()
+			a.loggedAt, a.logged = time.Now(), true
 		}
 	})
 	if due {
@@ -151,7 +153,7 @@ func (a *adapter) worked(events int) {
 	var recovered bool
 	a.update(func(s *api.Adapter) {
 		s.Events += uint64(events)
-		recovered, s.Problem = s.Problem != "", ""
+		recovered, a.logged, s.Problem = a.logged, false, ""
 	})
 	if recovered {
 		a.log.Info("an adapter works again")

@@ -118,7 +118,7 @@ func (e *endpoint) unreachable(err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return fmt.Errorf("%s cannot be reached: %.300v; check the URL, and that the server runs", e.origin, err)
+	return fmt.Errorf("%s cannot be reached: %.300w; check the URL, and that the server runs", e.origin, err)
 }
 
 func retryAfter(header string, now time.Time) time.Duration {

@@ -24,7 +24,7 @@ func (p *poller) run(ctx context.Context) {
 	for due := time.Now(); sleep(ctx, time.Until(due)); {
 		events, err := p.poll(ctx)
 		// A poll that is missed is not made up for.
-		due = due.Add((time.Since(due)/p.Every + 1) * p.Every)
+		due = due.Add(time.Since(due).Truncate(p.Every) + p.Every)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:

@@ -59,11 +59,15 @@ func (p *pusher) serve(ctx context.Context, subscribed func()) error {
 		return err
 	}
 	defer conn.NATS.Close()
-	request := api.SubRequest{Subject: p.Subject, Name: p.Name, Require: p.Require.Values()}
+	options := inbox.Options{Request: api.SubRequest{Subject: p.Subject, Name: p.Name, Require: p.Require.Values()}, Durable: p.Durable()}
 	if p.Durable() {
-		request.Window = window
+		options.Request.Window = window
+	} else {
+		options.Resubscribed = func() {
+			p.failed(errors.New("it fell behind its node, and events were missed; give it a max-rate or a delivery guarantee"))
+		}
 	}
-	events, err := p.rack.Open(ctx, conn, inbox.Options{Request: request, Durable: p.Durable()})
+	events, err := p.rack.Open(ctx, conn, options)
 	if err != nil {
 		return err
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// MaxBytes bounds a tray, and RackBytes all of a node's beyond the first ownBytes of each.
+	// MaxBytes bounds a tray, and rackBytes all of a node's beyond the first ownBytes of each.
 	MaxBytes  = 16 << 20
-	RackBytes = 128 << 20
+	rackBytes = 128 << 20
 	ownBytes  = 64 << 10
 	// What an event, and each of its headers, takes of memory beside its text.
 	eventOverhead, headerOverhead = 256, 64
@@ -80,7 +80,7 @@ func sizeOf(d inbox.Delivery) int64 {
 func (t *Tray) put(d inbox.Delivery) {
 	t.events = append(t.events, d)
 	t.resize(t.bytes + sizeOf(d))
-	for d.Receipt == "" && len(t.events) > 1 && (t.bytes > MaxBytes || t.bytes > ownBytes && t.rack.bytes.Load() > RackBytes) {
+	for d.Receipt == "" && len(t.events) > 1 && (t.bytes > MaxBytes || t.bytes > ownBytes && t.rack.bytes.Load() > rackBytes) {
 		t.pop()
 		t.shed(1)
 	}
