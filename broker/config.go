@@ -32,6 +32,8 @@ type Config struct {
 	Probe time.Duration
 	// HTTP is the address of the HTTP API, /healthz and /metrics, 127.0.0.1:8422 by default, or "off".
 	HTTP string
+	// MQTT is the address for MQTT clients. By default there is none.
+	MQTT string
 	// Store is a directory that keeps the node's identity, its guaranteed events
 	// and its durable subscriptions. Without one it refuses the last two.
 	Store string
@@ -46,7 +48,7 @@ type Config struct {
 	Creds string
 	// Users are the logins of clients. With any, no client is anonymous.
 	Users []User
-	// TLS is for Listen, and for HTTP if that is beyond loopback.
+	// TLS is for Listen and MQTT, and for HTTP if that is beyond loopback.
 	TLS TLS
 	// Insecure allows listeners beyond loopback, though nothing protects them.
 	Insecure bool

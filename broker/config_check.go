@@ -66,6 +66,9 @@ func (c Config) checked() (Config, error) {
 	if strings.EqualFold(c.HTTP, httpOff) {
 		c.HTTP = httpOff
 	}
+	if strings.EqualFold(c.MQTT, httpOff) {
+		c.MQTT = ""
+	}
 	c.Limits.LinkQueueBytes = cmp.Or(c.Limits.LinkQueueBytes, defaultLinkQueueBytes)
 	if strings.EqualFold(c.Store, storeOff) {
 		c.Store = ""
@@ -124,7 +127,7 @@ func checkNodeName(name string) error {
 
 func (c Config) checkListeners() error {
 	takenBy := map[string]string{}
-	for _, l := range []struct{ key, address string }{{"listen", c.Listen}, {"link-listen", c.LinkListen}, {"http", c.HTTP}} {
+	for _, l := range []struct{ key, address string }{{"listen", c.Listen}, {"link-listen", c.LinkListen}, {"http", c.HTTP}, {"mqtt", c.MQTT}} {
 		if l.address == "" || l.key == "http" && l.address == httpOff {
 			continue
 		}

@@ -22,10 +22,6 @@ import (
 	"github.com/weir-mesh/weir/schemas"
 )
 
-// unsupportedKeys are reserved. Ignoring one could leave a node less protected
-// than its file says.
-var unsupportedKeys = []string{"mqtt"}
-
 var configSchema = sync.OnceValues(func() (*yamldoc.Schema, error) { return yamldoc.Compile(schemas.ConfigSchema()) })
 
 // LoadConfig reads a YAML or JSON file, whose keys are the flags of `weir node`
@@ -62,7 +58,7 @@ func readConfig(r io.Reader) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if err := cmp.Or(refuseUnsupported(doc), checkUsersForm(doc), schema.Check(doc)); err != nil {
+	if err := cmp.Or(checkUsersForm(doc), schema.Check(doc)); err != nil {
 		return Config{}, err
 	}
 	var c Config
@@ -75,16 +71,6 @@ func readConfig(r io.Reader) (Config, error) {
 		return Config{}, cmp.Or(doc.Member("tls"), doc.Member("users")).Blame(err)
 	}
 	return c, nil
-}
-
-// refuseUnsupported says more than the schema would, to which these are unknown.
-func refuseUnsupported(doc *yamldoc.Node) error {
-	for _, member := range doc.Children {
-		if slices.Contains(unsupportedKeys, member.Key) {
-			return member.Blame(fmt.Errorf("%s is not supported by this release; remove the key", member.Key))
-		}
-	}
-	return nil
 }
 
 func (c *Config) setKey(n *yamldoc.Node) error {
@@ -102,6 +88,11 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 			return nil
 		}
 		return readAddress(&c.HTTP, n)
+	case "mqtt":
+		if isSwitchedOff(n) {
+			return nil
+		}
+		return readAddress(&c.MQTT, n)
 	case "peer", "peers":
 		return readList(&c.Peers, n, checkPeer)
 	case "link-cost", "link-costs":

@@ -30,6 +30,7 @@ type core struct {
 	storage   *storage     // nil if the node has no store
 	saves     *saves
 	adapters  *adapter.Set
+	devices   *devices // nil if MQTT is off
 	modules   *modules
 	started   time.Time
 	wall      func() time.Time
@@ -90,6 +91,10 @@ func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetr
 func (c *core) Start() error {
 	c.running.Go(c.tick)
 	c.running.Go(c.runSaves)
+	if c.devices != nil {
+		c.running.Go(c.tickDevices)
+		c.running.Go(c.runMQTTSaves)
+	}
 	if c.creds != nil {
 		c.running.Go(c.watchCreds)
 	}
@@ -125,7 +130,7 @@ func (c *core) enter() {
 
 // leave ends a turn, and then does the I/O that the turn asked for.
 func (c *core) leave() {
-	for len(c.notices)+len(c.results) > 0 {
+	for c.flushDevices(); len(c.notices)+len(c.results) > 0; c.flushDevices() {
 		notices, results := c.notices, c.results
 		c.notices, c.results = nil, nil
 		for _, notice := range notices {
@@ -163,16 +168,18 @@ func (c *core) leave() {
 func (c *core) Status() api.Status {
 	c.enter()
 	defer c.leave()
-	return c.status()
+	return c.status(nil)
 }
 
-func (c *core) status() api.Status {
+// status has a nil asker if it is for the node itself.
+func (c *core) status(asker *room) api.Status {
 	s := c.mesh.Status(c.now)
 	s.ID, s.Labels, s.SlowClients = c.id, c.labels, int64(c.server.NumSlowConsumersClients())
 	s.Events.Capped, s.Problems = c.capped, slices.Concat(s.Problems, c.saves.problems(), c.modules.repository.Problems())
 	for why, count := range c.unshared.ByName() {
 		s.Dropped[why] += count
 	}
+	c.devices.addTo(&s, asker)
 	for _, address := range slices.Sorted(maps.Keys(c.problems)) {
 		s.Problems = append(s.Problems, "peer "+address+": "+c.problems[address])
 	}

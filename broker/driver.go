@@ -44,6 +44,8 @@ func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
 	c, s := (*core)(d), d.private[subscription]
 	to := s.inbox
 	switch {
+	case to.room == nil && c.devices != nil:
+		return c.devices.DeliverTo(e, subscription)
 	case to.room == nil:
 		return drop.Unsubscribed
 	case !to.mayRead(e.Subject):
@@ -56,7 +58,10 @@ func (d *driver) DeliverTo(e *event.Event, subscription uint64) drop.Reason {
 func (d *driver) HandOver(e *event.Event, subscription uint64, receipt string) drop.Reason {
 	c, s := (*core)(d), d.private[subscription]
 	to := s.inbox
-	if to.room == nil {
+	switch {
+	case to.room == nil && c.devices != nil:
+		return c.devices.HandOver(e, subscription, receipt)
+	case to.room == nil:
 		return drop.Unsubscribed
 	}
 	c.noteReplyTo(to.room, e)
@@ -72,6 +77,8 @@ func (d *driver) Removed(subscription uint64, why error) {
 		delete(s.inbox.local.private, s.inbox.reply)
 		delete(d.private, subscription)
 		(*core)(d).fail(s.inbox, why)
+	} else if d.devices != nil {
+		d.devices.Removed(subscription, why)
 	}
 }
 

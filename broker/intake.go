@@ -15,6 +15,7 @@ import (
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/mqtt"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/qos"
 )
@@ -89,8 +90,9 @@ func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (
 
 // newEvent returns an event that the mesh has taken, even with an error.
 func (c *core) newEvent(s knownSubject, mostPriority int, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
-	payload := slices.Concat(op.Header, op.Body)
-	e := &event.Event{Subject: s.name, Header: payload[:len(op.Header):len(op.Header)], Body: payload[len(op.Header):]}
+	header := mqtt.WithoutRetainMark(op.Header)
+	payload := slices.Concat(header, op.Body)
+	e := &event.Event{Subject: s.name, Header: payload[:len(header):len(header)], Body: payload[len(header):]}
 	within := offer.Confidentiality
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
 	err = cmp.Or(c.confine(e, within, offer.Confidentiality), err)
@@ -153,7 +155,7 @@ func (c *core) timeOf(data []byte, topic *topic, wall time.Time) int64 {
 
 func reasonOf(refusal error) drop.Reason {
 	switch {
-	case errors.Is(refusal, qos.ErrUnsupported):
+	case errors.Is(refusal, qos.ErrUnsupported), errors.Is(refusal, mesh.ErrNoStore):
 		return drop.Unsupported
 	case errors.Is(refusal, errOversized), errors.Is(refusal, errOversizedKept):
 		return drop.Oversized

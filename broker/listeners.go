@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -23,7 +24,7 @@ func (c Config) warnOfPlainSecrets(log *slog.Logger) {
 	if c.TLS != (TLS{}) || !slices.ContainsFunc(c.Users, func(u User) bool { return u.PasswordHash != "" || u.TokenHash != "" }) {
 		return
 	}
-	for _, address := range [...]string{c.Listen, c.HTTP} {
+	for _, address := range [...]string{c.Listen, c.HTTP, cmp.Or(c.MQTT, httpOff)} {
 		if address != httpOff && isOpen(address) {
 			log.Warn("passwords and tokens cross the network unencrypted; add tls, with a cert and a key, to the configuration", "address", address)
 		}

@@ -35,6 +35,7 @@ type Node struct {
 	links     *links
 	web       *web
 	adapters  *adapter.Set
+	mqtt      *mqttDoor
 	core      *core
 
 	// closers undo Start, last first.
@@ -59,7 +60,7 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 	if err := n.open(ctx, wall); err != nil {
 		return nil, errors.Join(err, n.undo())
 	}
-	n.log.Info("ready", "nats", n.URL(), "http", n.HTTPURL(), "link", n.LinkAddr(), "store", n.config.Store)
+	n.log.Info("ready", "nats", n.URL(), "http", n.HTTPURL(), "mqtt", n.MQTTURL(), "link", n.LinkAddr(), "store", n.config.Store)
 	released := make(chan struct{})
 	n.closers = append(n.closers, func() error { close(released); return nil })
 	go func() {
@@ -145,6 +146,15 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		n.core.modules.Close()
 		return err
 	}
+	if n.mqtt, err = listenForMQTT(n.config.MQTT, n.core); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.mqtt.Close, func() error { return n.core.devices.Close() })
+	if n.mqtt.listener != nil {
+		if err := n.core.startDevices(n.config, n.MQTTURL()); err != nil {
+			return err
+		}
+	}
 	if err := n.core.Start(); err != nil {
 		return err
 	}
@@ -169,6 +179,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	}
 	n.config.warnOfPlainSecrets(n.log)
 	n.web.Serve()
+	n.mqtt.Serve()
 	n.links.Serve(n.config.Peers)
 	return nil
 }
@@ -200,11 +211,23 @@ func (n *Node) HTTPURL() string {
 	return n.web.scheme + "://" + dialable(n.web.listener.Addr())
 }
 
+// MQTTURL is where MQTT clients connect, or empty if the node serves none.
+func (n *Node) MQTTURL() string {
+	switch {
+	case n.mqtt.listener == nil:
+		return ""
+	case n.server.tls != nil:
+		return "mqtts://" + dialable(n.mqtt.listener.Addr())
+	}
+	return "mqtt://" + dialable(n.mqtt.listener.Addr())
+}
+
 // Close stops taking events, gives the links up to seven seconds to send what
 // waits, and stops the node. It may be called more than once.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
 		_ = n.adapters.Close() // it never fails
+		n.mqtt.dismiss()
 		n.core.Drain(drainFor)
 		n.closeErr = n.undo()
 		n.log.Info("stopped")

@@ -59,7 +59,7 @@ func (r *room) visibleWhy(name string, why api.WhyReply, err error) (api.WhyRepl
 }
 
 func (c *core) statusFor(r *room) api.Status {
-	s := c.status()
+	s := c.status(r)
 	if r.mayReadAll(">") {
 		return s
 	}

@@ -17,9 +17,6 @@ import (
 
 const defaultListen = "127.0.0.1:4222"
 
-// unsupportedNodeFlags are reserved, and refused with a reason.
-var unsupportedNodeFlags = []string{"mqtt"}
-
 type nodeFlags struct {
 	file     string
 	given    broker.Config
@@ -41,6 +38,7 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.IntVar(&n.horizon, "horizon", mesh.DefaultHorizon, "keep `N` nodes beyond the neighbours on the map; routes to the others are found when needed")
 	f.DurationVar(&n.given.Probe, "probe", mesh.DefaultProbe, "probe an idle link once in `DURATION`; 60s suits a metered one")
 	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for the HTTP API, /healthz and /metrics, or off")
+	f.StringVar(&n.given.MQTT, "mqtt", "", "the `ADDR` for MQTT clients, such as 127.0.0.1:1883 (default none)")
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
 	f.StringArrayVar(&n.labels, "label", nil, "describe the node with `KEY=VALUE` (repeatable)")
@@ -48,20 +46,11 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.BoolVar(&n.given.Insecure, "insecure", false, "allow listeners beyond loopback, though nothing protects them")
 	f.StringVar(&n.compress, "compress", "on", "compress event data on links: `on|off`")
 	n.logLevel.register(f, slog.LevelInfo)
-	for _, name := range unsupportedNodeFlags {
-		f.String(name, "", "not supported by this release")
-		f.Lookup(name).Hidden = true
-	}
 }
 
 // config lays the flags that were given over the file. A list replaces the
 // file's, and a label or a link's cost only the one with its key.
 func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
-	for _, name := range unsupportedNodeFlags {
-		if f.Changed(name) {
-			return c, fmt.Errorf("--%s is not supported by this release; leave it out", name)
-		}
-	}
 	if f.Changed("creds") && n.given.Creds == "" {
 		return c, errors.New("--creds is empty; give the file that `weir keys issue DIR NODE` wrote, or leave the flag out")
 	}
@@ -80,6 +69,7 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	overlay(f, "horizon", &c.Horizon, &n.horizon)
 	overlay(f, "probe", &c.Probe, n.given.Probe)
 	overlay(f, "http", &c.HTTP, n.given.HTTP)
+	overlay(f, "mqtt", &c.MQTT, n.given.MQTT)
 	overlay(f, "store", &c.Store, n.given.Store)
 	overlay(f, "group", &c.Groups, n.given.Groups)
 	overlay(f, "creds", &c.Creds, n.given.Creds)

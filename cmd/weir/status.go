@@ -50,7 +50,7 @@ func newStatusCommand() *cobra.Command {
 
 func printStatus(w io.Writer, s api.Status) {
 	printTable(w, "", statusSummary(s))
-	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), statusOverlay(s.Overlay), durableTable(s.Durable), statusLatency(s.Latency)} {
+	for _, table := range [][][]string{statusLinks(s.Links), statusQueues(s.Links), statusRoutes(s.Routes), statusOverlay(s.Overlay), durableTable(s.Durable), statusDevices(s.MQTT), statusLatency(s.Latency)} {
 		if len(table) > 1 {
 			fmt.Fprintln(w)
 			printTable(w, "", table)
@@ -88,6 +88,7 @@ func statusSummary(s api.Status) [][]string {
 		add("guaranteed", fmt.Sprintf("%d stored, %d deferred", e.Stored, e.Deferred))
 	}
 	add("store", storeSummary(s.Store))
+	add("mqtt", mqttSummary(s.MQTT)...)
 	add("queries", queriesSummary(s.Queries)...)
 	if dropped := countsByReason(s.Queries.Dropped); dropped != "none" {
 		add("queries dropped", dropped)
@@ -100,6 +101,9 @@ func statusSummary(s api.Status) [][]string {
 	}
 	if s.SlowClients > 0 {
 		add("slow clients", fmt.Sprint(s.SlowClients, " disconnected"))
+	}
+	for _, refusal := range mqttRefusals(s.MQTT) {
+		add("mqtt refused", refusal)
 	}
 	for _, problem := range s.Problems {
 		add("problem", problem)

@@ -27,6 +27,8 @@ type Status struct {
 	Adapters []Adapter `json:"adapters,omitempty"`
 	// Store is nil if the node has none.
 	Store *Store `json:"store,omitempty"`
+	// MQTT is nil if the node serves none.
+	MQTT *MQTT `json:"mqtt,omitempty"`
 	// Durable lists up to a thousand, those with the longest backlog first.
 	Durable []Durable `json:"durable,omitempty"`
 	Events  Events    `json:"events"`

@@ -114,12 +114,15 @@ func (n *Node) addStoreStatus(s *api.Status) {
 }
 
 func (n *Node) away(r *receiver) qos.Verdict {
-	command := "weir sub"
-	if r.pool != nil {
-		command = "weir work"
+	remedy := "run `weir sub` with its name and flags"
+	switch {
+	case r.pool != nil:
+		remedy = "run `weir work` with its name and flags"
+	case r.Device:
+		remedy = "connect its MQTT client, with clean session off"
 	}
 	return qos.Verdict{State: qos.Rejected, Rule: qos.GD, Cause: "away", Reason: fmt.Sprintf(
-		"the subscription has no client; its node keeps %s for it%s; run `%s` with its name and flags", events(r.durable.queue.Len()), n.andCutOff(), command)}
+		"the subscription has no client; its node keeps %s for it%s; %s", events(r.durable.queue.Len()), n.andCutOff(), remedy)}
 }
 
 // keptVerdicts adds to the verdicts on publishers what is known only by node: backlogs and losses.

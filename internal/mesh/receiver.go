@@ -86,6 +86,9 @@ func (n *Node) newReceiver(s *subscription, advise func(api.Verdict)) *receiver 
 }
 
 func (r *receiver) nameInUse() error {
+	if r.Device {
+		return fmt.Errorf("the subscription %q on this node is an MQTT client's; choose another name", r.Name)
+	}
 	if d := r.durable; d != nil && !d.attached() {
 		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %s with `weir sub rm %s`",
 			r.Name, r.Subject, flagsOf(r.need.Values()), events(d.queue.Len()), r.Name)

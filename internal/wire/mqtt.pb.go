@@ -476,7 +476,7 @@ type MqttSession_Filter struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter string                 `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	Qos    uint32                 `protobuf:"varint,2,opt,name=qos,proto3" json:"qos,omitempty"`
-	// The subscription for each subject that it stands for; empty for one that the user may not read.
+	// Its subscription, and if it ends in /# a second one to the parent, unless the user may not read that.
 	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

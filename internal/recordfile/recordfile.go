@@ -1,5 +1,5 @@
-// Package querydb keeps the records of a node's queries in one bbolt file.
-package querydb
+// Package recordfile keeps records, each under its key, in one bbolt file.
+package recordfile
 
 import (
 	"bytes"
@@ -18,11 +18,20 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/weir-mesh/weir/internal/safefile"
-	"github.com/weir-mesh/weir/internal/stream/engine"
 )
 
-// FileName is the file's name in a store's directory.
-const FileName = "queries.db"
+// Record is the shape of a record. One with no Value removes its key.
+type Record interface {
+	~struct {
+		Key   string
+		Value []byte
+	}
+}
+
+type record struct {
+	Key   string
+	Value []byte
+}
 
 // bucket names the format. Each value in it is followed by the CRC-32C of its key and itself.
 var bucket = []byte("format-1")
@@ -33,7 +42,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 const reopenAfter = 8 << 20
 
 // DB is for one goroutine. Its file appears with the first record.
-type DB struct {
+type DB[R Record] struct {
 	path string
 	file *bolt.DB
 	// written counts the bytes since it was opened.
@@ -41,8 +50,9 @@ type DB struct {
 }
 
 // Open returns the records in the order of their keys, and the keys of those that are damaged.
-func Open(dir string) (db *DB, records []engine.Record, damaged []string, err error) {
-	db = &DB{path: filepath.Join(dir, FileName)}
+// Its error for a file that cannot be read ends with the price of moving that away.
+func Open[R Record](path, price string) (db *DB[R], records []R, damaged []string, err error) {
+	db = &DB[R]{path: path}
 	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
 		return db, nil, nil, nil
 	}
@@ -54,7 +64,7 @@ func Open(dir string) (db *DB, records []engine.Record, damaged []string, err er
 				}
 				return b.ForEach(func(key, stored []byte) error {
 					if end := len(stored) - crc32.Size; end >= 0 && binary.LittleEndian.Uint32(stored[end:]) == checksum(key, stored[:end]) {
-						records = append(records, engine.Record{Key: string(key), Value: bytes.Clone(stored[:end])})
+						records = append(records, R{Key: string(key), Value: bytes.Clone(stored[:end])})
 					} else {
 						damaged = append(damaged, string(key))
 					}
@@ -64,7 +74,7 @@ func Open(dir string) (db *DB, records []engine.Record, damaged []string, err er
 		})
 	})
 	if err != nil {
-		return nil, nil, nil, errors.Join(fmt.Errorf("cannot read %s: %w; restore it, or move it away and submit its queries again", db.path, err), db.Close())
+		return nil, nil, nil, errors.Join(fmt.Errorf("cannot read %s: %w; restore it, or move it away and %s", db.path, err, price), db.Close())
 	}
 	return db, records, damaged, nil
 }
@@ -74,7 +84,7 @@ func checksum(key, value []byte) uint32 {
 }
 
 // guard opens the file if need be. bbolt panics on a damaged page.
-func (db *DB) guard(use func() error) (err error) {
+func (db *DB[R]) guard(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -94,11 +104,12 @@ func (db *DB) guard(use func() error) (err error) {
 }
 
 // Write applies records in order, all or none, and syncs them.
-func (db *DB) Write(records []engine.Record) error {
+func (db *DB[R]) Write(all []R) error {
+	records := lastOfEach(all)
 	err := db.guard(func() error {
 		return db.file.Update(func(tx *bolt.Tx) error {
 			b, err := tx.CreateBucketIfNotExists(bucket)
-			for _, r := range lastOfEach(records) {
+			for _, r := range records {
 				switch key := []byte(r.Key); {
 				case err != nil:
 				case r.Value == nil:
@@ -124,15 +135,17 @@ func (db *DB) Write(records []engine.Record) error {
 }
 
 // lastOfEach sorts by key, since bbolt takes quadratic time over a large write in any other order.
-func lastOfEach(records []engine.Record) []engine.Record {
-	records = slices.Clone(records)
-	slices.Reverse(records)
-	slices.SortStableFunc(records, func(a, b engine.Record) int { return strings.Compare(a.Key, b.Key) })
-	return slices.CompactFunc(records, func(a, b engine.Record) bool { return a.Key == b.Key })
+func lastOfEach[R Record](all []R) []record {
+	records := make([]record, 0, len(all))
+	for _, r := range slices.Backward(all) {
+		records = append(records, record(r))
+	}
+	slices.SortStableFunc(records, func(a, b record) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(records, func(a, b record) bool { return a.Key == b.Key })
 }
 
 // Close may follow a failed Open.
-func (db *DB) Close() error {
+func (db *DB[R]) Close() error {
 	if db.file == nil {
 		return nil
 	}

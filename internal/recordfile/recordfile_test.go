@@ -1,4 +1,4 @@
-package querydb
+package recordfile
 
 import (
 	"bytes"
@@ -7,14 +7,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/weir-mesh/weir/internal/stream/engine"
 )
 
-func written(t *testing.T, batches ...[]engine.Record) (dir string) {
+const fileName = "queries.db"
+
+func open(dir string) (*DB[record], []record, []string, error) {
+	return Open[record](filepath.Join(dir, fileName), "submit its queries again")
+}
+
+func written(t *testing.T, batches ...[]record) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	db, _, _, err := Open(dir)
+	db, _, _, err := open(dir)
 	for _, records := range batches {
 		if err == nil {
 			err = db.Write(records)
@@ -27,7 +31,7 @@ func written(t *testing.T, batches ...[]engine.Record) (dir string) {
 }
 
 func reopened(dir string) string {
-	db, records, damaged, err := Open(dir)
+	db, records, damaged, err := open(dir)
 	if err != nil {
 		return err.Error()
 	}
@@ -35,16 +39,16 @@ func reopened(dir string) string {
 	return fmt.Sprintf("%s %v", records, damaged)
 }
 
-func record(key, value string) engine.Record { return engine.Record{Key: key, Value: []byte(value)} }
+func pair(key, value string) record { return record{Key: key, Value: []byte(value)} }
 
 func TestTheLastWordOnEachKeyCounts(t *testing.T) {
-	dir := written(t, []engine.Record{record("b", "1"), record("a", "2"), record("c", "3")}, []engine.Record{{Key: "b"}, record("a", "4"), record("b", "5"), {Key: "c"}, record("a", "6")})
+	dir := written(t, []record{pair("b", "1"), pair("a", "2"), pair("c", "3")}, []record{{Key: "b"}, pair("a", "4"), pair("b", "5"), {Key: "c"}, pair("a", "6")})
 	if got := reopened(dir); got != "[{a 6} {b 5}] []" {
 		t.Errorf("got %s", got)
 	}
 }
 
-func TestANodeWithNoQueriesHasNoFile(t *testing.T) {
+func TestWithNoRecordThereIsNoFile(t *testing.T) {
 	if entries, err := os.ReadDir(written(t)); err != nil || len(entries) > 0 {
 		t.Errorf("got %v and %v", entries, err)
 	}
@@ -56,8 +60,8 @@ func TestDamageCostsOneRecordOrIsExplained(t *testing.T) {
 		"a later release":  func(file []byte) []byte { return bytes.ReplaceAll(file, bucket, []byte("format-2")) },
 		"submit its queri": func(file []byte) []byte { return file[:2*os.Getpagesize()+100] },
 	} {
-		dir := written(t, []engine.Record{record("a", "sound"), record("b", "doomed")})
-		path := filepath.Join(dir, FileName)
+		dir := written(t, []record{pair("a", "sound"), pair("b", "doomed")})
+		path := filepath.Join(dir, fileName)
 		file, err := os.ReadFile(path)
 		if err != nil || os.WriteFile(path, damage(file), 0o600) != nil {
 			t.Fatal(err)
@@ -69,7 +73,7 @@ func TestDamageCostsOneRecordOrIsExplained(t *testing.T) {
 }
 
 func TestWritingGoesOnAfterTheFileIsLetGo(t *testing.T) {
-	dir := written(t, []engine.Record{record("a", "1"), record("big", strings.Repeat("x", reopenAfter))}, []engine.Record{{Key: "big"}, record("b", "2")})
+	dir := written(t, []record{pair("a", "1"), pair("big", strings.Repeat("x", reopenAfter))}, []record{{Key: "big"}, pair("b", "2")})
 	if got := reopened(dir); got != "[{a 1} {b 2}] []" {
 		t.Errorf("got %.80s", got)
 	}
