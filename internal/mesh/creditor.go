@@ -127,25 +127,39 @@ func (n *Node) eachCreditor(visit func(*creditor)) {
 
 // reviewCreditors follows news of a node's life or its subscriptions.
 func (n *Node) reviewCreditors(m *member) {
-	if n.config.Store == nil || len(m.durable)+len(n.creditors[m.name()]) == 0 || m.version < m.record.InterestVersion {
+	if m.reviewed = 0; n.config.Store == nil || len(m.durable)+len(n.creditors[m.name()]) == 0 || m.version < m.record.InterestVersion {
 		return
 	}
 	n.refresh()
+	m.reviewed = m.version
 	for _, c := range n.creditorsOn(m.name()) {
-		if c.subscription().IsDurable() {
-			n.reviewDurableCreditor(c, m)
-		} else {
-			n.reviewOrdinaryCreditor(c, m)
-		}
-		if n.isOpen(c.account) {
-			n.reviewPath(c)
-		}
+		n.reviewCreditor(c, m)
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.durable)) {
-		if s := m.durable[name]; n.creditors[m.name()][s.Id] == nil {
-			if err := n.openCreditor(s); err != nil {
-				n.noticeFull(err)
-			}
+		n.book(m.durable[name])
+	}
+}
+
+func (n *Node) reviewCreditor(c *creditor, m *member) {
+	if c.subscription().IsDurable() {
+		n.reviewDurableCreditor(c, m)
+	} else {
+		n.reviewOrdinaryCreditor(c, m)
+	}
+	if !n.isOpen(c.account) {
+		return
+	}
+	if n.reviewPath(c); m.subscriptions[c.subscription().Id] == nil && c.subscription().IsDurable() {
+		m.reviewed = 0
+	}
+}
+
+// book opens an account for a durable subscription that has none.
+func (n *Node) book(s *subscription) {
+	if n.creditors[s.owner.name()][s.Id] == nil {
+		if err := n.openCreditor(s); err != nil {
+			s.owner.reviewed = 0
+			n.noticeFull(err)
 		}
 	}
 }

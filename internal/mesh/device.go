@@ -25,7 +25,42 @@ func (n *Node) Discard(now time.Duration, name string) {
 	n.now = now
 	if r := n.own.named[name]; r != nil && r.durable != nil && r.Device {
 		n.detach(r.durable)
-		n.endDurable(r.durable, drop.Unsubscribed)
+		n.endSubscription(r.Id)
+		n.closeAccount(r.durable.account, drop.Unsubscribed)
+	}
+}
+
+// devicesIn lists the subscriptions that a change is about to touch, if all are devices' and no other needs a review.
+func (m *member) devicesIn(i *wire.Interest) (ids []uint64, only bool) {
+	if i.Base == 0 || i.Base != m.reviewed {
+		return nil, false
+	}
+	for _, s := range i.Set {
+		if ids = append(ids, s.Id); !s.Device {
+			return nil, false
+		}
+	}
+	for _, id := range i.Removed {
+		if ids = append(ids, id); m.spread(id) != nil && !m.spread(id).Device {
+			return nil, false
+		}
+	}
+	return ids, true
+}
+
+// reviewDevices is reviewCreditors for a few subscriptions. Devices come and go by the thousand.
+func (n *Node) reviewDevices(m *member, ids []uint64) {
+	if m.version < m.record.InterestVersion {
+		return
+	}
+	n.refresh()
+	m.reviewed = m.version
+	for _, id := range ids {
+		if c := n.creditors[m.name()][id]; c != nil {
+			n.reviewCreditor(c, m)
+		} else if s := m.subscriptions[id]; s != nil && s.IsDurable() {
+			n.book(s)
+		}
 	}
 }
 

@@ -40,6 +40,8 @@ type interest struct {
 	ranks [qos.MaxPriority + 1]int
 	// pressing counts those that are.
 	pressing int
+	// reviewed is the version that our creditors on its node were last held to, unless one awaits an heir.
+	reviewed uint64
 }
 
 // ids lists those of the subscriptions and the watches.
@@ -263,6 +265,7 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 	if err := n.checkInterest(m, i); err != nil {
 		return m.blame(from, err)
 	}
+	devices, onlyDevices := m.devicesIn(i)
 	if i.Base == 0 {
 		// Those that stay keep their state.
 		stays := make(map[uint64]bool, len(i.Set))
@@ -286,7 +289,11 @@ func (n *Node) receiveInterest(from *Conn, i *wire.Interest) error {
 	}
 	m.version = i.Version
 	n.flood(from, interestEvent(i))
-	n.reviewCreditors(m)
+	if onlyDevices {
+		n.reviewDevices(m, devices)
+	} else {
+		n.reviewCreditors(m)
+	}
 	return nil
 }
 
