@@ -99,7 +99,7 @@ const maxChanges = 64
 func changesBetween(running, wanted *operators.Query) (changes []string, restart bool) {
 	for _, o := range wanted.Operators {
 		was := running.Operator(o.ID)
-		if was == nil {
+		if was == nil || was.Param("subject") != o.Param("subject") { // Set would allow a subject that its home refuses
 			return nil, true
 		}
 		for _, p := range o.Params {

@@ -13,6 +13,7 @@ import (
 const (
 	// An answer has so much room for its links, its queries and its subjects. An entry takes entryBytes beyond its content.
 	censusLinkBytes    = 4 << 10
+	censusQueryBytes   = 3 << 10
 	censusSubjectBytes = 8 << 10
 	entryBytes         = 3
 	maxCensusBytes     = 16 << 10
@@ -53,7 +54,7 @@ func (n *Node) describe(asker string, q *wire.CensusQuestion) *wire.Census {
 		}
 		c.Links = append(c.Links, l)
 	}
-	if hosting := n.describeHosting(); hashOfHosting(hosting) != q.Hosting {
+	if hosting := n.describeHosting(asker); hashOfHosting(hosting) != q.Hosting {
 		c.Hosting = hosting
 	}
 	if q.Subjects {
@@ -74,12 +75,19 @@ func (n *Node) describeLink(p *peer) *wire.Census_Link {
 	return l
 }
 
-func (n *Node) describeHosting() *wire.Census_Hosting {
+func (n *Node) describeHosting(asker string) *wire.Census_Hosting {
 	h := new(wire.Census_Hosting)
 	if n.engine == nil {
 		return h
 	}
 	h.Operators = uint32(n.engine.Status().Operators)
+	room := censusQueryBytes
+	for _, hosted := range n.engine.Hosted(asker) {
+		q := &wire.Census_Query{Name: hosted.Name, Operators: hosted.Operators, Reads: hosted.Reads, Writes: hosted.Writes}
+		if size := q.SizeVT() + entryBytes; size <= room {
+			h.Queries, room = append(h.Queries, q), room-size
+		}
+	}
 	return h
 }
 
