@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/console"
 	"github.com/weir-mesh/weir/internal/gateway"
 )
 
@@ -41,7 +42,7 @@ func listenForHTTP(ctx context.Context, config Config, c *core) (*web, error) {
 	g := gateway.New(gateway.Node{
 		Name: c.name, Address: address, Open: isOpen(address), Logins: c.server.logins, Dial: c.server.dialAs,
 		Healthy: c.Healthy, Metrics: c.telemetry.MetricsHandler(), Publish: c.publishFor, StoreBytes: config.Limits.StoreBytes,
-	}, slices.Concat(gateway.Routes(), gateway.AddedRoutes(ctx)))
+	}, slices.Concat(gateway.Routes(), console.Routes(), gateway.AddedRoutes(ctx)))
 	c.addReporter(g.Report)
 	return &web{listener: listener, scheme: scheme, gateway: g, server: http.Server{
 		Handler: g, ErrorLog: slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),

@@ -69,7 +69,7 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), flags.timeout)
 	defer cancel()
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
-	nodes, err := lab.Start(ctx, t, lab.Options{Logger: log, Configure: func(c *broker.Config) { c.Horizon = &flags.horizon }})
+	nodes, err := lab.Start(ctx, t, lab.Options{Logger: log, Controls: true, Configure: func(c *broker.Config) { c.Horizon = &flags.horizon }})
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w; raise --timeout if the links or the machine are slow", err)
 	}
@@ -77,7 +77,7 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 		return startFailure(cmd, err)
 	}
 	if err = printAddresses(cmd.OutOrStdout(), nodes, flags.asJSON); err == nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "ready; Ctrl-C stops the mesh")
+		fmt.Fprintf(cmd.ErrOrStderr(), "ready; Ctrl-C stops the mesh\nthe console, which can throttle and cut links, is at %s/\n", nodes.Node(t.Nodes[0]).HTTPURL())
 		<-cmd.Context().Done()
 	}
 	flags.logLevel.level.Set(slog.LevelError) // each node would warn of losing the others

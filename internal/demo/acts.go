@@ -20,7 +20,7 @@ const (
 func (s *show) quiet(ctx context.Context, until time.Time) error {
 	s.heading("A gas detector at %s sends %d alarms a second to %s, at priority 9.", tanks, alarmsPerSecond, control)
 	from := time.Now()
-	s.switchOn(ctx, s.alarms)
+	s.switchOn(s.alarms)
 	period, err := watch(ctx, from, until)
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (s *show) quiet(ctx context.Context, until time.Time) error {
 func (s *show) overload(ctx context.Context, until time.Time) error {
 	s.heading("The pumps add vibration data: twice what the uplink carries, at priority 1, valid for 2 s.")
 	from, carriedBefore := time.Now(), s.Carried(gateway, control)
-	s.switchOn(ctx, s.vibration)
+	s.switchOn(s.vibration)
 	period, err := watch(ctx, from, until)
 	if err != nil {
 		return err
@@ -122,6 +122,7 @@ func notBeforeShortestAct(until time.Time) time.Time {
 
 func (s *show) keepRunning(ctx context.Context, end time.Time) error {
 	s.heading("The refinery keeps running under overload. Ctrl-C ends it.")
+	s.row("console", "%s", s.consoleURL())
 	for from := time.Now(); time.Until(end) > shortestAct; {
 		period, err := watch(ctx, from, from.Add(min(reportEvery, end.Sub(from))))
 		if err != nil {

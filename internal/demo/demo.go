@@ -33,8 +33,10 @@ type show struct {
 	Options
 	start   time.Time
 	sensors sync.WaitGroup
-	tank    tank
-	fail    context.CancelCauseFunc
+	// switchOn starts a sensor, unless it runs already.
+	switchOn func(*load.Flow)
+	// queryText is the leak query as it began to run.
+	queryText string
 }
 
 // Run returns when the demo is over, or with no error when ctx ends.
@@ -51,15 +53,50 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func (s *show) run(ctx context.Context) error {
-	ctx, s.fail = context.WithCancelCause(ctx)
+	ctx, fail := context.WithCancelCause(ctx)
 	defer s.sensors.Wait()
-	defer s.fail(nil)
+	defer fail(nil)
+	running := map[*load.Flow]bool{}
+	s.switchOn = func(sensor *load.Flow) {
+		if !running[sensor] {
+			running[sensor] = true
+			s.sensors.Go(func() { fail(sensor.Publish(ctx)) })
+		}
+	}
 
 	s.introduce()
 	if err := s.submitLeakQuery(ctx); err != nil {
 		return err
 	}
-	s.sensors.Go(func() { s.runGauges(ctx) })
+	if err := s.Tank().Start(); err != nil {
+		return err
+	}
+	switch err := s.tellStory(ctx); {
+	case errors.Is(err, errTakenOver):
+		s.heading("The console has taken over the links and the tank, so the story ends here.")
+		s.switchOn(s.alarms)
+		s.switchOn(s.vibration)
+	case err != nil:
+		return err
+	case s.For <= DefaultLength:
+		s.say("\nTo explore the mesh and its console for longer: weir demo --for 10m")
+		return nil
+	}
+	return s.keepRunning(ctx, s.start.Add(s.For))
+}
+
+var errTakenOver = errors.New("a console's controls have been used")
+
+func (s *show) tellStory(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	s.sensors.Go(func() {
+		select {
+		case <-s.Touched():
+			end(errTakenOver)
+		case <-ctx.Done():
+		}
+	})
 	story := min(s.For, DefaultLength)
 	for _, act := range []struct {
 		play    func(ctx context.Context, until time.Time) error
@@ -70,19 +107,7 @@ func (s *show) run(ctx context.Context) error {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	if s.For > story {
-		return s.keepRunning(ctx, s.start.Add(s.For))
-	}
-	s.say("\nTo explore the mesh for longer: weir demo --for 10m")
 	return nil
-}
-
-func (s *show) switchOn(ctx context.Context, sensor *load.Flow) {
-	s.sensors.Go(func() {
-		if err := sensor.Publish(ctx); err != nil {
-			s.fail(err)
-		}
-	})
 }
 
 // watch waits until a time, and returns the period since from.

@@ -41,13 +41,17 @@ The nodes are not told the links' rates. Every result below is measured in this 
                   +---- slower radio -- mast ----+
 `, units.FormatRate(uplinkBitsPerSecond), formatDuration(uplinkDelay))
 	for _, name := range []string{tanks, pumps, gateway, mast, control} {
-		s.say("  %-8s %s  %s/metrics", name, s.Node(name).URL(), s.Node(name).HTTPURL())
+		s.say("  %-8s %s  %s", name, s.Node(name).URL(), s.Node(name).HTTPURL())
 	}
-	s.say("\nWhile it runs, try in another terminal:")
+	s.say("\nWatch it in the console: %s", s.consoleURL())
+	s.say("\nOr try in another terminal:")
 	s.say("  weir status -s %s", s.Node(gateway).URL())
 	s.say("  weir query show leak -s %s", s.Node(control).URL())
+	s.say("  weir why pump-balancer -s %s", s.Node(control).URL())
 	s.say("  weir sub 'plant.*.alarm' -s %s", s.Node(control).URL())
 }
+
+func (s *show) consoleURL() string { return s.Node(control).HTTPURL() + "/" }
 
 func (s *show) reportAlarms(ctx context.Context, p load.Period) error {
 	r := s.alarms.Settled(ctx, p, alarmWait)

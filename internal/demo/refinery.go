@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/lab"
@@ -45,6 +47,14 @@ var (
 	}
 	byUplink = []string{tanks, gateway, control}
 	byMast   = []string{tanks, gateway, mast, control}
+
+	// panels are the control room's subscriptions. Each gives `weir why` something else to say.
+	panels = []api.SubRequest{
+		{Name: "alarm-panel", Subject: "plant.*.alarm", Require: api.Require{"warn-latency": "250ms"}},
+		{Name: "low-level", Subject: "plant.*.level", Require: api.Require{"where": "value < 20"}},
+		{Name: "pressure-trend", Subject: "plant.*.pressure", Require: api.Require{"every": "1s"}},
+		{Name: "pump-balancer", Subject: "plant.*.vibration", Require: api.Require{"max-latency": "10ms"}},
+	}
 )
 
 // refinery is the demo's mesh, and its sensors' flows to the control room.
@@ -56,8 +66,8 @@ type refinery struct {
 func startRefinery(ctx context.Context) (*refinery, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupWait)
 	defer cancel()
-	mesh, err := lab.Start(ctx, plant, lab.Options{Configure: func(c *broker.Config) {
-		c.Topics = []broker.Topic{{Subject: alarmSubject, Trace: new(1.0)}}
+	mesh, err := lab.Start(ctx, plant, lab.Options{Controls: true, LevelAt: tanks, PressureAt: pumps, Configure: func(c *broker.Config) {
+		c.Topics = []broker.Topic{{Subject: alarmSubject, Trace: new(1.0)}, {Subject: lab.ValveSubject, Trace: new(1.0)}}
 	}})
 	if err != nil {
 		return nil, err
@@ -76,6 +86,15 @@ func (r *refinery) connectSensors(ctx context.Context) (err error) {
 	}
 	if r.vibration, err = load.Open(ctx, r.Node(pumps).URL(), controlRoom, load.Bulk(vibrationSubject, 2*uplinkBitsPerSecond)); err != nil {
 		return err
+	}
+	for _, request := range panels {
+		request.Deliver = nats.NewInbox()
+		if _, err := r.Conn(control).Subscribe(request.Deliver, func(*nats.Msg) {}); err != nil {
+			return err
+		}
+		if _, err := api.Call[api.SubReply](ctx, r.Conn(control), api.SubjectSub, request); err != nil {
+			return err
+		}
 	}
 	return r.awaitRoute(ctx, byUplink)
 }
@@ -113,7 +132,6 @@ func (r *refinery) close() error {
 			flow.Close()
 		}
 	}
-	r.Link(gateway, control).Resume() // or the nodes would wait to drain into it
 	return r.Close()
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/broker"
+	"github.com/weir-mesh/weir/internal/gateway"
 	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/topology"
 )
@@ -31,6 +32,10 @@ type Options struct {
 	Configure func(*broker.Config)
 	// Shape may change each link's shape, in which its delay and rate are set.
 	Shape func(topology.Link, *netem.Shape)
+	// Controls lets each node's console throttle and cut the links, and make the tank leak.
+	Controls bool
+	// The tank's gauges are at these nodes, by default the first.
+	LevelAt, PressureAt string
 }
 
 // Lab is a running mesh. Its look-ups return nil for names that it does not have.
@@ -40,6 +45,8 @@ type Lab struct {
 	nodes    map[string]*broker.Node
 	conns    map[string]*nats.Conn
 	links    map[ends]*netem.Link
+	// controls is nil unless the options ask for them.
+	controls *controls
 }
 
 // ends names a link by the node that dials it and the node that listens.
@@ -53,6 +60,10 @@ func Start(ctx context.Context, t topology.Topology, o Options) (*Lab, error) {
 		return nil, fmt.Errorf("cannot create the nodes' stores: %w; set TMPDIR to a directory that this user may write to", err)
 	}
 	l := &Lab{topology: t, stores: stores, nodes: map[string]*broker.Node{}, conns: map[string]*nats.Conn{}, links: map[ends]*netem.Link{}}
+	if o.Controls {
+		l.controls = newControls(l)
+		ctx = gateway.WithRoutes(ctx, l.controls.routes()...)
+	}
 	for _, name := range t.Nodes {
 		if err := cmp.Or(ctx.Err(), l.startNode(ctx, name, o)); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting node %s: %w", name, err), l.Close())
@@ -60,6 +71,9 @@ func Start(ctx context.Context, t topology.Topology, o Options) (*Lab, error) {
 	}
 	if err := l.AwaitReady(ctx); err != nil {
 		return nil, errors.Join(err, l.Close())
+	}
+	if o.Controls {
+		l.controls.enable(cmp.Or(o.LevelAt, t.Nodes[0]), cmp.Or(o.PressureAt, t.Nodes[0]))
 	}
 	return l, nil
 }
@@ -141,6 +155,9 @@ func (l *Lab) Carried(from, to string) int64 {
 
 // Close stops every node and link, and removes the stores.
 func (l *Lab) Close() error {
+	if l.controls != nil {
+		l.controls.close()
+	}
 	for _, conn := range l.conns {
 		conn.Close()
 	}

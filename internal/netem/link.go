@@ -58,6 +58,13 @@ func (l *Link) SetShape(s Shape) {
 	})
 }
 
+// State is the link's shape, and whether it is stalled.
+func (l *Link) State() (s Shape, stalled bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.shape, l.stalled
+}
+
 // SetTarget changes where new connections go.
 func (l *Link) SetTarget(target string) {
 	l.mu.Lock()
