@@ -74,8 +74,8 @@ type attempt struct {
 	searched, stranded []string
 	// strandings say why.
 	strandings []string
-	// unheld is set if operators may leave the nodes that they were moved to by hand, for the sake of a restriction.
-	unheld bool
+	// unheld lists the operators that may leave the nodes that they were moved to by hand, for the sake of a restriction.
+	unheld []string
 	// refusals holds the reasons of the nodes that are left out.
 	refusals map[string]string
 	refused  map[string]int
@@ -158,15 +158,18 @@ func (a *attempt) leaveOutSilent() {
 }
 
 // scopeOf is equal for queries that may share. A shared source takes only what all its homes may read,
-// and with a guarantee it waits for the slowest sink. A shared operator can keep only one set of restrictions, and a module may fail.
+// and with a guarantee it waits for the slowest sink. A shared operator can keep only one set of restrictions, and it
+// waits for one behind it that is suspended or slow.
 func (e *Engine) scopeOf(a *attempt) uint64 {
 	terms := slices.Clone(e.config.Groups())
 	if rules := a.carried + (operators.Restrictions{System: a.parsed.Restrictions}).Canonical(); rules != "" {
 		terms = append(terms, rules)
 	}
 	for _, o := range a.parsed.Operators {
-		if len(o.Apart) > 0 || o.Added() != nil {
+		if len(o.Apart) > 0 || o.Added() != nil || o.Limits.CPU > 0 {
 			with(&terms, "/"+e.config.Name+"/"+a.query.name)
+		} else if !o.Require.IsZero() {
+			with(&terms, fmt.Sprint(o.Require))
 		}
 		switch {
 		case !a.kept || o.Type != "sink":
@@ -203,7 +206,7 @@ func (e *Engine) pinOf(a *attempt, s *stream.Step) string {
 		return s.Node
 	case s.IsSink() && !slices.ContainsFunc(a.steps, func(other *stream.Step) bool { return other.Key == s.With }):
 		return e.config.Name
-	case s.Role == stream.Whole && !e.lost(a.query.held[s.Operator.ID]) && !a.unheld:
+	case s.Role == stream.Whole && !e.lost(a.query.held[s.Operator.ID]) && !slices.Contains(a.stranded, s.Key) && !slices.Contains(a.unheld, s.Operator.ID):
 		return a.query.held[s.Operator.ID]
 	}
 	return ""

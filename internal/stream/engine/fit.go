@@ -66,8 +66,8 @@ func (e *Engine) misfits(d demands, s *stream.Step, c candidate, runsThere bool)
 // ownMisfits is for a step that a plan puts on this node.
 func (e *Engine) ownMisfits(d demands, p *wire.Plan, steps []*stream.Step, i int) []restrict.Misfit {
 	found := e.misfits(d, steps[i], candidate{e.self(), e.config.Stored}, e.tasks[cmp.Or(p.Tasks[i].Was, p.Tasks[i].Id)] != nil || e.tasks[p.Tasks[i].Id] != nil)
-	for _, other := range apartFrom(steps, i) {
-		if p.Tasks[other].Node == e.config.Name {
+	for _, other := range rivalsOf(steps, i) {
+		if p.Tasks[other].Node == e.config.Name && (p.Tasks[i].Stranded || !p.Tasks[other].Stranded) {
 			return append(found, apartMisfit(steps[other]))
 		}
 	}
@@ -81,6 +81,17 @@ func apartFrom(steps []*stream.Step, i int) (others []int) {
 			if s.Operator.ID == id {
 				others = append(others, other)
 			}
+		}
+	}
+	return others
+}
+
+// rivalsOf is apartFrom, by the word of either.
+func rivalsOf(steps []*stream.Step, i int) []int {
+	others := apartFrom(steps, i)
+	for other, s := range steps {
+		if slices.Contains(s.Operator.Apart, steps[i].Operator.ID) {
+			with(&others, other)
 		}
 	}
 	return others

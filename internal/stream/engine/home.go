@@ -59,6 +59,8 @@ type query struct {
 	partial []*wire.Sighting
 	// held keeps operators on the nodes that they were moved to by hand.
 	held map[string]string
+	// moving is the operator whose hold is being asked for, and so may not lapse.
+	moving string
 	// submission is set until it has been accepted.
 	submission *submission
 	note       string
@@ -366,7 +368,11 @@ func (e *Engine) move(q *query, operator, node string, done func(error)) {
 		}
 	}
 	hold(node)
+	q.moving = operator
 	e.change(q, func(err error) {
+		if q.moving == operator {
+			q.moving = ""
+		}
 		if err != nil && e.queries[q.name] == q {
 			hold(old)
 			e.change(q, func(error) {})

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -157,9 +156,7 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 			return
 		}
 		e.pin(h) // a host that was out of reach has not prepared
-		if p.GetAgeUs() > 0 {
-			e.oversee(h).bornAt = e.now - min(wire.Duration(p.AgeUs), event.Century)
-		}
+		e.takeAge(h, p)
 		e.apply(h, epoch, p, q, steps, nil)
 		e.env.Save([]Record{e.planRecord(h)}, nil)
 		for _, node := range hostsOf(p) {
@@ -168,8 +165,9 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 				e.tell(node, m)
 			}
 		}
-	} else {
-		e.tellRates(h)
+	} else if e.tellRates(h); epoch == h.epoch && len(h.tasks) > 0 && e.takeAge(h, p) {
+		e.review(h)
+		e.env.Save([]Record{e.planRecord(h)}, nil)
 	}
 	if h.owesRunning = true; h.oversight != nil && h.told != (health{}) { // its home has forgotten
 		e.timers.By(&h.repeat, e.now+firstHealth)

@@ -168,6 +168,9 @@ func (e *Engine) takeHealth(in *instance, from string, h *wire.Health) {
 	default:
 		delete(in.ailing, from)
 	}
+	if h.GetSuspended() && !h.GetMisfit() { // by its clock the lifetime is over
+		e.remind(in, from)
+	}
 	if h.GetMisfit() || slices.ContainsFunc(in.standing.read().Tasks, (*wire.PlannedTask).GetStranded) && !h.GetSuspended() {
 		e.doubt(in)
 	}
@@ -269,10 +272,14 @@ func (e *Engine) commitPlan(in *instance, epoch uint64, p *wire.Plan, callers []
 }
 
 func (e *Engine) sendCommits(in *instance) {
+	p := cmp.Or(in.standing.read(), new(wire.Plan))
+	if p.AgeUs > 0 && in.query != nil {
+		p.AgeUs = e.ageOf(in.query) // which holds only for this message
+	}
 	for _, node := range in.owing {
 		if e.reaches(node) {
 			m := in.message(in.epoch)
-			m.Kind = &wire.EngineMessage_Commit{Commit: cmp.Or(in.standing.read(), new(wire.Plan))}
+			m.Kind = &wire.EngineMessage_Commit{Commit: p}
 			e.tell(node, m)
 		}
 	}

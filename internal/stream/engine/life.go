@@ -2,9 +2,11 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/restrict"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/units"
@@ -90,15 +92,24 @@ func (e *Engine) lookForEvents(q *query, l *life, idle restrict.Span) {
 			o := e.parsed(q).Operator(sourceOf(t))
 			return o == nil || len(o.In) > 0
 		})
-		waiting++
+		waiting, unsure = waiting+1, unsure || e.mayHoldEvents(in)
 		e.askReports(in, sources, func(r *wire.TaskReports_Report) {
 			if slices.ContainsFunc(sources, func(t *wire.PlannedTask) bool { return t.Id == r.Id }) {
-				counts += (r.In + r.Out) * r.Id
+				counts += (r.In + r.Out + r.Gaps) * r.Id
 			}
 		}, step)
 	}
 	step(nil)
 }
+
+// mayHoldEvents is true if an instance's sources would not count the events that come: they wait for a plan, or in a store.
+func (e *Engine) mayHoldEvents(in *instance) bool {
+	suspended := slices.Contains(slices.Collect(maps.Values(in.ailing)), api.QuerySuspended)
+	return in.problem != "" || guaranteed(e.parsed(in.query)) && (suspended || slices.ContainsFunc(in.watched, e.lost))
+}
+
+// ageOf is for the plan of a query that has a lifetime.
+func (e *Engine) ageOf(q *query) uint64 { return max(wire.Micros(e.now-q.sinceAt), 1) }
 
 // expire stops a query, but keeps its name and the reason.
 func (e *Engine) expire(q *query, why string) {

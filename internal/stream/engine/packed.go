@@ -20,7 +20,7 @@ type packedPlan struct {
 
 func (k *packedPlan) exists() bool { return k.whole != nil || k.rest != "" }
 
-// read is nil if there is none. Nobody may change what it returns.
+// read is nil if there is none. Nobody may change what it returns, but for its age.
 func (k *packedPlan) read() *wire.Plan {
 	if k.rest == "" {
 		return k.whole

@@ -137,7 +137,12 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 			step.With = []int{other}
 		}
 		stranded := slices.Contains(a.stranded, s.Key)
-		if step.Apart = apartFrom(a.steps, i); stranded {
+		switch {
+		case !stranded:
+			step.Apart = slices.DeleteFunc(apartFrom(a.steps, i), func(other int) bool { return slices.Contains(a.stranded, a.steps[other].Key) })
+		case step.Now == "" && step.With == nil && len(step.Inputs) > 0: // a new copy waits beside its input
+			step.Pin = cmp.Or(step.Pin, steps[step.Inputs[0]].Pin, steps[step.Inputs[0]].Now, e.config.Name)
+		default:
 			step.Pin = cmp.Or(step.Pin, step.Now)
 		}
 		// Once it has looked round, and some node is unfit, it takes no other on trust.
@@ -171,10 +176,14 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []placer.Step, ids []uint64) uint64 {
 	old, id := a.former[s.Key], a.idOf(s)
 	held := a.query.held[s.Operator.ID]
-	fits := func(node string) bool { return len(e.misfitsOn(a, s, node)) == 0 || slices.Contains(a.stranded, s.Key) }
+	// A stranded step shares no task, since one runs if any of its plans lets it.
+	stranded := slices.Contains(a.stranded, s.Key)
+	fits := func(node string) bool { return len(e.misfitsOn(a, s, node)) == 0 && !stranded }
 	copied := func(from int) bool {
-		was := a.former[a.steps[from].Key]
-		return was != nil && was.Id != ids[from]
+		if was := a.former[a.steps[from].Key]; was != nil {
+			return was.Id != ids[from]
+		}
+		return ids[from] != a.idOf(a.steps[from]) || a.hasTwin(ids[from])
 	}
 	if old != nil && !a.taken[old.Id] && (!a.shared[old.Id] || old.Signature == id && (held == "" || held == old.Node) && fits(old.Node) && !slices.ContainsFunc(inputs, copied)) {
 		return old.Id
@@ -184,13 +193,23 @@ func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []plac
 	alike := (share == nil || share.Signature == id && !e.away(a, share.Node) && fits(share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
 		return share != nil && a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != a.idOf(a.steps[from])
 	})
-	if old == nil && alike && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
+	if old == nil && alike && !stranded && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
 		return id
 	}
 	if a.salts[s.Key] == 0 {
 		a.salts[s.Key] = e.config.Rand.Uint64() | 1
 	}
 	return a.salts[s.Key]
+}
+
+// hasTwin reports whether another query does the work of a signature under an id of its own.
+func (a *attempt) hasTwin(signature uint64) bool {
+	for id, t := range a.shares {
+		if t.Signature == signature && id != signature {
+			return true
+		}
+	}
+	return false
 }
 
 // donate names the nodes that may have the latest state of a task that goes on as another, or elsewhere.
@@ -254,12 +273,14 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 	p := &wire.Plan{Text: a.text, Publishers: a.sources, Groups: a.within, Overfilled: placed.Overfilled, Tasks: make([]*wire.PlannedTask, len(steps))}
 	p.Restrictions, p.User = a.carried, a.query.user
 	if lifetime, _ := a.Life(); lifetime.Length > 0 {
-		p.AgeUs = max(wire.Micros(e.now-a.query.sinceAt), 1)
+		p.AgeUs = e.ageOf(a.query)
 	}
 	for i, s := range a.steps {
 		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: a.idOf(s), Node: placed.Nodes[i], Stranded: slices.Contains(a.stranded, s.Key)}, a.former[s.Key]
 		if p.Tasks[i] = t; old != nil {
 			e.donate(a, old, t)
+		} else if s.IsSource() && a.kept {
+			t.Feeds = a.runningBehind(i)
 		}
 	}
 	e.chooseKeepers(a, steps, p)
@@ -274,6 +295,22 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		return nil, nil
 	}
 	return p, nil
+}
+
+// runningBehind lists the first tasks of the present plan that a new source's events will reach.
+func (a *attempt) runningBehind(source int) (ids []uint64) {
+	fed := []string{a.steps[source].Key}
+	for _, s := range a.steps[source:] {
+		if !slices.ContainsFunc(s.Inputs, func(in stream.Input) bool { return slices.Contains(fed, in.From) }) {
+			continue
+		}
+		if old := a.former[s.Key]; old != nil {
+			ids = append(ids, old.Id)
+		} else {
+			fed = append(fed, s.Key)
+		}
+	}
+	return ids
 }
 
 // present is nil unless every step could stay where it is.

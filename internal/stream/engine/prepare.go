@@ -77,9 +77,9 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 	for i, planned := range p.GetTasks() {
 		t, here := e.tasks[planned.Id], planned.Node == e.config.Name
 		switch ours := slices.Contains(h.tasks, t); {
-		case ours && others(t) && (!here || planned.Signature != t.signature || takesCopy(t, p)):
+		case ours && others(t) && (!here || planned.Stranded || planned.Signature != t.signature || givesOwnInput(t, p, steps[i])):
 			answer.Shared = append(answer.Shared, planned.Id)
-		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || e.hasPassed(t, h, steps[i])):
+		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || t.suspended || !feedsAny(t, planned.Feeds) && e.hasPassed(t, h, steps[i])):
 			answer.Taken = append(answer.Taken, planned.Id)
 		case here && t == nil:
 			added++
@@ -107,10 +107,22 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 	return answer
 }
 
-// takesCopy reports whether a plan replaces one of a task's producers by a copy. A task that others share would then get its events twice.
-func takesCopy(t *task, p *wire.Plan) bool {
-	return slices.ContainsFunc(p.Tasks, func(copied *wire.PlannedTask) bool {
-		return copied.Was != 0 && slices.ContainsFunc(t.inputs, func(in *input) bool { return in.from == copied.Was })
+// givesOwnInput reports whether a plan gives a task a new producer that its other plans would not have. They would get its events twice.
+func givesOwnInput(t *task, p *wire.Plan, step *stream.Step) bool {
+	return slices.ContainsFunc(p.Tasks, func(from *wire.PlannedTask) bool {
+		if !slices.ContainsFunc(step.Inputs, func(in stream.Input) bool { return in.From == from.Key }) ||
+			slices.ContainsFunc(t.inputs, func(in *input) bool { return in.from == from.Id }) {
+			return false
+		}
+		twin := func(other *wire.PlannedTask) bool { return other.Signature == from.Signature && other.Id != from.Id }
+		return from.Id != from.Signature || slices.ContainsFunc(t.uses, func(u use) bool { return slices.ContainsFunc(u.plan.standing.read().Tasks, twin) })
+	})
+}
+
+// feedsAny reports whether one of some tasks is in a plan of a source.
+func feedsAny(source *task, ids []uint64) bool {
+	return len(ids) > 0 && slices.ContainsFunc(source.uses, func(u use) bool {
+		return slices.ContainsFunc(u.plan.standing.read().Tasks, func(t *wire.PlannedTask) bool { return slices.Contains(ids, t.Id) })
 	})
 }
 

@@ -52,6 +52,7 @@ func (e *Engine) SetProfile(now time.Duration, p Profile) {
 	defer e.begin(now)()
 	before := e.policy
 	if e.config.Profile, e.policy = p, p.Restrictions.Canonical(); e.policy != before {
+		clear(e.bids) // a bid leaves out the node's own rules, so only a new one has the home look at them again
 		for _, name := range sortedKeys(e.queries) {
 			q := e.queries[name]
 			e.later(0, func() { e.restrictAnew(q) })

@@ -22,6 +22,8 @@ type restraint struct {
 	verdict
 	// freeAt is when its share of the processor has paid for what it has used.
 	freeAt time.Duration
+	// suspendedAt is when it was last suspended.
+	suspendedAt time.Duration
 	// signature is that under which the module was last started, and calling the run that a call is under way for, since calledAt.
 	signature uint64
 	calling   *stream.Task
@@ -37,7 +39,7 @@ func (e *Engine) restrain(t *task) {
 			v = u.plan.verdicts[u.index]
 		}
 		if i == 0 || v.suspended == "" {
-			joined.suspended = v.suspended
+			joined.suspended, joined.awaited = v.suspended, v.awaited
 		}
 		joined.limits, joined.module = restrict.Least(joined.limits, v.limits), cmp.Or(joined.module, v.module)
 	}
@@ -50,6 +52,9 @@ func (e *Engine) restrain(t *task) {
 	}
 	if r.module != nil && joined.module != nil && (r.module.Digest != joined.module.Digest || r.limits != joined.limits) {
 		r.signature = 0
+	}
+	if !t.suspended {
+		r.suspendedAt = e.now
 	}
 	if r.verdict, t.suspended = joined, joined.suspended != ""; t.suspended {
 		e.hangUp(t, r)
@@ -107,6 +112,9 @@ func (e *Engine) spend(t *task, spent time.Duration) {
 // tendRestraint calls the module if that is due. It says when to look again, and whether the task's output is held up.
 func (e *Engine) tendRestraint(t *task) (due time.Duration, lags bool) {
 	r := e.restraints[t]
+	if until := r.suspendedAt + patienceOf(t); r.awaited && e.now < until {
+		return until, true
+	}
 	if r.freeAt > e.now {
 		return r.freeAt, r.freeAt-e.now > lagAfter
 	}
@@ -121,6 +129,14 @@ func (e *Engine) tendRestraint(t *task) (due time.Duration, lags bool) {
 		return r.calledAt + lagAfter, false
 	}
 	return event.Never, queued
+}
+
+// patienceOf is how long the tasks behind a suspended one wait for it: as long as for a node that is cut off.
+func patienceOf(t *task) time.Duration {
+	if t.guaranteed {
+		return waitForAway
+	}
+	return waitForCutOff
 }
 
 // callModule may have no event for it. That has it fetched and started, so that a fault shows early.

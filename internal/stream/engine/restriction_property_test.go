@@ -23,7 +23,9 @@ type ruled struct {
 	w *world
 	// The system wants counts in a safe zone, the domain maps on members, the application filters on a gpu, and the user the count apart from the map.
 	system, domain, application, apart, confidential bool
-	traits                                           map[string]*traits
+	// A template has two instances, and a module takes the map's place.
+	template, module, guaranteed bool
+	traits                       map[string]*traits
 	// taken is how many events each task had at the last look.
 	taken map[*task]uint64
 }
@@ -36,7 +38,7 @@ func drawTraits(t *rapid.T) traits {
 func (r *ruled) become(n *node, is traits) {
 	*r.traits[n.config.Name] = is
 	n.config.Labels = map[string]string{"gpu": fmt.Sprint(is.gpu), "safe": fmt.Sprint(is.safe)}
-	system := []string{fmt.Sprintf("{types: [map], deny: %v}", is.deniesMaps)}
+	system := []string{fmt.Sprintf("{types: [map, added], deny: %v}", is.deniesMaps)}
 	host, domains := "all", "{}"
 	if is.hostsNone {
 		host = "none"
@@ -46,7 +48,7 @@ func (r *ruled) become(n *node, is traits) {
 			system = append(system, "{types: [aggregate], require: {labels: {safe: true}}}")
 		}
 		if r.domain {
-			domains = "{d: {subjects: [x], rules: [{types: [map], require: {group: plant}}]}}"
+			domains = "{d: {subjects: [x.>], rules: [{types: [map, added], require: {group: plant}}]}}"
 		}
 	}
 	n.restrictBy(fmt.Sprintf("{host: %s, system: [%s], domains: %s}", host, strings.Join(system, ", "), domains))
@@ -70,7 +72,7 @@ func (r *ruled) allows(id, node string) bool {
 // check looks at every task that has taken an event since the last look, and at all that a node holds.
 func (r *ruled) check() {
 	for _, n := range r.w.nodes {
-		var running []string
+		running := map[instanceKey][]string{}
 		for _, t := range n.tasks {
 			id := sourceOf(t.uses[0].plan.standing.read().Tasks[t.uses[0].index])
 			if t.run == nil {
@@ -81,14 +83,16 @@ func (r *ruled) check() {
 				r.w.t.Fatalf("%s runs on %s, which is %+v", id, n.config.Name, *r.traits[n.config.Name])
 			}
 			if !t.suspended {
-				running = append(running, id)
+				running[t.uses[0].plan.instanceKey] = append(running[t.uses[0].plan.instanceKey], id)
 			}
 			if len(t.history().groups) > 0 && !r.traits[n.config.Name].member {
 				r.w.t.Fatalf("%s on the outsider %s has had confidential events", id, n.config.Name)
 			}
 		}
-		if r.apart && slices.Contains(running, "wide") && slices.Contains(running, "total") {
-			r.w.t.Fatalf("the map and the count both run on %s", n.config.Name)
+		for _, ids := range running {
+			if r.apart && slices.Contains(ids, "wide") && slices.Contains(ids, "total") {
+				r.w.t.Fatalf("the map and the count both run on %s", n.config.Name)
+			}
 		}
 		for _, h := range n.plans {
 			for _, s := range h.spares {
@@ -114,101 +118,157 @@ func (r *ruled) possible() bool {
 	return len(fitting("high")) > 0 && len(maps) > 0 && len(counts) > 0 && (!r.apart || len(maps) > 1 || len(counts) > 1 || maps[0] != counts[0])
 }
 
-func (r *ruled) text(guaranteed bool) string {
-	text := `name: q
+func (r *ruled) text(name string) string {
+	text := "name: " + name + `
 operators:
-  in:    {type: source, subject: x}
+  in:    {type: source, subject: "x.a"}
   high:  {type: filter, in: in, where: value > 0}
   wide:  {type: map, in: high, set: {more: value}}
   total: {type: aggregate, in: wide, fn: count}
-  out:   {type: sink, in: total, subject: out}
+  out:   {type: sink, in: total, subject: "out.` + name + `.a"}
 `
+	if r.template {
+		text = strings.ReplaceAll(text, `.a"`, `.{tank}"`)
+	}
+	if r.module {
+		text = strings.Replace(text, "type: map, in: high, set: {more: value}", "type: tally, in: high", 1)
+		text += fmt.Sprintf("types: [{type: tally, version: 1.0.0, implementations: {plain: {digest: %q}}}]\n", plainDigest)
+	}
 	if r.apart {
 		text = strings.Replace(text, "fn: count", "fn: count, apart: [wide]", 1)
 	}
 	if r.application {
 		text += "restrictions: [{types: [filter], require: {labels: {gpu: true}}}]\n"
 	}
-	if guaranteed {
+	if r.guaranteed {
 		text += "qos: {delivery: exactly-once}\n"
 	}
 	return text
 }
 
+// redraw gives a node new traits.
+func (r *ruled) redraw(t *rapid.T, n *node) {
+	is, name := drawTraits(t), n.config.Name
+	// What a node has read, it cannot unread. And the home's own rules bind the query everywhere.
+	is.member = is.member || r.confidential && (r.traits[name].member || name == "home" || strings.HasPrefix(name, "site"))
+	is.deniesMaps = is.deniesMaps && name != "home"
+	r.become(n, is)
+}
+
+func drawRuled(t *rapid.T) *ruled {
+	flip := func(name string) bool { return rapid.Bool().Draw(t, name) }
+	w := newWorld(t, rapid.Uint64().Draw(t, "seed"), "home", "a", "b", "site", "site2")
+	r := &ruled{
+		w, flip("system"), flip("domain"), flip("application"), flip("apart"), flip("confidential"),
+		flip("template"), flip("module"), flip("guaranteed"), map[string]*traits{}, map[*task]uint64{},
+	}
+	w.runModules(ms)
+	for _, n := range w.nodes {
+		is := new(traits)
+		r.traits[n.config.Name] = is
+		n.restartWith(func(c *Config) {
+			c.Groups = func() []string { return map[bool][]string{true: {"plant/north"}}[is.member] }
+		})
+		r.redraw(t, n)
+	}
+	return r
+}
+
+// staysPut fails if any instance gets a new plan while nothing changes.
+func (r *ruled) staysPut() {
+	epochs := func() (sum uint64) {
+		for _, q := range r.w.node("home").queries {
+			for _, in := range q.instances {
+				sum += in.epoch
+			}
+		}
+		return sum
+	}
+	before := epochs()
+	if r.w.run(lastHealth + time.Minute); epochs() != before {
+		r.w.t.Fatalf("it is planned again and again: %+v", r.w.node("home").shown("q"))
+	}
+}
+
 func TestNoPlacementOrMigrationBreaksARestriction(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		flip := func(name string) bool { return rapid.Bool().Draw(t, name) }
-		names := []string{"home", "a", "b", "site", "c"}
-		w := newWorld(t, rapid.Uint64().Draw(t, "seed"), names...)
-		r := &ruled{w, flip("system"), flip("domain"), flip("application"), flip("apart"), flip("confidential"), map[string]*traits{}, map[*task]uint64{}}
-		home, site, guaranteed := w.node("home"), w.node("site"), flip("guaranteed")
-		redraw := func(n *node) {
-			is := drawTraits(t)
-			// What a node has read, it cannot unread. And the home's own rules bind the query everywhere.
-			is.member = is.member || r.confidential && (r.traits[n.config.Name].member || n == home || n == site)
-			is.deniesMaps = is.deniesMaps && n != home
-			r.become(n, is)
+		r := drawRuled(t)
+		w, home := r.w, r.w.node("home")
+		queries, tanks, sites := []string{"q", "twin"}[:rapid.IntRange(1, 2).Draw(t, "queries")], []string{"a"}, w.nodes[3:4]
+		if r.template {
+			tanks = append(tanks, "b")
 		}
-		for _, n := range w.nodes {
-			is := new(traits)
-			r.traits[n.config.Name] = is
-			n.restartWith(func(c *Config) {
-				c.Groups = func() []string { return map[bool][]string{true: {"plant/north"}}[is.member] }
-			})
-			redraw(n)
+		var texts []string
+		for _, name := range queries {
+			texts = append(texts, r.text(name))
 		}
-		if err := home.trySubmit(r.text(guaranteed)); err != nil {
+		if err := home.trySubmit(texts...); err != nil {
 			if r.possible() {
 				t.Fatalf("it was refused, though it fits %+v: %v", r, err)
 			}
 			w.until("nothing is left", w.isEmpty)
 			return
 		}
-		sent, restarted := 0, false
+		sent, disturbed := 0, false
 		flow := func(d time.Duration) {
 			for end := w.now + d; w.now < end; sent++ {
-				site.send("x", 1, func(e *event.Event) {
-					if e.Kept = guaranteed; r.confidential {
-						e.Group = "plant"
-					}
-				})
-				w.run(100 * ms)
+				for _, tank := range tanks {
+					sites[sent%len(sites)].send("x."+tank, 1, func(e *event.Event) {
+						if e.Kept = r.guaranteed; r.confidential {
+							e.Group = "plant"
+						}
+					})
+				}
+				w.run(200 * ms)
 				r.check()
 			}
 		}
 		flow(time.Second)
 		for range rapid.IntRange(1, 8).Draw(t, "changes") {
-			n := w.node(rapid.SampledFrom(names).Draw(t, "node"))
-			switch rapid.IntRange(0, 5).Draw(t, "change") {
+			n := w.nodes[rapid.IntRange(0, len(w.nodes)-1).Draw(t, "node")]
+			switch rapid.IntRange(0, 8).Draw(t, "change") {
 			case 0:
 				home.Move(w.now, api.QueryMoveRequest{Name: "q", Operator: "total", Node: n.config.Name}, func(api.QuerySummary, error) {})
 			case 1:
 				n.start()
-				restarted = true
+				disturbed = true
 			case 2:
 				n.side = 1 - n.side
+			case 3:
+				sites = w.nodes[3:]
+			case 4:
+				w.loss = 0.1 - w.loss
 			default:
-				redraw(n)
+				r.redraw(t, n)
 			}
 			w.run(0)
-			flow(time.Duration(rapid.IntRange(1, 50).Draw(t, "tenths")) * 100 * ms)
+			flow(time.Duration(rapid.IntRange(1, 25).Draw(t, "fifths")) * 200 * ms)
 		}
-		disturbed := restarted || slices.ContainsFunc(w.nodes, func(n *node) bool { return n.Status().Recoveries > 0 })
 		for _, n := range w.nodes {
-			disturbed, n.side = disturbed || n.side != 0, 0
+			disturbed, n.side = disturbed || n.side != 0 || n.Status().Recoveries > 0, 0
 		}
-		if !r.possible() {
-			return
-		}
-		w.run(2 * lastHealth)
+		w.loss = 0
+		w.run(2 * time.Minute)
 		flow(3 * time.Second)
-		w.run(time.Minute)
-		q, results := home.shown("q"), w.bodies("out")
-		if q.State != api.QueryRunning || len(results) == 0 {
-			t.Fatalf("it fits the nodes, and is %+v", q)
+		w.run(2 * time.Minute)
+		for _, name := range queries {
+			for _, tank := range tanks {
+				switch q, out := home.shown(name), "out."+name+"."+tank; {
+				case !r.possible():
+				case q.State != api.QueryRunning || len(w.bodies(out)) == 0:
+					t.Fatalf("it fits the nodes, and is %+v", q)
+				case r.guaranteed || !disturbed:
+					w.countsTo(out, sent)
+				}
+			}
 		}
-		if guaranteed || !disturbed {
-			w.countsTo("out", sent)
+		if rapid.IntRange(0, 7).Draw(t, "rest") == 3 {
+			w.run(lastHealth)
+			r.staysPut()
 		}
+		for _, name := range queries {
+			home.stopQuery(name)
+		}
+		w.until("nothing is left", w.isEmpty)
 	})
 }

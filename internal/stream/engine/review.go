@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/restrict"
 	"github.com/weir-mesh/weir/internal/stream"
 	"github.com/weir-mesh/weir/internal/timer"
@@ -43,7 +44,9 @@ type health struct{ misfit, suspended, failed bool }
 type verdict struct {
 	// suspended is why it may not, if so.
 	suspended string
-	limits    operators.Limits
+	// awaited is set if it is suspended, and the tasks behind it should wait for its events.
+	awaited bool
+	limits  operators.Limits
 	// module is nil for a built-in type.
 	module *operators.Implementation
 }
@@ -58,6 +61,14 @@ func (e *Engine) oversee(h *hosted) *oversight {
 		h.again.Fire, h.repeat.Fire = func() { e.review(h) }, func() { e.tellHealth(h) }
 	}
 	return h.oversight
+}
+
+// takeAge reports whether a plan has one.
+func (e *Engine) takeAge(h *hosted, p *wire.Plan) bool {
+	if p.GetAgeUs() > 0 {
+		e.oversee(h).bornAt = e.now - min(wire.Duration(p.AgeUs), event.Century)
+	}
+	return p.GetAgeUs() > 0
 }
 
 func (e *Engine) endOversight(h *hosted) {
@@ -96,6 +107,7 @@ func (e *Engine) judge(h *hosted, p *wire.Plan, q *operators.Query, steps []*str
 		v, found := verdict{suspended: over, limits: d.Limits(o, self)}, e.ownMisfits(d, p, steps, int(i))
 		if lasting := slices.IndexFunc(found, func(m restrict.Misfit) bool { return !m.Passing }); lasting >= 0 && over == "" {
 			v.suspended, misfit = "on node "+e.config.Name+", "+found[lasting].Explain(o), true
+			v.awaited = steps[i].Role != stream.Copy || !steps[i].IsSource() && steps[i].With == ""
 		}
 		if short = short || len(found) > 0 && v.suspended == ""; o.Added() != nil {
 			v.module = restrict.Implementation(o.Added(), self)

@@ -95,9 +95,9 @@ func (e *Engine) search(a *attempt, unit []int) {
 	graph, whole := e.graphs.current(e)
 	askedAll := whole && len(a.hearsay) == 0 && !slices.ContainsFunc(graph.Nodes(), func(node string) bool { return a.facts[node] == nil && a.refusals[node] == "" })
 	if s.concluded || askedAll {
-		e.askBidders(a, s)
+		e.askBidders(a, s, unit, nil)
 	} else {
-		s.callers = append(s.callers, func() { e.askBidders(a, s) })
+		s.callers = append(s.callers, func() { e.askBidders(a, s, unit, nil) })
 	}
 }
 
@@ -167,21 +167,33 @@ func (e *Engine) bidders(s *search, near []string) []string {
 	})
 }
 
-func (e *Engine) askBidders(a *attempt, s *search) {
+// askBidders goes on to the next while none fits: a bid may be old, and leaves out the node's own rules.
+func (e *Engine) askBidders(a *attempt, s *search, unit []int, asked []string) {
 	if a.cancelled {
 		return
 	}
 	terminals, questions := e.terminals(a), map[string]*wire.EngineMessage{}
-	graph := e.graphOf(a)
+	if len(terminals) == 0 {
+		terminals = []string{e.config.Name}
+	}
+	graph, first := e.graphOf(a), len(asked)
 	for _, node := range e.bidders(s, terminals) {
-		if len(questions) == maxBidders || a.refusals[node] != "" || a.facts[node] != nil && graph.Has(node) && !slices.Contains(a.hearsay, node) {
+		known := a.refusals[node] != "" || a.facts[node] != nil && graph.Has(node) && !slices.Contains(a.hearsay, node)
+		if len(questions) == maxBidders || known || first > 0 && s.bids[node] > 0 || !with(&asked, node) {
 			continue
 		}
 		if questions[node] = e.inquiry(a); s.bids[node] == 0 && !e.graphs.whole {
 			e.addRoutes(questions[node], terminals)
 		}
 	}
-	e.inquire(a, questions, func() { e.propose(a) })
+	e.inquire(a, questions, func() {
+		fits := func(f shortfall) bool { return f.distance == 0 && slices.Contains(asked[first:], f.node) }
+		if len(asked)-first == maxBidders && !slices.ContainsFunc(e.shortfalls(a, unit), fits) {
+			e.askBidders(a, s, unit, asked)
+		} else {
+			e.propose(a)
+		}
+	})
 }
 
 func (e *Engine) receiveBid(from string, m *wire.EngineMessage, b *wire.Bid) {

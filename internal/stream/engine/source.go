@@ -172,7 +172,8 @@ func (e *Engine) sight(key sightKey, pattern string) (*hold, *sight) {
 
 func (e *Engine) repeatSighting(h *hold, s *sight) {
 	// A home that is cut off may have been forgotten, with its watch.
-	if slices.Contains(e.env.Homes(s.query), s.home) || s.tapped && !e.reaches(s.home) {
+	watched := slices.ContainsFunc(e.env.Watches(h.pattern), func(w *Watch) bool { return w.Home == s.home && w.Query == s.query })
+	if watched || s.tapped && !e.reaches(s.home) {
 		s.watchedAt = e.now
 	} else if e.now-s.watchedAt > giveUpAfter {
 		e.endSight(h, s, nil)

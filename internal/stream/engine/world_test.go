@@ -65,6 +65,8 @@ type node struct {
 	// side is its part of a mesh that has split.
 	side int
 	life int
+	// skew is the error of its wall clock.
+	skew time.Duration
 	// user submits its queries.
 	user string
 	// heard counts the bytes of frames and messages that have come.
@@ -251,7 +253,7 @@ func (w *world) bodies(name string) (bodies []string) {
 // fakeEnv is a node as its engine sees it.
 type fakeEnv node
 
-func (v *fakeEnv) Wall() time.Time              { return epoch.Add(v.w.now) }
+func (v *fakeEnv) Wall() time.Time              { return epoch.Add(v.w.now + v.skew) }
 func (v *fakeEnv) Site() (placement.Site, bool) { return placement.Site{Name: v.config.Name}, true }
 
 func (v *fakeEnv) Reaches(name string) bool {
