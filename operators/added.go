@@ -3,7 +3,6 @@ package operators
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -59,24 +58,24 @@ func compareVersions(a, b string) int {
 type catalog []*Descriptor
 
 // resolve takes the latest version that fits.
-func (c catalog) resolve(kind string) (*Descriptor, error) {
+func (c catalog) resolve(kind string) (*Descriptor, *fault) {
 	fitting := slices.DeleteFunc(slices.Clone(c), func(d *Descriptor) bool { return !d.answersTo(kind) })
 	if len(fitting) == 0 {
-		return nil, c.unknown(kind)
+		return nil, &fault{message: c.unknown(kind), unknownType: true}
 	}
 	latest := slices.MaxFunc(fitting, func(a, b *Descriptor) int { return compareVersions(a.Version, b.Version) })
 	for _, d := range fitting {
 		if d.Version == latest.Version && d.Digest() != latest.Digest() {
-			return nil, fmt.Errorf("two types were added as %s@%s; write %[1]s@%.19[3]s or %[1]s@%.19[4]s", d.Type, d.Version, latest.Digest(), d.Digest())
+			return nil, faultIn("", fmt.Sprintf("two types were added as %s@%s; write %[1]s@%.19[3]s or %[1]s@%.19[4]s", d.Type, d.Version, latest.Digest(), d.Digest()))
 		}
 	}
 	if slices.ContainsFunc(latest.Implementations, func(m Implementation) bool { return m.Digest == "" }) {
-		return nil, fmt.Errorf("a module of the type %s has no digest; add the type with `weir operators add`", latest.Type)
+		return nil, faultIn("", fmt.Sprintf("a module of the type %s has no digest; add the type with `weir operators add`", latest.Type))
 	}
 	return latest, nil
 }
 
-func (c catalog) unknown(kind string) error {
+func (c catalog) unknown(kind string) string {
 	name, _, _ := strings.Cut(kind, "@")
 	names, versions := builtInNames(), []string(nil)
 	for _, d := range c {
@@ -87,7 +86,7 @@ func (c catalog) unknown(kind string) error {
 		}
 	}
 	if len(versions) > 0 {
-		return fmt.Errorf("the type %.100q has not been added; use one of %.400s", kind, strings.Join(versions, ", "))
+		return fmt.Sprintf("the type %.100q has not been added; use one of %.400s", kind, strings.Join(versions, ", "))
 	}
-	return errors.New(unknown("type", kind, names))
+	return unknown("type", kind, names)
 }

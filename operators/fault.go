@@ -17,6 +17,8 @@ type fault struct {
 	place string
 	// line is set if the culprit lies in a list, which a path cannot lead into.
 	line int
+	// unknownType is set if more types might mend it.
+	unknownType bool
 }
 
 func (f *fault) Error() string {
@@ -26,7 +28,9 @@ func (f *fault) Error() string {
 	return f.place + f.message
 }
 
-func (f *fault) Unwrap() error { return ErrInvalid }
+func (f *fault) Is(target error) bool {
+	return target == ErrInvalid || target == ErrUnknownType && f.unknownType
+}
 
 // under puts keys in front of the path. It keeps nil.
 func (f *fault) under(keys ...string) *fault {

@@ -118,9 +118,9 @@ func (o *Operator) read(doc *yamldoc.Node, known catalog) *fault {
 	}
 	d := describe(kind.Text)
 	if d == nil {
-		var err error
-		if d, err = known.resolve(kind.Text); err != nil {
-			return faultIn("type", err.Error())
+		var f *fault
+		if d, f = known.resolve(kind.Text); f != nil {
+			return f.under("type")
 		}
 		o.added = d
 	}

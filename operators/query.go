@@ -14,6 +14,9 @@ import (
 // ErrInvalid is wrapped by the error for a query, or a change to one, that is refused.
 var ErrInvalid = errors.New("invalid query")
 
+// ErrUnknownType is wrapped too if the cause is a type that is neither built in nor among those that [Parse] was given.
+var ErrUnknownType = errors.New("unknown type of operator")
+
 // Query is a graph of operators. One that comes from [Parse] or [Query.Set] is
 // valid, and must not be changed.
 type Query struct {

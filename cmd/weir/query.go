@@ -2,10 +2,10 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +41,7 @@ func readQueries(cmd *cobra.Command, path string, added func() ([]operators.Desc
 	}
 	var read bytes.Buffer
 	queries, err := operators.Parse(path, io.TeeReader(input, &read))
-	if err == nil || !strings.Contains(err.Error(), "unknown type") && !strings.Contains(err.Error(), "has not been added") {
+	if !errors.Is(err, operators.ErrUnknownType) {
 		return queries, usageError(err)
 	}
 	types, unlisted := added()

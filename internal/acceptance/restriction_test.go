@@ -32,7 +32,9 @@ operators:
 	}
 	await := func(node, state string) {
 		t.Helper()
-		testmesh.AwaitQuery(t, nc, "q", func(q api.Query) bool { return q.Operators["count"].Node == node && q.Operators["count"].State == state })
+		testmesh.AwaitQuery(t, nc, "q", func(q api.Query) bool {
+			return q.Operators["count"].Node == node && q.Operators["count"].State == state
+		})
 	}
 	expect := func(want int) {
 		t.Helper()
