@@ -62,3 +62,21 @@ func TestAnOperatorLandsOnTheOneDistantNodeWithItsLabel(t *testing.T) {
 		t.Logf("with horizon %d, one was accepted in %v and the other refused in %v", horizon, accepted, m.Now()-began)
 	}
 }
+
+func TestAQueryThatOnlyDistantNodesFitIsAccepted(t *testing.T) {
+	layout := generated(t, "geo", 60, 1)
+	nodes := byHops(layout, layout.Nodes[0])
+	m := settled(t, layout, sim.Options{Seed: 1, Horizon: 0, Queries: true, Labels: map[string]map[string]string{
+		nodes[0]: {"gpu": "yes", "zone": "safe"}, nodes[59]: {"gpu": "yes", "site": "far"},
+	}})
+	for name, operators := range map[string]string{
+		"unpinned": `"a":{"type":"aggregate","in":"in","fn":"count","require":{"labels":{"site":"far"}}}, "out":{"type":"sink","in":"a","subject":"x","with":"in"}`,
+		"apart": `"a":{"type":"aggregate","in":"in","fn":"count","require":{"labels":{"zone":"safe"}},"apart":"b"},
+			"b":{"type":"aggregate","in":"a","fn":"count","require":{"labels":{"gpu":"yes"}}}, "out":{"type":"sink","in":"b","subject":"y"}`,
+	} {
+		text := fmt.Appendf(nil, `{"name":%q,"operators":{"in":{"type":"source","subject":"reading"},%s}}`, name, operators)
+		if err := m.Submit(t.Context(), nodes[0], parsed(t, text)); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -43,12 +43,18 @@ func (e *Engine) demandsOf(home string, q *operators.Query, p *wire.Plan) (deman
 	return demands{restrict.Bind(q, p.User, home, carried), p.Groups, guaranteed(q)}, nil
 }
 
-// misfits says why a node may not run a step. If it runs there already, the memory that it may use counts as free.
+// creditMemory is a node as an operator that runs there sees it: the memory that it may use counts as free.
+func (d demands) creditMemory(o *operators.Operator, n *restrict.Node) *restrict.Node {
+	n = new(*n)
+	n.FreeMemoryBytes += d.Limits(o, n).MemoryBytes
+	return n
+}
+
+// misfits says why a node may not run a step.
 func (e *Engine) misfits(d demands, s *stream.Step, c candidate, runsThere bool) []restrict.Misfit {
 	n := c.Node
 	if runsThere {
-		n = new(*n)
-		n.FreeMemoryBytes += d.Limits(s.Operator, n).MemoryBytes
+		n = d.creditMemory(s.Operator, n)
 	}
 	found := d.Misfits(s.Operator, n)
 	if d.kept && !c.stored {
@@ -66,6 +72,9 @@ func (e *Engine) misfits(d demands, s *stream.Step, c candidate, runsThere bool)
 // ownMisfits is for a step that a plan puts on this node.
 func (e *Engine) ownMisfits(d demands, p *wire.Plan, steps []*stream.Step, i int) []restrict.Misfit {
 	found := e.misfits(d, steps[i], candidate{e.self(), e.config.Stored}, e.tasks[cmp.Or(p.Tasks[i].Was, p.Tasks[i].Id)] != nil || e.tasks[p.Tasks[i].Id] != nil)
+	if tie := slices.IndexFunc(steps, func(s *stream.Step) bool { return s.Key == steps[i].With }); tie >= 0 && p.Tasks[i].Stranded && p.Tasks[tie].Node != e.config.Name {
+		found = append(found, restrict.Misfit{Restriction: "must run with operator " + steps[tie].Operator.ID, Level: restrict.UserLevel, Found: "that is on node " + p.Tasks[tie].Node})
+	}
 	for _, other := range rivalsOf(steps, i) {
 		if p.Tasks[other].Node == e.config.Name && (p.Tasks[i].Stranded || !p.Tasks[other].Stranded) {
 			return append(found, apartMisfit(steps[other]))

@@ -118,7 +118,7 @@ func (e *Engine) Submit(now time.Duration, user string, queries []*operators.Que
 		case own != nil && own.text == text && own.submission == nil:
 			continue
 		case own != nil || len(homes) > 0:
-			s.fail(refusal(api.CodeConflict, "a query named %q runs already, taken by node %s; stop it first, change it with `weir query set`, or choose another name",
+			s.fail(refusal(api.CodeConflict, "a query named %q runs already, taken by node %s, or has stopped by itself and is still listed; stop it first, change it with `weir query set`, or choose another name",
 				parsed.Name, append(homes, e.config.Name)[0]))
 		case len(e.queries) >= maxQueries:
 			s.fail(refusal(api.CodeLimit, "this node has taken %s queries; stop some, use a template, or submit at another node", fmt.Sprint(maxQueries)))

@@ -133,14 +133,14 @@ func (e *Engine) placerSteps(a *attempt) (steps []placer.Step, ids []uint64) {
 		if step.Rate, measured = a.rates[s.Key]; !measured {
 			step.Rate = s.Estimate(rates)
 		}
-		if other, ok := index[s.With]; ok {
+		stranded := slices.Contains(a.stranded, s.Key)
+		if other, ok := index[s.With]; ok && !stranded {
 			step.With = []int{other}
 		}
-		stranded := slices.Contains(a.stranded, s.Key)
 		switch {
 		case !stranded:
 			step.Apart = slices.DeleteFunc(apartFrom(a.steps, i), func(other int) bool { return slices.Contains(a.stranded, a.steps[other].Key) })
-		case step.Now == "" && step.With == nil && len(step.Inputs) > 0: // a new copy waits beside its input
+		case step.Now == "" && len(step.Inputs) > 0: // a new copy waits beside its input
 			step.Pin = cmp.Or(step.Pin, steps[step.Inputs[0]].Pin, steps[step.Inputs[0]].Now, e.config.Name)
 		default:
 			step.Pin = cmp.Or(step.Pin, step.Now)

@@ -275,3 +275,67 @@ func TestADeniedSourceFeedsNothingThroughASharedOperatorBehindIt(t *testing.T) {
 	w.countsTo("out.ops", 80)
 	w.countsTo("out.lab", 30)
 }
+
+func TestAnOperatorWithNoPlaceStaysPutThoughItIsHeldElsewhere(t *testing.T) {
+	w := newWorld(t, 1, "home", "a", "site")
+	home, site := w.node("home"), w.node("site")
+	site.label("gpu", "yes")
+	home.submit(overWith("q", needsGPU))
+	site.feedWith(10)
+	site.label()
+	w.run(15 * ms)
+	says(t, printed{home.tryMove("q", "total", "a")}, "must run on node a")
+	if w.run(time.Minute); home.shown("q").Operators["total"].Moves > 0 {
+		t.Errorf("it is %+v", home.shown("q").Operators["total"])
+	}
+}
+
+func TestAnOperatorThatCannotFollowANewSourceHoldsUpNoOtherChange(t *testing.T) {
+	w := newWorld(t, 1, "home", "site", "other")
+	home, site := w.node("home"), w.node("site")
+	home.label("gpu", "yes")
+	home.submit(overWith("q", "rate: 1") + "  late: {type: source, subject: y}\n  n: {type: aggregate, in: late, fn: count, with: late, " + needsGPU + "}\n  to: {type: sink, in: n, subject: n}")
+	site.feedWith(10)
+	w.node("other").send("y", 1)
+	w.run(time.Second)
+	site.restrictBy("{host: none}")
+	site.feedWith(10)
+	w.countsTo("out.q", 20)
+}
+
+func TestAModuleKeepsTheImplementationWhoseMemoryItUses(t *testing.T) {
+	w := newWorld(t, 1, "home")
+	runner, home, free := w.runModules(ms)["home"], w.node("home"), int64(130<<20)
+	home.restartWith(func(c *Config) { c.FreeMemory = func() int64 { return free } })
+	home.submit(strings.Replace(moduleQuery("rate: 1", ""), "labels: {gpu: yes}", "free-memory: 128MiB", 1))
+	home.feedWith(10)
+	free -= 32 << 20
+	if home.feedWith(200); !slices.Equal(runner.digests, []string{fastDigest}) {
+		t.Errorf("it has run as %v", runner.digests)
+	}
+}
+
+func TestMemoryThatIsShortForAMomentMovesNothing(t *testing.T) {
+	w := newWorld(t, 1, "home", "site")
+	home, site, free := w.node("home"), w.node("site"), int64(2<<30)
+	home.restartWith(func(c *Config) { c.FreeMemory = func() int64 { return 2 << 30 } })
+	site.restartWith(func(c *Config) { c.FreeMemory = func() int64 { return free } })
+	home.submit(strings.Replace(over("q", "x", 5), "value > 5", "value > 5, require: {free-memory: 1GiB}", 1))
+	site.feedWith(200)
+	free = 0
+	w.run(time.Second)
+	site.label("a", "b")
+	site.label("a", "c")
+	w.run(time.Second)
+	free = 2 << 30
+	if site.feedWith(100); home.shown("q").Operators["high"].Moves > 0 {
+		t.Errorf("it is %+v", home.shown("q").Operators["high"])
+	}
+}
+
+func TestTheNameOfAQueryThatHasStoppedIsNotSaidToRun(t *testing.T) {
+	w := newWorld(t, 1, "home", "site")
+	w.node("home").submit(over("q", "x", 0) + "lifetime: 1m")
+	w.run(2 * time.Minute)
+	says(t, printed{w.node("site").trySubmit(over("q", "x", 0))}, "or has stopped by itself")
+}

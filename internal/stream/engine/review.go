@@ -27,9 +27,10 @@ type oversight struct {
 	bornAt time.Duration
 	// verdicts are by the task's index in the plan.
 	verdicts map[int32]verdict
-	// short is set if memory was short at the last look.
-	short bool
-	again timer.Timer
+	// short is set if memory has been short at each look since shortAt.
+	short   bool
+	shortAt time.Duration
+	again   timer.Timer
 
 	// misfit is set if a task should run elsewhere, and told is what the home has heard.
 	misfit bool
@@ -109,7 +110,9 @@ func (e *Engine) judge(h *hosted, p *wire.Plan, q *operators.Query, steps []*str
 			v.suspended, misfit = "on node "+e.config.Name+", "+found[lasting].Explain(o), true
 			v.awaited = steps[i].Role != stream.Copy || !steps[i].IsSource() && steps[i].With == ""
 		}
-		if short = short || len(found) > 0 && v.suspended == ""; o.Added() != nil {
+		if short = short || len(found) > 0 && v.suspended == ""; o.Added() != nil && t.restrained {
+			v.module = restrict.Implementation(o.Added(), d.creditMemory(o, self))
+		} else if o.Added() != nil {
 			v.module = restrict.Implementation(o.Added(), self)
 		}
 		if d.NeedsMemory(o, self) {
@@ -121,7 +124,10 @@ func (e *Engine) judge(h *hosted, p *wire.Plan, q *operators.Query, steps []*str
 	}
 	if h.oversight != nil || len(verdicts) > 0 {
 		v := e.oversee(h)
-		v.verdicts, v.misfit, v.short = verdicts, misfit || short && v.short, short
+		if !v.short {
+			v.shortAt = e.now
+		}
+		v.verdicts, v.misfit, v.short = verdicts, misfit || short && e.now-v.shortAt >= memoryEvery, short
 	}
 	for _, t := range h.tasks {
 		e.restrain(t)
