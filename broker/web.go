@@ -40,7 +40,7 @@ func listenForHTTP(ctx context.Context, config Config, c *core) (*web, error) {
 		listener, scheme = tls.NewListener(listener, c.server.tls), "https"
 	}
 	g := gateway.New(gateway.Node{
-		Name: c.name, Address: address, Open: isOpen(address), Logins: c.server.logins, Dial: c.server.dialAs,
+		Address: address, Open: isOpen(address), Logins: c.server.logins, Dial: c.server.dialAs,
 		Healthy: c.Healthy, Metrics: c.telemetry.MetricsHandler(), Publish: c.publishFor, StoreBytes: config.Limits.StoreBytes,
 	}, slices.Concat(gateway.Routes(), console.Routes(), gateway.AddedRoutes(ctx)))
 	c.addReporter(g.Report)

@@ -3,16 +3,20 @@ package gateway_test
 import (
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"github.com/weir-mesh/weir/broker"
 )
 
 // BenchmarkPublish posts readings to one node for five seconds, and counts those that a stream at another has got by then.
+// The clients hold back while it lags, so that none is shed.
 func BenchmarkPublish(b *testing.B) {
 	data := `{"value":17.25,"unit":"bar","note":"` + strings.Repeat("x", 90) + `"}`
 	single := inBinaryMode("Content-Type: application/json")
@@ -39,10 +43,16 @@ func BenchmarkPublish(b *testing.B) {
 				}
 			})
 			const span = 5 * time.Second
-			end := time.Now().Add(span)
+			end, used := time.Now().Add(span), processorSeconds(b)
+			var sent atomic.Int64
 			for range c.clients {
 				running.Go(func() {
 					for time.Now().Before(end) {
+						if sent.Load()-arrived.Load() > 2000 {
+							time.Sleep(time.Millisecond)
+							continue
+						}
+						sent.Add(int64(max(strings.Count(c.body, "specversion"), 1)))
 						request := template.Clone(b.Context())
 						request.Body, request.ContentLength = io.NopCloser(strings.NewReader(c.body)), int64(len(c.body))
 						r, err := from.client.Do(request)
@@ -57,9 +67,15 @@ func BenchmarkPublish(b *testing.B) {
 			}
 			time.Sleep(time.Until(end))
 			b.ReportMetric(float64(arrived.Load())/span.Seconds(), "delivered/s")
-			b.ReportMetric(float64(from.status().HTTP.Published)/span.Seconds(), "accepted/s")
+			b.ReportMetric(float64(arrived.Load())/(processorSeconds(b)-used), "delivered/cpu-s")
 			events.body.Close()
 			running.Wait()
 		})
 	}
+}
+
+func processorSeconds(b *testing.B) float64 {
+	times, err := (&process.Process{Pid: int32(os.Getpid())}).Times()
+	must(b, err)
+	return times.User + times.System
 }

@@ -45,9 +45,6 @@ type Call struct {
 	heldBytes int64
 }
 
-// Node is the name of the node that serves the call.
-func (c *Call) Node() string { return c.gateway.node.Name }
-
 // Conn has the user's rights. All of the user's calls share it, so none may close it.
 func (c *Call) Conn() (*nodeconn.Conn, error) {
 	if c.anonymous {

@@ -31,7 +31,7 @@ var keepAlive = 15 * time.Second
 // is unacknowledged this one ends, which has the client send that.
 type feed struct {
 	wish
-	stream   *Stream
+	stream   *eventStream
 	events   *tray.Tray
 	verdicts <-chan api.Verdict
 

@@ -18,7 +18,6 @@ import (
 
 // Node is what the gateway needs of its node. A user is "" on a node that has none.
 type Node struct {
-	Name string
 	// Address is the listener's, as it was configured. Open says that it reaches beyond loopback.
 	Address string
 	Open    bool

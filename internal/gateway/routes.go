@@ -15,7 +15,7 @@ type Route struct {
 	// Path is a pattern of http.ServeMux. GET serves HEAD too.
 	Method, Path string
 	Access       Access
-	// Serve returns an error only if it has written nothing, or has begun a Stream.
+	// Serve returns an error only if it has written nothing, or has begun a stream.
 	Serve func(*Call) error
 }
 

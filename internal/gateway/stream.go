@@ -14,8 +14,8 @@ const pieceBytes = 32 << 10
 // A write may take stallWait, or lastWordsWait once the stream has ended.
 var stallWait, lastWordsWait = time.Minute, 250 * time.Millisecond
 
-// Stream writes server-sent events. It is not safe for concurrent use.
-type Stream struct {
+// eventStream writes server-sent events. It is not safe for concurrent use.
+type eventStream struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	frame   []byte
@@ -24,22 +24,17 @@ type Stream struct {
 	wait time.Duration
 }
 
-// Stream begins the response. An error that the route returns from now on only ends it.
-func (c *Call) Stream() *Stream {
+// beginStream starts the response. An error that the route returns from now on only ends it.
+func (c *Call) beginStream() *eventStream {
 	c.streaming = true
 	c.W.Header().Set("Content-Type", "text/event-stream")
 	c.W.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
 	c.W.WriteHeader(http.StatusOK)
-	return &Stream{w: c.W, control: http.NewResponseController(c.W), wait: stallWait}
+	return &eventStream{w: c.W, control: http.NewResponseController(c.W), wait: stallWait}
 }
 
-// Send writes an event whose data is one line. Its kind and id may be empty. It fails if the client takes nothing for a minute.
-func (s *Stream) Send(kind, id string, data []byte) error {
-	s.add(kind, id, data)
-	return s.flush()
-}
-
-func (s *Stream) add(kind, id string, data []byte) {
+// add takes data of one line. The kind and the id may be empty.
+func (s *eventStream) add(kind, id string, data []byte) {
 	if kind != "" {
 		s.field("event", kind)
 	}
@@ -49,17 +44,17 @@ func (s *Stream) add(kind, id string, data []byte) {
 	s.frame = append(append(append(s.frame, "data: "...), data...), "\n\n"...)
 }
 
-func (s *Stream) field(name, value string) {
+func (s *eventStream) field(name, value string) {
 	s.frame = append(append(append(append(s.frame, name...), ": "...), value...), '\n')
 }
 
-func (s *Stream) comment(line string) { s.field("", line+"\n") }
+func (s *eventStream) comment(line string) { s.field("", line+"\n") }
 
-func (s *Stream) retry(after time.Duration) {
+func (s *eventStream) retry(after time.Duration) {
 	s.field("retry", strconv.FormatInt(after.Milliseconds(), 10))
 }
 
-func (s *Stream) flush() error {
+func (s *eventStream) flush() error {
 	rest := s.frame
 	if s.frame = s.frame[:0]; cap(s.frame) > 4*pieceBytes {
 		s.frame = nil
@@ -76,7 +71,7 @@ func (s *Stream) flush() error {
 }
 
 // extend gives the next write its time, which is at most that from now on.
-func (s *Stream) extend(most time.Duration) {
+func (s *eventStream) extend(most time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.wait = min(s.wait, most)
@@ -84,7 +79,7 @@ func (s *Stream) extend(most time.Duration) {
 }
 
 // hurryAfter keeps a stalled client from holding the stream once ctx has ended, until stop is called.
-func (s *Stream) hurryAfter(ctx context.Context) (stop func()) {
+func (s *eventStream) hurryAfter(ctx context.Context) (stop func()) {
 	done := make(chan struct{})
 	forget := context.AfterFunc(ctx, func() {
 		s.extend(lastWordsWait)

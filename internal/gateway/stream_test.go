@@ -12,7 +12,7 @@ import (
 func TestAStreamThatIsNotReadIsCutOff(t *testing.T) {
 	ended := make(chan error, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s := (&Call{W: w, R: r}).Stream()
+		s := (&Call{W: w, R: r}).beginStream()
 		err := s.flush()
 		for s.extend(10 * time.Millisecond); err == nil; err = s.flush() {
 			s.add("", "", make([]byte, pieceBytes))

@@ -105,7 +105,7 @@ func subscribe(c *Call) error {
 		return err
 	}
 	if c.R.Method == http.MethodHead {
-		return c.Stream().flush()
+		return c.beginStream().flush()
 	}
 	g := c.gateway
 	if !g.streams.take(1) {
@@ -148,7 +148,7 @@ func subscribe(c *Call) error {
 	defer cancel()
 	_ = events.Flush(confirming)
 
-	f := feed{wish: w, stream: c.Stream(), events: events, verdicts: verdicts, sent: cursor{}, mostBytes: g.node.mostUnacknowledged()}
+	f := feed{wish: w, stream: c.beginStream(), events: events, verdicts: verdicts, sent: cursor{}, mostBytes: g.node.mostUnacknowledged()}
 	defer f.stream.hurryAfter(ctx)()
 	return f.run(ctx)
 }
