@@ -50,7 +50,7 @@ var (
 
 	// panels are the control room's subscriptions. Each gives `weir why` something else to say.
 	panels = []api.SubRequest{
-		{Name: "alarm-panel", Subject: "plant.*.alarm", Require: api.Require{"warn-latency": "250ms"}},
+		{Name: "alarm-panel", Subject: "plant.*.alarm"},
 		{Name: "low-level", Subject: "plant.*.level", Require: api.Require{"where": "value < 20"}},
 		{Name: "pressure-trend", Subject: "plant.*.pressure", Require: api.Require{"every": "1s"}},
 		{Name: "pump-balancer", Subject: "plant.*.vibration", Require: api.Require{"max-latency": "10ms"}},

@@ -29,6 +29,13 @@ operators:
 };
 
 /**
+ * Each key has been given a "_", or an object would put those that are numbers first.
+ * @param {object} object
+ * @returns {[string, unknown][]}
+ */
+const membersOf = (object) => Object.entries(object).map(([key, value]) => [key.slice(1), value]);
+
+/**
  * Writes a value on one line, with quotes only where YAML could misread it.
  * @param {unknown} value
  * @returns {string}
@@ -36,8 +43,9 @@ operators:
 function inline(value) {
 	if (Array.isArray(value)) return `[${value.map(inline).join(", ")}]`;
 	if (typeof value === "object" && value !== null) {
-		const members = Object.entries(value).map(
-			([key, member]) => `${inline(key)}: ${inline(key === "in" && member.length === 1 ? member[0] : member)}`,
+		const members = membersOf(value).map(
+			([key, member]) =>
+				`${inline(key)}: ${inline(key === "in" && Array.isArray(member) && member.length === 1 ? member[0] : member)}`,
 		);
 		return `{${members.join(", ")}}`;
 	}
@@ -50,12 +58,12 @@ function inline(value) {
  * @param {string} json
  */
 export function toYAML(json) {
-	/** @type {{operators: Record<string, unknown>}} */
-	const query = JSON.parse(json);
-	const ids = Object.keys(query.operators);
-	const width = Math.max(...ids.map((id) => inline(id).length)) + 2;
-	const operators = ids.map((id) => `  ${`${inline(id)}:`.padEnd(width)}${inline(query.operators[id])}\n`).join("");
-	return Object.entries(query)
+	/** @type {{_operators: object}} */
+	const query = JSON.parse(json.replace(/"(?:[^"\\]|\\.)*":?/g, (all) => (all.endsWith(":") ? `"_${all.slice(1)}` : all)));
+	const members = membersOf(query._operators);
+	const width = Math.max(...members.map(([id]) => inline(id).length)) + 2;
+	const operators = members.map(([id, operator]) => `  ${`${inline(id)}:`.padEnd(width)}${inline(operator)}\n`).join("");
+	return membersOf(query)
 		.map(([key, value]) => (key === "operators" ? `operators:\n${operators}` : `${key}: ${inline(value)}\n`))
 		.join("");
 }
