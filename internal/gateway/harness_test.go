@@ -222,15 +222,14 @@ func (s *stream) expect(member string, values ...string) {
 }
 
 // notice skips events until a notice has started so.
-func (s *stream) notice(start string) string {
+func (s *stream) notice(start string) {
 	s.t.Helper()
 	for ok := true; ok; _, ok = s.block() {
-		if i := slices.IndexFunc(s.notices, func(n string) bool { return strings.HasPrefix(n, start) }); i >= 0 {
-			return s.notices[i]
+		if slices.ContainsFunc(s.notices, func(n string) bool { return strings.HasPrefix(n, start) }) {
+			return
 		}
 	}
 	s.t.Fatalf("the stream ended with the notices %q, and no %q", s.notices, start)
-	return ""
 }
 
 // tokenUser logs in with its name as its token.
