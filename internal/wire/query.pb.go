@@ -1082,9 +1082,7 @@ type PlannedTask struct {
 	// The donors that are out of reach. They are waited for only if no other has the state.
 	Away []string `protobuf:"bytes,9,rep,name=away,proto3" json:"away,omitempty"`
 	// Set if its node does not fit, and no other will do. The node takes it all the same, and suspends it.
-	Stranded bool `protobuf:"varint,10,opt,name=stranded,proto3" json:"stranded,omitempty"`
-	// For a source that is new to the plan, the tasks behind it that are not. If another query has one too, that has had the source's events.
-	Feeds         []uint64 `protobuf:"fixed64,11,rep,packed,name=feeds,proto3" json:"feeds,omitempty"`
+	Stranded      bool `protobuf:"varint,10,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1187,13 +1185,6 @@ func (x *PlannedTask) GetStranded() bool {
 		return x.Stranded
 	}
 	return false
-}
-
-func (x *PlannedTask) GetFeeds() []uint64 {
-	if x != nil {
-		return x.Feeds
-	}
-	return nil
 }
 
 type Prepared struct {
@@ -2643,7 +2634,7 @@ const file_query_proto_rawDesc = "" +
 	"\x06age_us\x18\b \x01(\x04R\x05ageUs\x1a.\n" +
 	"\x06Source\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xff\x01\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xe9\x01\n" +
 	"\vPlannedTask\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1c\n" +
@@ -2655,8 +2646,7 @@ const file_query_proto_rawDesc = "" +
 	"\x05moves\x18\b \x01(\x04R\x05moves\x12\x12\n" +
 	"\x04away\x18\t \x03(\tR\x04away\x12\x1a\n" +
 	"\bstranded\x18\n" +
-	" \x01(\bR\bstranded\x12\x14\n" +
-	"\x05feeds\x18\v \x03(\x06R\x05feeds\"z\n" +
+	" \x01(\bR\bstranded\"z\n" +
 	"\bPrepared\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12&\n" +
 	"\x05facts\x18\x02 \x01(\v2\x10.weir.link.FactsR\x05facts\x12\x16\n" +

@@ -1458,15 +1458,6 @@ func (m *PlannedTask) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if len(m.Feeds) > 0 {
-		for iNdEx := len(m.Feeds) - 1; iNdEx >= 0; iNdEx-- {
-			i -= 8
-			binary.LittleEndian.PutUint64(dAtA[i:], uint64(m.Feeds[iNdEx]))
-		}
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Feeds)*8))
-		i--
-		dAtA[i] = 0x5a
-	}
 	if m.Stranded {
 		i--
 		if m.Stranded {
@@ -3318,9 +3309,6 @@ func (m *PlannedTask) SizeVT() (n int) {
 	}
 	if m.Stranded {
 		n += 2
-	}
-	if len(m.Feeds) > 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(len(m.Feeds)*8)) + len(m.Feeds)*8
 	}
 	n += len(m.unknownFields)
 	return n
@@ -7078,58 +7066,6 @@ func (m *PlannedTask) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Stranded = bool(v != 0)
-		case 11:
-			if wireType == 1 {
-				var v uint64
-				if (iNdEx + 8) > l {
-					return io.ErrUnexpectedEOF
-				}
-				v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
-				iNdEx += 8
-				m.Feeds = append(m.Feeds, v)
-			} else if wireType == 2 {
-				var packedLen int
-				for shift := uint(0); ; shift += 7 {
-					if shift >= 64 {
-						return protohelpers.ErrIntOverflow
-					}
-					if iNdEx >= l {
-						return io.ErrUnexpectedEOF
-					}
-					b := dAtA[iNdEx]
-					iNdEx++
-					packedLen |= int(b&0x7F) << shift
-					if b < 0x80 {
-						break
-					}
-				}
-				if packedLen < 0 {
-					return protohelpers.ErrInvalidLength
-				}
-				postIndex := iNdEx + packedLen
-				if postIndex < 0 {
-					return protohelpers.ErrInvalidLength
-				}
-				if postIndex > l {
-					return io.ErrUnexpectedEOF
-				}
-				var elementCount int
-				elementCount = packedLen / 8
-				if elementCount != 0 && len(m.Feeds) == 0 {
-					m.Feeds = make([]uint64, 0, elementCount)
-				}
-				for iNdEx < postIndex {
-					var v uint64
-					if (iNdEx + 8) > l {
-						return io.ErrUnexpectedEOF
-					}
-					v = uint64(binary.LittleEndian.Uint64(dAtA[iNdEx:]))
-					iNdEx += 8
-					m.Feeds = append(m.Feeds, v)
-				}
-			} else {
-				return fmt.Errorf("proto: wrong wireType = %d for field Feeds", wireType)
-			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -307,8 +307,8 @@ func TestASharedGuaranteedOperatorsNodeDies(t *testing.T) {
 	text := func(name string) string {
 		return fmt.Sprintf(`name: %s
 operators:
-  a:     {type: source, subject: a}
-  b:     {type: source, subject: b}
+  a:     {type: source, subject: a, node: a}
+  b:     {type: source, subject: b, node: b}
   both:  {type: union, in: [a, b]}
   total: {type: aggregate, in: both, fn: count, require: {labels: {k: v}}}
   out:   {type: sink, in: total, subject: %[1]s}

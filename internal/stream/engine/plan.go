@@ -193,7 +193,7 @@ func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []plac
 	alike := (share == nil || share.Signature == id && !e.away(a, share.Node) && fits(share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
 		return share != nil && a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != a.idOf(a.steps[from])
 	})
-	if old == nil && alike && !stranded && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard {
+	if old == nil && alike && !stranded && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard && !(a.kept && a.mergesPublishers(s)) {
 		return id
 	}
 	if a.salts[s.Key] == 0 {
@@ -210,6 +210,16 @@ func (a *attempt) hasTwin(signature uint64) bool {
 		}
 	}
 	return false
+}
+
+// mergesPublishers reports whether a step gains inputs as its home hears of publishers' nodes. Homes hear at different
+// times, so a query that shared it could not tell which readings it has had.
+func (a *attempt) mergesPublishers(s *stream.Step) bool {
+	following := map[string]bool{}
+	for _, o := range a.parsed.Operators {
+		following[o.ID] = o.Type == "source" && o.Node == "" && o.With == "" || slices.ContainsFunc(o.In, func(id string) bool { return following[id] })
+	}
+	return s.Role == stream.Whole && following[s.Operator.ID]
 }
 
 // donate names the nodes that may have the latest state of a task that goes on as another, or elsewhere.
@@ -279,8 +289,6 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		t, old := &wire.PlannedTask{Key: s.Key, Id: ids[i], Signature: a.idOf(s), Node: placed.Nodes[i], Stranded: slices.Contains(a.stranded, s.Key)}, a.former[s.Key]
 		if p.Tasks[i] = t; old != nil {
 			e.donate(a, old, t)
-		} else if s.IsSource() && a.kept {
-			t.Feeds = a.runningBehind(i)
 		}
 	}
 	e.chooseKeepers(a, steps, p)
@@ -295,22 +303,6 @@ func (e *Engine) makePlan(a *attempt) (*wire.Plan, error) {
 		return nil, nil
 	}
 	return p, nil
-}
-
-// runningBehind lists the first tasks of the present plan that a new source's events will reach.
-func (a *attempt) runningBehind(source int) (ids []uint64) {
-	fed := []string{a.steps[source].Key}
-	for _, s := range a.steps[source:] {
-		if !slices.ContainsFunc(s.Inputs, func(in stream.Input) bool { return slices.Contains(fed, in.From) }) {
-			continue
-		}
-		if old := a.former[s.Key]; old != nil {
-			ids = append(ids, old.Id)
-		} else {
-			fed = append(fed, s.Key)
-		}
-	}
-	return ids
 }
 
 // present is nil unless every step could stay where it is.

@@ -79,7 +79,7 @@ func (e *Engine) prepare(key instanceKey, epoch uint64, p *wire.Plan) *wire.Prep
 		switch ours := slices.Contains(h.tasks, t); {
 		case ours && others(t) && (!here || planned.Stranded || planned.Signature != t.signature || givesOwnInput(t, p, steps[i])):
 			answer.Shared = append(answer.Shared, planned.Id)
-		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || t.suspended || !feedsAny(t, planned.Feeds) && e.hasPassed(t, h, steps[i])):
+		case here && !ours && t != nil && (planned.Signature != t.signature || len(planned.Donors) > 0 || t.suspended || e.hasPassed(t, h, steps[i])):
 			answer.Taken = append(answer.Taken, planned.Id)
 		case here && t == nil:
 			added++
@@ -116,13 +116,6 @@ func givesOwnInput(t *task, p *wire.Plan, step *stream.Step) bool {
 		}
 		twin := func(other *wire.PlannedTask) bool { return other.Signature == from.Signature && other.Id != from.Id }
 		return from.Id != from.Signature || slices.ContainsFunc(t.uses, func(u use) bool { return slices.ContainsFunc(u.plan.standing.read().Tasks, twin) })
-	})
-}
-
-// feedsAny reports whether one of some tasks is in a plan of a source.
-func feedsAny(source *task, ids []uint64) bool {
-	return len(ids) > 0 && slices.ContainsFunc(source.uses, func(u use) bool {
-		return slices.ContainsFunc(u.plan.standing.read().Tasks, func(t *wire.PlannedTask) bool { return slices.Contains(ids, t.Id) })
 	})
 }
 

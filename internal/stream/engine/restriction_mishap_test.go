@@ -255,6 +255,9 @@ func TestANewPublisherFeedsASharedOperatorOnceThoughOneHomeHearsOfItLate(t *test
 		send(w.node("new"))
 		w.countsTo("out.home", 30)
 		w.countsTo("out.late", 30)
+		if q := late.shown("late"); (len(q.Operators["total"].SharedWith) > 0) != (rest == "") || len(q.Operators["high"].Parts[0].SharedWith) == 0 {
+			t.Errorf("want the filter shared, and the count only without a guarantee; got %+v", q.Operators)
+		}
 	}
 }
 
