@@ -193,7 +193,7 @@ func (e *Engine) chooseID(a *attempt, s *stream.Step, inputs []int, steps []plac
 	alike := (share == nil || share.Signature == id && !e.away(a, share.Node) && fits(share.Node)) && !slices.ContainsFunc(inputs, func(from int) bool {
 		return share != nil && a.shares[ids[from]] == nil && steps[from].Pin == "" || ids[from] != a.idOf(a.steps[from])
 	})
-	if old == nil && alike && !stranded && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard && !(a.kept && a.mergesPublishers(s)) {
+	if old == nil && alike && !stranded && !a.taken[id] && !s.IsSink() && s.Role != stream.Guard && (!a.kept || !a.mergesPublishers(s)) {
 		return id
 	}
 	if a.salts[s.Key] == 0 {
