@@ -14,7 +14,6 @@ import (
 	"github.com/weir-mesh/weir/internal/gateway"
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
-	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -204,12 +203,8 @@ func (c *core) sendAll(p *parcel) {
 }
 
 func (c *core) keepFor(p *parcel, e *entry) {
-	var key recent.Key
-	if len(e.found.ID) > 0 {
-		key = recent.KeyOf(p.room.idScope(e.Subject, e.found.Signed), e.found.Source, e.found.ID)
-	}
 	p.unstored++
-	c.mesh.Keep(e.Event, &e.offer, key, func(stored api.Stored, err error) {
+	c.mesh.Keep(e.Event, &e.offer, p.room.retryKey(e.Subject, &e.found), func(stored api.Stored, err error) {
 		defer p.land()
 		if err != nil {
 			p.failure = cmp.Or(p.failure, p.partly(err))

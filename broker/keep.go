@@ -36,10 +36,7 @@ func (c *core) keep(from asker, e *event.Event, offer *mesh.Offered, found attrs
 		c.refuse(from, e, found.Source, err)
 		return
 	}
-	var key recent.Key
-	if len(found.ID) > 0 {
-		key = recent.KeyOf(from.idScope(e.Subject, found.Signed), found.Source, found.ID)
-	}
+	key := from.retryKey(e.Subject, &found)
 	c.keeping++
 	c.mesh.Keep(e, offer, key, func(stored api.Stored, err error) {
 		if c.keeping--; err != nil {
@@ -122,4 +119,12 @@ func (c *core) serveRemove(r api.RemoveRequest, from asker) error {
 	}
 	c.mesh.Remove(c.now, r, answerer[api.RemoveReply](c, from))
 	return nil
+}
+
+// retryKey is zero for an event with no id.
+func (r *room) retryKey(subject string, found *attrs.Attrs) (key recent.Key) {
+	if len(found.ID) > 0 {
+		key = recent.KeyOf(r.idScope(subject, found.Signed), found.Source, found.ID)
+	}
+	return key
 }

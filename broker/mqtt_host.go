@@ -14,9 +14,7 @@ import (
 	"github.com/weir-mesh/weir/internal/leaf"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/mqtt"
-	"github.com/weir-mesh/weir/internal/recent"
 	"github.com/weir-mesh/weir/internal/recordfile"
-	"github.com/weir-mesh/weir/qos"
 )
 
 const (
@@ -202,8 +200,8 @@ func (u mqttUser) Take(p mqtt.Publication) (t mqtt.Taken, err error) {
 	}
 	if t.Event, t.Offer = e.Event, e.offer; err != nil {
 		t.Why = reasonOf(err)
-	} else if e.offer.Delivery > qos.AtMostOnce && len(e.found.ID) > 0 {
-		t.Key = recent.KeyOf(r.idScope(e.Subject, e.found.Signed), e.found.Source, e.found.ID)
+	} else if e.kept() {
+		t.Key = r.retryKey(e.Subject, &e.found)
 	}
 	return t, err
 }
