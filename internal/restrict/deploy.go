@@ -13,7 +13,7 @@ import (
 // Misfits lists why a node may not run an operator, by the query's terms and by the node's own.
 func (t *Terms) Misfits(o *operators.Operator, n *Node) (found []Misfit) {
 	levels := t.levelsAt(n)
-	if r := n.Restrictions; r != nil && !isEnd(o) && (r.HostNone || len(r.Host) > 0 && !slices.ContainsFunc(r.Host, o.Is)) {
+	if r := n.Restrictions; !isEnd(o) && refusesToHost(r, o.Is) {
 		hosts := "this one hosts none"
 		if !r.HostNone {
 			hosts = fmt.Sprintf("this one hosts only %.200s", strings.Join(r.Host, ", "))
@@ -34,6 +34,11 @@ func (t *Terms) Misfits(o *operators.Operator, n *Node) (found []Misfit) {
 		}
 	}
 	return distinct
+}
+
+// refusesToHost is given restrictions that may be nil, and what tells whether a listed type is the one in question.
+func refusesToHost(r *operators.Restrictions, is func(kind string) bool) bool {
+	return r != nil && (r.HostNone || len(r.Host) > 0 && !slices.ContainsFunc(r.Host, is))
 }
 
 // NeedsMemory reports whether the node's free memory has a say.
@@ -154,7 +159,7 @@ func (need Need) Distance(n *Node) (distance int) {
 		name, _, _ := strings.Cut(kind, "@")
 		return name == need.Type || kind == "added" && len(need.Any) > 0 || kind == "built-in" && len(need.Any) == 0
 	}
-	if r := n.Restrictions; r != nil && need.Type != "" && (r.HostNone || len(r.Host) > 0 && !slices.ContainsFunc(r.Host, mayHost)) {
+	if need.Type != "" && refusesToHost(n.Restrictions, mayHost) {
 		found = append(found, Misfit{})
 	}
 	return distance + Distance(found)
