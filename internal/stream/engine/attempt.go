@@ -200,7 +200,7 @@ func (e *Engine) terminals(a *attempt) (nodes []string) {
 // pinOf is where the query itself, or its user, wants a step.
 func (e *Engine) pinOf(a *attempt, s *stream.Step) string {
 	switch {
-	case a.trial && followsPublishers(s):
+	case a.trial && followsPublishers(s.Operator):
 		return ""
 	case s.Node != "":
 		return s.Node

@@ -20,7 +20,6 @@ import (
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/timer"
 	"github.com/weir-mesh/weir/internal/wire"
-	"github.com/weir-mesh/weir/operators"
 	"github.com/weir-mesh/weir/placement"
 )
 
@@ -129,7 +128,7 @@ func New(now time.Duration, config Config, env Env, saved []Record) (*Engine, er
 			restraints: map[*task]*restraint{}, orphanTaps: map[uint64]bool{}, loading: true,
 		},
 		homing:    homing{queries: map[string]*query{}, ending: map[instanceKey]*instance{}, hosts: map[string]*hostWatch{}, waits: map[uint64]*wait{}, served: map[callKey][]byte{}, consulted: map[string]*consultation{}},
-		knowing:   knowing{policy: config.Restrictions.Canonical(), policies: map[uint64]*operators.Restrictions{}},
+		knowing:   knowing{policy: config.Restrictions.Canonical(), policies: map[uint64]policy{}},
 		searching: searching{searches: map[uint64]*search{}, bids: map[bidKey]int{}},
 		status:    api.QueryStatus{Dropped: map[string]uint64{}},
 	}

@@ -217,7 +217,7 @@ func (a *attempt) hasTwin(signature uint64) bool {
 func (a *attempt) mergesPublishers(s *stream.Step) bool {
 	following := map[string]bool{}
 	for _, o := range a.parsed.Operators {
-		following[o.ID] = o.Type == "source" && o.Node == "" && o.With == "" || slices.ContainsFunc(o.In, func(id string) bool { return following[id] })
+		following[o.ID] = followsPublishers(&o) || slices.ContainsFunc(o.In, func(id string) bool { return following[id] })
 	}
 	return s.Role == stream.Whole && following[s.Operator.ID]
 }

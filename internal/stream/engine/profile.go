@@ -41,10 +41,16 @@ type Machine struct {
 type knowing struct {
 	// policy is this node's restrictions as text, and policies holds those of others by digest.
 	policy   string
-	policies map[uint64]*operators.Restrictions
+	policies map[uint64]policy
 	// freeMemory is as of freeMemoryAt.
 	freeMemory   int64
 	freeMemoryAt time.Duration
+}
+
+// policy is some restrictions, with the text that they were read from.
+type policy struct {
+	text string
+	read *operators.Restrictions
 }
 
 // SetProfile has the operators that no longer fit move away, and those that were suspended go on if they now do.
@@ -119,7 +125,7 @@ func (e *Engine) facts() *wire.Facts {
 
 // nodeOf believes a node's facts, but for the groups that its certificate must name.
 func (e *Engine) nodeOf(name string, f *wire.Facts) *restrict.Node {
-	n := &restrict.Node{Name: name, Labels: f.Labels, FreeMemoryBytes: int64(min(f.FreeMemory, 1<<60)), Restrictions: e.policies[f.RestrictionsDigest]}
+	n := &restrict.Node{Name: name, Labels: f.Labels, FreeMemoryBytes: int64(min(f.FreeMemory, 1<<60)), Restrictions: e.policies[f.RestrictionsDigest].read}
 	n.Groups = slices.DeleteFunc(slices.Clone(f.Groups), func(within string) bool { return !group.IsOpen(within) && !e.env.Reads(name, within) })
 	if f.RestrictionsDigest == digestOf(e.policy) {
 		n.Restrictions = new(e.config.Restrictions)
@@ -131,8 +137,8 @@ func (e *Engine) nodeOf(name string, f *wire.Facts) *restrict.Node {
 
 // readPolicy is nil for an empty text.
 func (e *Engine) readPolicy(text string) (*operators.Restrictions, error) {
-	if known := e.policies[digestOf(text)]; known != nil && known.Canonical() == text || text == "" {
-		return known, nil
+	if known := e.policies[digestOf(text)]; known.text == text {
+		return known.read, nil
 	}
 	r, err := operators.ParseRestrictions("restrictions", strings.NewReader(text))
 	if err != nil {
@@ -141,6 +147,6 @@ func (e *Engine) readPolicy(text string) (*operators.Restrictions, error) {
 	if len(e.policies) >= maxPolicies {
 		clear(e.policies)
 	}
-	e.policies[digestOf(text)] = &r
+	e.policies[digestOf(text)] = policy{text, &r}
 	return &r, nil
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // followsPublishers is true of a source that is on its node only because some publishers are.
-func followsPublishers(s *stream.Step) bool {
-	return s.IsSource() && s.Operator.Node == "" && s.Operator.With == ""
+func followsPublishers(o *operators.Operator) bool {
+	return o.Type == "source" && o.Node == "" && o.With == ""
 }
 
 // getRound goes on with an attempt that has no node for a step: it looks further, then everywhere,
@@ -90,7 +90,7 @@ func (e *Engine) isCrowdedOut(a *attempt, unit []int, pin string) bool {
 
 // isNewcomer is true of a unit that only serves the publishers of one node, and has yet to do so.
 func (a *attempt) isNewcomer(unit []int) bool {
-	return slices.ContainsFunc(unit, func(i int) bool { return followsPublishers(a.steps[i]) }) && !slices.ContainsFunc(unit, func(i int) bool {
+	return slices.ContainsFunc(unit, func(i int) bool { return followsPublishers(a.steps[i].Operator) }) && !slices.ContainsFunc(unit, func(i int) bool {
 		old := a.former[a.steps[i].Key]
 		return a.steps[i].Role != stream.Copy || old != nil && !old.Stranded
 	})
