@@ -56,7 +56,7 @@ func (f *Flow) connect(ctx context.Context, publisherURL, subscriberURL string) 
 	defer markProbed()
 	subscription, err := f.subscriber.Subscribe(f.stream.Subject, func(m *nats.Msg) {
 		if n, err := strconv.Atoi(m.Header.Get("ce-id")); err == nil {
-			f.arrive(n, time.Now())
+			f.Arrive(n, time.Now())
 		} else {
 			markProbed()
 		}
@@ -85,7 +85,7 @@ func (f *Flow) connect(ctx context.Context, publisherURL, subscriberURL string) 
 // Publish sends the stream until ctx ends. It keeps to a schedule, so a late
 // wake-up is made good and the rate holds.
 func (f *Flow) Publish(ctx context.Context) error {
-	m := f.stream.template()
+	m := f.stream.Template()
 	start := time.Now()
 	for sent := 0; ctx.Err() == nil; {
 		due := start.Add(time.Duration(float64(sent) / f.stream.PerSecond * float64(time.Second)))
@@ -96,7 +96,7 @@ func (f *Flow) Publish(ctx context.Context) error {
 			}
 			continue
 		}
-		f.stream.fill(m, f.send(time.Now()))
+		f.stream.fill(m, f.Send(time.Now()))
 		if err := f.publisher.PublishMsg(m); err != nil {
 			return fmt.Errorf("publishing on %s: %w", f.stream.Subject, err)
 		}
@@ -111,7 +111,8 @@ func (f *Flow) Close() {
 	f.subscriber.Close()
 }
 
-func (s Stream) template() *nats.Msg {
+// Template is an event of the stream, but for its id and the content of its data.
+func (s Stream) Template() *nats.Msg {
 	m := nats.NewMsg(s.Subject)
 	m.Data = make([]byte, s.Bytes)
 	m.Header.Set("ce-specversion", "1.0")

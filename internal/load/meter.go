@@ -32,15 +32,16 @@ func (p Period) Seconds() float64 { return p.To.Sub(p.From).Seconds() }
 
 func (p Period) holds(t time.Time) bool { return !t.Before(p.From) && t.Before(p.To) }
 
-// send returns the event's number.
-func (m *Meter) send(now time.Time) int {
+// Send records an event as sent, and returns its number.
+func (m *Meter) Send(now time.Time) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.events = append(m.events, record{sent: now})
 	return m.forgotten + len(m.events) - 1
 }
 
-func (m *Meter) arrive(n int, now time.Time) {
+// Arrive records a copy of event n.
+func (m *Meter) Arrive(n int, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n < m.forgotten || n-m.forgotten >= len(m.events) {
@@ -58,6 +59,20 @@ func (m *Meter) Forget(before time.Time) {
 	defer m.mu.Unlock()
 	n, _ := slices.BinarySearchFunc(m.events, before, func(r record, t time.Time) int { return r.sent.Compare(t) })
 	m.events, m.forgotten = slices.Clone(m.events[n:]), m.forgotten+n
+}
+
+// Fate is what has become of one event. Arrived is zero while it is missing.
+type Fate struct{ Sent, Arrived time.Time }
+
+// Fates lists the events in the order in which they were sent.
+func (m *Meter) Fates() []Fate {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	fates := make([]Fate, len(m.events))
+	for i, r := range m.events {
+		fates[i] = Fate{r.sent, r.arrived}
+	}
+	return fates
 }
 
 // Report is the fate, so far, of the events sent in a period.

@@ -10,12 +10,12 @@ func at(ms int) time.Time { return time.Unix(1000, 0).Add(time.Duration(ms) * ti
 func TestReport(t *testing.T) {
 	var m Meter
 	for n := range 102 { // event n takes n+1 ms, and the last two never arrive
-		if m.send(at(1000 * n)); n < 100 {
-			m.arrive(n, at(1000*n+n+1))
+		if m.Send(at(1000 * n)); n < 100 {
+			m.Arrive(n, at(1000*n+n+1))
 		}
 	}
-	m.arrive(7, at(500_000))
-	m.arrive(999, at(0))
+	m.Arrive(7, at(500_000))
+	m.Arrive(999, at(0))
 	r := m.Report(Period{at(0), at(200_000)})
 	if r.Sent != 102 || r.Missing != 2 || r.Duplicates != 1 || r.SlowerThan(97*time.Millisecond) != 3 {
 		t.Errorf("got %+v", r)
@@ -33,8 +33,8 @@ func TestReport(t *testing.T) {
 func TestArrivalsCountsSilenceAtTheEnds(t *testing.T) {
 	var m Meter
 	for n, ms := range []int{10, 400, 50} {
-		m.send(at(0))
-		m.arrive(n, at(ms))
+		m.Send(at(0))
+		m.Arrive(n, at(ms))
 	}
 	for end, want := range map[int]time.Duration{500: 350 * time.Millisecond, 1000: 600 * time.Millisecond} {
 		if count, gap := m.Arrivals(Period{at(0), at(end)}); count != 3 || gap != want {
@@ -45,12 +45,12 @@ func TestArrivalsCountsSilenceAtTheEnds(t *testing.T) {
 
 func TestForgetKeepsNumbers(t *testing.T) {
 	var m Meter
-	m.send(at(0))
-	m.send(at(10))
+	m.Send(at(0))
+	m.Send(at(10))
 	m.Forget(at(5))
-	n := m.send(at(20))
-	m.arrive(0, at(25))
-	m.arrive(n, at(27))
+	n := m.Send(at(20))
+	m.Arrive(0, at(25))
+	m.Arrive(n, at(27))
 	if r := m.Report(Period{at(0), at(30)}); n != 2 || r.Sent != 2 || r.Missing != 1 || r.Percentile(50) != 7*time.Millisecond {
 		t.Errorf("event %d gave %+v", n, r)
 	}
