@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -148,13 +149,13 @@ func (a *Adapter) readHeaders(n *yamldoc.Node) error {
 	return nil
 }
 
-func (n *Node) newAdapters() (*adapter.Set, error) {
-	configs := make([]adapter.Config, len(n.config.Adapters))
-	for i, a := range n.config.Adapters {
+func (c Config) newAdapters(log *slog.Logger) (*adapter.Set, error) {
+	configs := make([]adapter.Config, len(c.Adapters))
+	for i, a := range c.Adapters {
 		a.Headers = maps.Clone(a.Headers)
 		configs[i] = adapter.Config(a)
 	}
-	set, err := adapter.New(configs, n.log)
+	set, err := adapter.New(configs, log)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}

@@ -62,6 +62,9 @@ type Config struct {
 	Limits Limits
 	// Logger takes the node's log. By default it is slog's.
 	Logger *slog.Logger
+	// LogLevel and LogJSON are what a file asks of the log. They are for whoever makes the Logger.
+	LogLevel slog.Level
+	LogJSON  bool
 }
 
 // Topic is the QoS of the events on a subject, unless their own attributes

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/subject"
+	"github.com/weir-mesh/weir/internal/telemetry"
 	"github.com/weir-mesh/weir/qos"
 )
 
@@ -57,6 +58,28 @@ var (
 	// meantAsQuality matches a quality gone wrong, such as 1.5, 90%, NaN or precison=0.9.
 	meantAsQuality = regexp.MustCompile(`(?i)^\s*([-+]?[\d.,\s]*(e[-+]?\d+)?%?\s*$|[-+]?(nan|inf)\s*$|\w+\s*(:|=$|=[^=]))`)
 )
+
+// Check finds what [Start] would refuse in a config, in the files that it names and in the OTEL_*
+// variables. It opens no port, and neither reads nor writes the store. An error wraps [ErrConfig].
+func (c Config) Check() error {
+	c, err := c.checked()
+	if err != nil {
+		return err
+	}
+	c.Store = ""
+	c.takeOpenGroups()
+	_, ofCreds := loadCredentials(&c, time.Now())
+	_, ofTLS := c.TLS.load()
+	if err := cmp.Or(ofCreds, ofTLS, telemetry.CheckEnv(c.Logger)); err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	if _, err := c.newAdapters(c.Logger); err != nil {
+		return err
+	}
+	warnOfForeignTopics(c, c.Logger)
+	c.warnOfPlainSecrets(c.Logger)
+	return nil
+}
 
 // checked returns a valid copy with every default filled in but Name, which
 // the store may hold.

@@ -127,6 +127,10 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		c.Insecure = isSwitchedOn(n)
 	case "compress":
 		c.NoCompression = !isSwitchedOn(n)
+	case "log-level":
+		return n.Blame(c.LogLevel.UnmarshalText([]byte(n.Text)))
+	case "log-format":
+		c.LogJSON = n.Text == "json"
 	case "topics":
 		return c.readTopics(n)
 	case "adapters":

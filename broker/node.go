@@ -88,7 +88,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.closers = append(n.closers, n.identity.Close)
 	n.log = n.config.Logger.With("node", n.Name())
 	warnOfForeignTopics(n.config, n.log)
-	if n.adapters, err = n.newAdapters(); err != nil {
+	if n.adapters, err = n.config.newAdapters(n.log); err != nil {
 		return err
 	}
 

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -24,7 +26,8 @@ It keeps guaranteed events and durable subscriptions in its store, which the log
 On SIGHUP it reads its labels, open groups and restrictions again.`,
 		Example: `  weir node --name control --link-listen 127.0.0.1:7422
   weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
-  weir node -c weir.yaml`,
+  weir node -c weir.yaml
+  weir node -c weir.yaml --check`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runNode(cmd, &flags) },
 	}
@@ -35,10 +38,30 @@ On SIGHUP it reads its labels, open groups and restrictions again.`,
 func runNode(cmd *cobra.Command, flags *nodeFlags) error {
 	config, err := flags.config(cmd.Flags())
 	if err != nil {
+		return newNodeLog(cmd.ErrOrStderr(), slog.LevelInfo, bool(flags.log.json)).failure(usageError(err))
+	}
+	log := newNodeLog(cmd.ErrOrStderr(), config.LogLevel, config.LogJSON)
+	config.Logger = log.Logger
+	if flags.check {
+		return checkNode(cmd.OutOrStdout(), config)
+	}
+	slog.SetDefault(log.Logger) // for the libraries
+	return log.failure(serveNode(cmd, flags, config))
+}
+
+func checkNode(out io.Writer, config broker.Config) error {
+	if base, err := stateDir(); err == nil && config.Store == "" {
+		config.Store = base // the default store lies there, and the check asks only whether there is one
+	}
+	if err := config.Check(); err != nil {
 		return usageError(err)
 	}
+	_, err := fmt.Fprintln(out, "the configuration is valid")
+	return err
+}
+
+func serveNode(cmd *cobra.Command, flags *nodeFlags, config broker.Config) error {
 	paceCollector()
-	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)

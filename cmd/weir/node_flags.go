@@ -24,7 +24,8 @@ type nodeFlags struct {
 	costs    []string
 	compress string
 	horizon  int
-	logLevel logLevelFlag
+	log      logFlags
+	check    bool
 }
 
 func (n *nodeFlags) register(f *pflag.FlagSet) {
@@ -45,7 +46,8 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.StringVar(&n.given.Creds, "creds", "", "secure the links with the `FILE` from 'weir keys issue', which gives the node its name and groups")
 	f.BoolVar(&n.given.Insecure, "insecure", false, "allow listeners beyond loopback, though nothing protects them")
 	f.StringVar(&n.compress, "compress", "on", "compress event data on links: `on|off`")
-	n.logLevel.register(f, slog.LevelInfo)
+	n.log.register(f, slog.LevelInfo)
+	f.BoolVar(&n.check, "check", false, "check the flags, the file and the files that they name, and exit; it opens no port and no store")
 }
 
 // config lays the flags that were given over the file. A list replaces the
@@ -74,6 +76,8 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	overlay(f, "group", &c.Groups, n.given.Groups)
 	overlay(f, "creds", &c.Creds, n.given.Creds)
 	overlay(f, "insecure", &c.Insecure, n.given.Insecure)
+	overlay(f, "log-level", &c.LogLevel, slog.Level(n.log.level))
+	overlay(f, "log-format", &c.LogJSON, bool(n.log.json))
 	switch strings.ToLower(n.compress) {
 	case "on", "true":
 		overlay(f, "compress", &c.NoCompression, false)
@@ -115,24 +119,5 @@ func overlayPairs[T any](field *map[string]T, flag, form string, pairs []string,
 		*field = map[string]T{}
 	}
 	maps.Copy(*field, given)
-	return nil
-}
-
-// logLevelFlag is --log-level, and the level of a logger.
-type logLevelFlag struct{ level slog.LevelVar }
-
-func (l *logLevelFlag) register(f *pflag.FlagSet, initial slog.Level) {
-	l.level.Set(initial)
-	f.Var(l, "log-level", "log from this `LEVEL` up: debug, info, warn or error")
-}
-
-func (l *logLevelFlag) Level() slog.Level { return l.level.Level() }
-func (l *logLevelFlag) String() string    { return strings.ToLower(l.Level().String()) }
-func (l *logLevelFlag) Type() string      { return "level" }
-
-func (l *logLevelFlag) Set(text string) error {
-	if l.level.UnmarshalText([]byte(text)) != nil {
-		return errors.New("give debug, info, warn or error")
-	}
 	return nil
 }

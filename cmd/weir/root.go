@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,6 +32,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newTraceCommand(),
 		newKeysCommand(),
+		newVersionCommand(),
 	}
 }
 
@@ -40,12 +40,11 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "weir",
 		Short:         "Publish and subscribe to sensor events over thin links",
+		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
-	}
+	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(commands()...)
 	return root
 }
@@ -73,8 +72,10 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return exitOK
 	}
-	for line := range strings.SplitSeq("weir: "+strings.TrimSpace(err.Error()), "\n") {
-		fmt.Fprintln(root.ErrOrStderr(), printable(strings.ReplaceAll(line, "\t", "  ")))
+	if !errors.As(err, new(loggedError)) {
+		for line := range strings.SplitSeq("weir: "+strings.TrimSpace(err.Error()), "\n") {
+			fmt.Fprintln(root.ErrOrStderr(), printable(strings.ReplaceAll(line, "\t", "  ")))
+		}
 	}
 	switch {
 	case !started:

@@ -21,10 +21,10 @@ import (
 const maxUpNodes = 200
 
 type upFlags struct {
-	asJSON   bool
-	timeout  time.Duration
-	horizon  int
-	logLevel logLevelFlag
+	asJSON  bool
+	timeout time.Duration
+	horizon int
+	log     logFlags
 }
 
 func newUpCommand() *cobra.Command {
@@ -50,7 +50,7 @@ The nodes' addresses are printed once every link is up and every node has its ma
 	f.BoolVar(&flags.asJSON, "json", false, "print the addresses as one JSON object")
 	f.IntVar(&flags.horizon, "horizon", mesh.DefaultHorizon, "have each node keep `N` nodes beyond its neighbours on its map")
 	f.DurationVar(&flags.timeout, "timeout", 2*time.Minute, "fail if the mesh is not ready after `DURATION`")
-	flags.logLevel.register(f, slog.LevelWarn)
+	flags.log.register(f, slog.LevelWarn)
 	return cmd
 }
 
@@ -68,8 +68,8 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "starting %d nodes\n", len(t.Nodes))
 	ctx, cancel := context.WithTimeout(cmd.Context(), flags.timeout)
 	defer cancel()
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &flags.logLevel}))
-	nodes, err := lab.Start(ctx, t, lab.Options{Logger: log, Controls: true, Configure: func(c *broker.Config) { c.Horizon = &flags.horizon }})
+	log := newNodeLog(cmd.ErrOrStderr(), slog.Level(flags.log.level), bool(flags.log.json))
+	nodes, err := lab.Start(ctx, t, lab.Options{Logger: log.Logger, Controls: true, Configure: func(c *broker.Config) { c.Horizon = &flags.horizon }})
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("%w; raise --timeout if the links or the machine are slow", err)
 	}
@@ -80,7 +80,7 @@ func runUp(cmd *cobra.Command, flags *upFlags, path string) error {
 		fmt.Fprintf(cmd.ErrOrStderr(), "ready; Ctrl-C stops the mesh\nthe console, which can throttle and cut links, is at %s/\n", nodes.Node(t.Nodes[0]).HTTPURL())
 		<-cmd.Context().Done()
 	}
-	flags.logLevel.level.Set(slog.LevelError) // each node would warn of losing the others
+	log.level.Set(slog.LevelError) // each node would warn of losing the others
 	return errors.Join(err, nodes.Close())
 }
 

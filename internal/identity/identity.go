@@ -82,7 +82,7 @@ func advance(path, name string) (record, error) {
 	now := time.Now()
 	// A full disk must not keep a node from delivering what fills it. The next
 	// start outranks this one by the clock, as it would with no store.
-	clockSuffices := err == nil && r.Format == format && generationAt(now) > r.Generation
+	clockSuffices := err == nil && r.Format == Format && generationAt(now) > r.Generation
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		r = newRecord(name)

@@ -18,11 +18,14 @@ const (
 	recordFile     = "identity.json"
 	lockFile       = "lock"
 	maxRecordBytes = 64 << 10
+)
 
-	// Format 2 has the members of format 1. It says that the directory may hold
-	// acknowledged events, so a release that would ignore them refuses it.
-	oldestFormat = 1
-	format       = 2
+// Format is that of the stores that this release writes, and OldestFormat the oldest that it reads.
+// Format 2 has the members of format 1. It says that the directory may hold
+// acknowledged events, so a release that would ignore them refuses it.
+const (
+	OldestFormat = 1
+	Format       = 2
 )
 
 // record is the content of recordFile. Every later release must read it.
@@ -37,13 +40,13 @@ func newRecord(name string) record {
 	if name == "" {
 		name = defaultName()
 	}
-	return record{Format: format, Name: name, ID: randomHex(idBytes)}
+	return record{Format: Format, Name: name, ID: randomHex(idBytes)}
 }
 
 // next uses the clock so that a node that lost its store still outranks its
 // past, and the count so that one whose clock went back does.
 func (r record) next(now time.Time) record {
-	r.Format, r.Generation = format, max(r.Generation+1, generationAt(now))
+	r.Format, r.Generation = Format, max(r.Generation+1, generationAt(now))
 	return r
 }
 
@@ -79,9 +82,9 @@ func parseRecord(path string, data []byte) (record, error) {
 		return damaged(err)
 	case head.Format == nil:
 		return damaged(errors.New("it has no format"))
-	case *head.Format < oldestFormat || *head.Format > format:
+	case *head.Format < OldestFormat || *head.Format > Format:
 		return record{}, fmt.Errorf("%s has format %d, and this release reads formats %d to %d; run the release that wrote it, or give another --store",
-			path, *head.Format, oldestFormat, format)
+			path, *head.Format, OldestFormat, Format)
 	}
 	var r record
 	switch err := json.Unmarshal(data, &r); {
