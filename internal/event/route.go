@@ -3,7 +3,17 @@ package event
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/weir-mesh/weir/qos"
+)
+
+const (
+	// InboxPrefix starts the reply subjects of NATS clients.
+	InboxPrefix = "_INBOX."
+	// A validity below patientValidity asks for speed.
+	patientValidity = 2 * time.Second
 )
 
 // Route leads to the subscribers on one node. Many events share one, and
@@ -28,14 +38,19 @@ type Route struct {
 	Grant []byte
 	// Need is what the path was chosen for. Only the origin knows it.
 	Need Need
+	// Prompt is set if a subscription names a latency, where Need may not show it.
+	Prompt bool
 }
+
+// IsPrompt reports whether a subscriber has named a latency.
+func (r *Route) IsPrompt() bool { return r.Prompt || r.Need.Latency > 0 }
 
 // Equal reports whether two routes are the same.
 func (r *Route) Equal(s *Route) bool {
 	return r == s || r.Plain == s.Plain && slices.Equal(r.Path, s.Path) &&
 		slices.Equal(r.Queues, s.Queues) && slices.Equal(r.Subscriptions, s.Subscriptions) &&
 		slices.Equal(r.Ordered, s.Ordered) && r.Lane == s.Lane && r.Flow == s.Flow && r.InOrder == s.InOrder &&
-		bytes.Equal(r.Grant, s.Grant)
+		bytes.Equal(r.Grant, s.Grant) && r.IsPrompt() == s.IsPrompt()
 }
 
 // Need is what a path should keep. Its zero value takes the cheapest.
@@ -74,6 +89,16 @@ type Copy struct {
 	Targets []Target
 	// SpanID names the wait for this link in the event's trace, if it is sampled.
 	SpanID [8]byte
+}
+
+// Patient reports whether a link may hold the event back for a moment, to share
+// a frame: nobody has asked for speed, and nobody waits for an answer.
+func (c Copy) Patient() bool {
+	if c.Priority > qos.DefaultPriority || c.MaxLatency > 0 || c.Validity > 0 && c.Validity < patientValidity ||
+		c.Marker || c.Reply != "" || strings.HasPrefix(c.Subject, InboxPrefix) {
+		return false
+	}
+	return !slices.ContainsFunc(c.Targets, func(t Target) bool { return t.IsPrompt() })
 }
 
 // MaxRouteBytes bounds a Copy's RouteBytes, since routes are not cut into pieces.

@@ -187,7 +187,7 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 		}
 		targets[i].Route = &event.Route{
 			Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions, Ordered: r.Ordered, Lane: r.Lane,
-			Flow: r.Flow, InOrder: r.InOrder, Grant: r.Grant,
+			Flow: r.Flow, InOrder: r.InOrder, Grant: r.Grant, Prompt: r.Prompt,
 		}
 	}
 	ordinals := in.Ordinals

@@ -102,7 +102,7 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 		for _, t := range c.Targets {
 			out.Routes = append(out.Routes, &wire.Route{
 				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions, Ordered: t.Ordered, Lane: t.Lane,
-				Flow: t.Flow, InOrder: t.InOrder, Grant: t.Grant,
+				Flow: t.Flow, InOrder: t.InOrder, Grant: t.Grant, Prompt: t.IsPrompt(),
 			})
 		}
 	}

@@ -217,6 +217,7 @@ func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *eve
 	}
 	add := func(b *binding) {
 		r := &routes[find(b.way.path)]
+		r.Prompt = r.Prompt || b.way.need.Latency > 0
 		if s := b.subscription; s.need.Order == qos.BySource {
 			r.Ordered, r.ordinals = append(r.Ordered, s.Id), append(r.ordinals, s.sender.nextOrdinal(p.Stream()))
 		} else {

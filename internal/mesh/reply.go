@@ -14,7 +14,7 @@ import (
 // not spread. Instead a request shows a return address on other nodes:
 // returnPrefix, its priority and its group if it has one, its node, and the rest of the inbox.
 const (
-	InboxPrefix  = "_INBOX."
+	InboxPrefix  = event.InboxPrefix
 	returnPrefix = InboxPrefix + "weir."
 )
 

@@ -41,6 +41,7 @@ type Item struct {
 	queued  time.Duration
 	stream  *stream // nil once it has left the queue
 	started bool
+	patient bool
 	bytes   int
 	// The neighbours in its class, by arrival, and in its stream.
 	older, newer, ahead, behind *Item
@@ -58,6 +59,8 @@ type Queue struct {
 	byLevel [Levels]*class
 	// excess counts the waiting events whose publishers were over their bandwidth.
 	excess int
+	// impatient counts those that may not be held back for company.
+	impatient int
 	// replaceable holds the items that a newer event supersedes, by series.
 	replaceable map[uint64]*Item
 	sweepAt     time.Duration
@@ -76,6 +79,9 @@ func (q *Queue) Len() int { return q.events }
 // Bytes is what they count for against the limit.
 func (q *Queue) Bytes() int { return q.bytes }
 
+// Patient reports whether all that wait are.
+func (q *Queue) Patient() bool { return q.impatient == 0 }
+
 // Push adds an event. If the queue is then over its limit, it sheds excess
 // events, and then the oldest of the lowest level. Either may be this one.
 func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
@@ -91,7 +97,7 @@ func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
 		it = &Item{Copy: c, queued: now}
 		q.classOf(c.Event).add(it)
 	}
-	it.SendBy, it.bytes = sendBy, bytes
+	it.SendBy, it.bytes, it.patient = sendBy, bytes, c.Patient()
 	q.count(it, 1)
 	q.sweepAt = min(q.sweepAt, max(sendBy, now+sweepEvery))
 	if c.Supersede && !c.Kept { // a kept one is superseded in a store
@@ -185,6 +191,9 @@ func (q *Queue) count(it *Item, sign int) {
 	q.classOf(it.Event).load.Bytes += sign * it.bytes
 	if it.Excess && !it.started {
 		q.excess += sign
+	}
+	if !it.patient {
+		q.impatient += sign
 	}
 }
 

@@ -46,7 +46,14 @@ type Frame struct {
 	Padding []byte `protobuf:"bytes,9,opt,name=padding,proto3" json:"padding,omitempty"`
 	// The next frame is arriving, but slowly. The link is alive, though nothing
 	// more can be acknowledged yet.
-	Receiving     bool `protobuf:"varint,10,opt,name=receiving,proto3" json:"receiving,omitempty"`
+	Receiving bool `protobuf:"varint,10,opt,name=receiving,proto3" json:"receiving,omitempty"`
+	// The sender can read a streamed batch. It says so in its first frame.
+	ReadsStream bool `protobuf:"varint,11,opt,name=reads_stream,json=readsStream,proto3" json:"reads_stream,omitempty"`
+	// The batch is the next blocks of one endless zstd frame, with a window of
+	// 256 KiB at most, and they expand to so many bytes.
+	Streamed uint32 `protobuf:"varint,12,opt,name=streamed,proto3" json:"streamed,omitempty"`
+	// The sender has room to spare, so the acknowledgement may wait for company.
+	Unhurried     bool `protobuf:"varint,13,opt,name=unhurried,proto3" json:"unhurried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +154,27 @@ func (x *Frame) GetPadding() []byte {
 func (x *Frame) GetReceiving() bool {
 	if x != nil {
 		return x.Receiving
+	}
+	return false
+}
+
+func (x *Frame) GetReadsStream() bool {
+	if x != nil {
+		return x.ReadsStream
+	}
+	return false
+}
+
+func (x *Frame) GetStreamed() uint32 {
+	if x != nil {
+		return x.Streamed
+	}
+	return 0
+}
+
+func (x *Frame) GetUnhurried() bool {
+	if x != nil {
+		return x.Unhurried
 	}
 	return false
 }
@@ -596,7 +624,9 @@ type Route struct {
 	Flow    uint64 `protobuf:"fixed64,7,opt,name=flow,proto3" json:"flow,omitempty"`
 	InOrder bool   `protobuf:"varint,8,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
 	// What the destination needs to open a sealed event.
-	Grant         []byte `protobuf:"bytes,9,opt,name=grant,proto3" json:"grant,omitempty"`
+	Grant []byte `protobuf:"bytes,9,opt,name=grant,proto3" json:"grant,omitempty"`
+	// One of its subscriptions names a latency, so no link holds it back for company.
+	Prompt        bool `protobuf:"varint,10,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -694,6 +724,13 @@ func (x *Route) GetGrant() []byte {
 	return nil
 }
 
+func (x *Route) GetPrompt() bool {
+	if x != nil {
+		return x.Prompt
+	}
+	return false
+}
+
 type Trace struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TraceId       []byte                 `protobuf:"bytes,1,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
@@ -751,7 +788,7 @@ var File_link_proto protoreflect.FileDescriptor
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\tweir.link\"\xf6\x01\n" +
+	"link.proto\x12\tweir.link\"\xd3\x02\n" +
 	"\x05Frame\x12\x17\n" +
 	"\asent_us\x18\x01 \x01(\x04R\x06sentUs\x12\x14\n" +
 	"\x05acked\x18\x02 \x01(\x04R\x05acked\x12\x17\n" +
@@ -763,7 +800,10 @@ const file_link_proto_rawDesc = "" +
 	"\x04zstd\x18\b \x01(\bR\x04zstd\x12\x18\n" +
 	"\apadding\x18\t \x01(\fR\apadding\x12\x1c\n" +
 	"\treceiving\x18\n" +
-	" \x01(\bR\treceiving\"5\n" +
+	" \x01(\bR\treceiving\x12!\n" +
+	"\freads_stream\x18\v \x01(\bR\vreadsStream\x12\x1a\n" +
+	"\bstreamed\x18\f \x01(\rR\bstreamed\x12\x1c\n" +
+	"\tunhurried\x18\r \x01(\bR\tunhurried\"5\n" +
 	"\x05Batch\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.weir.link.DataEventR\x06events\"\x93\x05\n" +
 	"\tDataEvent\x12\x12\n" +
@@ -810,7 +850,7 @@ const file_link_proto_rawDesc = "" +
 	"\x04kept\x18\v \x01(\bR\x04kept\x12\x18\n" +
 	"\abacklog\x18\f \x01(\bR\abacklog\x12\x1c\n" +
 	"\tevictable\x18\r \x01(\bR\tevictable\x12\x14\n" +
-	"\x05group\x18\x0e \x01(\tR\x05group\"\xe2\x01\n" +
+	"\x05group\x18\x0e \x01(\tR\x05group\"\xfa\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\tR\x04path\x12\x14\n" +
 	"\x05plain\x18\x02 \x01(\bR\x05plain\x12\x16\n" +
@@ -820,7 +860,9 @@ const file_link_proto_rawDesc = "" +
 	"\x04lane\x18\x06 \x01(\rR\x04lane\x12\x12\n" +
 	"\x04flow\x18\a \x01(\x06R\x04flow\x12\x19\n" +
 	"\bin_order\x18\b \x01(\bR\ainOrder\x12\x14\n" +
-	"\x05grant\x18\t \x01(\fR\x05grant\";\n" +
+	"\x05grant\x18\t \x01(\fR\x05grant\x12\x16\n" +
+	"\x06prompt\x18\n" +
+	" \x01(\bR\x06prompt\";\n" +
 	"\x05Trace\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +
 	"\aspan_id\x18\x02 \x01(\fR\x06spanIdB)Z'github.com/weir-mesh/weir/internal/wireb\x06proto3"
