@@ -205,8 +205,8 @@ func TestANATSServerJoinsTheLinkPortAsALeaf(t *testing.T) {
 
 	must(t, nc.Publish(linkSubject, wire.Wrap(nil, "s", 1, &wire.Frame{Probe: true})))
 	for acked := false; !acked; {
-		frame, err := wire.Unwrap(next(t, sub).Data)
-		must(t, err)
+		var frame wire.Frame
+		must(t, wire.Unwrap(next(t, sub).Data, &frame))
 		acked = frame.Acked == 1
 	}
 }

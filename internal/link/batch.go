@@ -4,11 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/weir-mesh/weir/internal/sched"
 	"github.com/weir-mesh/weir/internal/wire"
 )
+
+// batchEvents is the number of the field wire.Batch.Events.
+const batchEvents = 1
 
 // cut is an event that is going in pieces.
 type cut struct {
@@ -19,15 +20,18 @@ type cut struct {
 }
 
 // fillBatch gives the frame as many waiting events of the top priority as fit
-// a piece, if the window allows. It never waits for more.
+// a piece, if the window allows.
 func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame) {
 	l.batch = l.batch[:0]
-	room := int(float64(l.window.PieceBytes()) * l.compressor.ratio())
+	if l.top() < 0 {
+		return
+	}
+	room, waiting := l.room(), l.queue.Bytes()
 	// Better a piece a quarter too long than a frame for a few bytes more.
 	whole := room + room/4
 	for len(l.batch) == 0 {
 		priority := l.top()
-		if priority < 0 || !l.allows(now, priority) {
+		if priority < 0 || now < l.heldUntil() || !l.allows(now, priority) {
 			return
 		}
 		record.priority = priority
@@ -39,22 +43,12 @@ func (l *Link) fillBatch(now time.Duration, frame *wire.Frame, record *sentFrame
 	}
 
 	frame.Batch = l.batch
-	if rate, _ := l.window.BytesPerSecond(); l.options.Compress && !l.hasRoomToSpare(now, rate, record) {
-		if shrunk := l.compressor.Shrink(l.batch, rate); shrunk != nil {
-			frame.Batch, frame.Zstd = shrunk, true
-		}
-	}
+	l.compress(now, frame, record)
+	l.noteBatch(now, len(frame.Batch), waiting-l.queue.Bytes())
 }
 
-// hasRoomToSpare is true of a local link that carries much and keeps up. There
-// compression would cost the processor more than it saves anybody.
-func (l *Link) hasRoomToSpare(now time.Duration, rate float64, record *sentFrame) bool {
-	spare := rate > LocalRate && l.window.LeastRoundTrip() < LocalRoundTrip && len(record.events) > 0 && now-record.events[0].Arrived < keepingUp
-	if spare {
-		l.compressor.gain = 0
-	}
-	return spare
-}
+// room is the bytes of a batch that will come to a piece.
+func (l *Link) room() int { return int(float64(l.window.PieceBytes()) * l.compressor.ratio()) }
 
 // addNext adds the next event or piece to the batch, or drops it as too late.
 // It returns false if that must wait for a frame of its own.
@@ -126,12 +120,7 @@ func (l *Link) abandonDropped() {
 
 // add appends an event as an element of wire.Batch.Events, and returns its size.
 func (l *Link) add(e *wire.DataEvent) int {
-	size := e.SizeVT()
-	l.batch = protowire.AppendVarint(protowire.AppendTag(l.batch, 1, protowire.BytesType), uint64(size))
-	end := len(l.batch) + size
-	l.batch = slices.Grow(l.batch, size)[:end]
-	if _, err := e.MarshalToSizedBufferVT(l.batch); err != nil {
-		panic(err) // the generated code has no way to fail
-	}
-	return size
+	before := len(l.batch)
+	l.batch = wire.AppendField(l.batch, batchEvents, e)
+	return len(l.batch) - before
 }

@@ -53,7 +53,8 @@ func TestQMEventsGoFirstButTakeOnlyTheirShare(t *testing.T) {
 	if share := float64(qmBytes) / float64(qmBytes+len(randomBytes)); share < 0.22 || share > 0.28 {
 		t.Errorf("QMEvents took %.3f of the bytes, want a quarter", share)
 	}
-	if first, err := wire.Unwrap(d.messages[0]); err != nil || len(first.QmEvent) == 0 || !first.More {
+	var first wire.Frame
+	if err := wire.Unwrap(d.messages[0], &first); err != nil || len(first.QmEvent) == 0 || !first.More {
 		t.Errorf("the first frame holds no piece of the QMEvent: %v", err)
 	}
 }

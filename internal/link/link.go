@@ -69,6 +69,15 @@ type Link struct {
 	encoder    encoder
 	compressor Compressor
 	batch      []byte
+	// batches counts those that could have been compressed.
+	batches         uint64
+	peerReadsStream bool
+	streamOut       streamWriter
+	// thriftAt is when a frame that is not full may next leave. wireShare is the bytes of a frame for each byte in the queue.
+	thriftAt  time.Duration
+	wireShare float64
+	// out is the frame that is being made.
+	out wire.Frame
 	probeAt    time.Duration
 	probeAfter time.Duration
 	probeEvery time.Duration
@@ -85,6 +94,9 @@ type Link struct {
 	roundTrip time.Duration
 	qmEvent   []byte
 	decoder   decoder
+	streamIn  streamReader
+	// in is the frame that is being read.
+	in wire.Frame
 	// peerSentAt is when the last frame left the peer, on our clock.
 	peerSentAt time.Duration
 	trickledAt time.Duration
@@ -99,7 +111,7 @@ type Link struct {
 // New starts a connection's protocol.
 func New(now time.Duration, o Options) *Link {
 	return &Link{
-		options: o, counts: new(Counts), window: window.New(),
+		options: o, counts: new(Counts), window: window.New(), wireShare: 1,
 		probeAt: now + firstProbe, probeAfter: firstProbe, probeEvery: ProbeEvery, receivedAt: now, ackAt: event.Never,
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/window"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -16,7 +14,7 @@ import (
 
 const (
 	// An acknowledgement waits for company for 1/ackShare of a round trip, at
-	// most for maxAckDelay, and no longer once ackBytes are owed.
+	// most for maxAckDelay, and no longer once ackBytes are owed. If the sender is in no hurry, it waits for maxAckDelay.
 	ackShare    = 16
 	maxAckDelay = 50 * time.Millisecond
 	ackBytes    = 64 << 10
@@ -35,7 +33,8 @@ type Inbox struct {
 func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	clear(in.Events)
 	in.QMEvent, in.Events = nil, in.Events[:0]
-	frame, err := wire.Unwrap(message)
+	frame := &l.in
+	err := wire.Unwrap(message, frame)
 	if err != nil {
 		return err
 	}
@@ -44,6 +43,7 @@ func (l *Link) Receive(now time.Duration, message []byte, in *Inbox) error {
 	}
 	l.received++
 	l.receivedAt = now
+	l.peerReadsStream = l.peerReadsStream || frame.ReadsStream
 	l.counts.ReceivedBytes += uint64(len(message) + framingBytes)
 	if err := l.readAck(now, frame); err != nil {
 		return err
@@ -81,6 +81,9 @@ func (l *Link) answerIsQueued() bool {
 func (l *Link) owe(now time.Duration, frame *wire.Frame, size int) {
 	l.owedBytes += size
 	delay := min(l.roundTrip/ackShare, maxAckDelay)
+	if frame.Unhurried {
+		delay = maxAckDelay
+	}
 	if frame.Probe && len(frame.Padding) == 0 || l.owedBytes >= ackBytes || delay < time.Millisecond/2 {
 		delay = 0 // a timer would take longer than that
 	}
@@ -149,28 +152,23 @@ func (l *Link) readQMEvent(frame *wire.Frame) (*wire.QMEvent, error) {
 
 // readBatch takes a wire.Batch apart one event at a time, so that a message of
 // many empty events costs no more memory than one.
-func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) (err error) {
+func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) error {
 	if l.decoder.peer == "" || !l.clock.known {
 		return errors.New("events came before the link was up")
 	}
-	batch := frame.Batch
-	if frame.Zstd {
-		if batch, err = Expand(batch); err != nil {
-			return err
-		}
+	batch, err := l.expand(frame)
+	if err != nil {
+		return err
 	}
 	var data wire.DataEvent
 	for len(batch) > 0 {
-		field, kind, size := protowire.ConsumeField(batch)
-		if size < 0 {
-			return fmt.Errorf("a batch is malformed: %w", protowire.ParseError(size))
+		field, element, rest, err := wire.NextField(batch)
+		if err != nil {
+			return fmt.Errorf("a batch is malformed: %w", err)
 		}
-		element := batch[:size]
-		if batch = batch[size:]; field != 1 || kind != protowire.BytesType {
+		if batch = rest; field != batchEvents || element == nil {
 			continue
 		}
-		_, _, tag := protowire.ConsumeTag(element)
-		element, _ = protowire.ConsumeBytes(element[tag:])
 		// The edits and steps are used up at once; the rest goes to the event.
 		data = wire.DataEvent{
 			SubjectEdit: data.SubjectEdit[:0], ReplyEdit: data.ReplyEdit[:0], HeaderEdit: data.HeaderEdit[:0],

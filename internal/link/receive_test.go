@@ -45,6 +45,10 @@ func TestBadFramesAreRefusedWithTheirCause(t *testing.T) {
 		{want: "DataEvent is malformed", frame: &wire.Frame{Batch: []byte{0x0a, 1, 0xff}}},
 		{want: "does not decompress", frame: &wire.Frame{Batch: []byte("plain"), Zstd: true}},
 		{want: "does not decompress", frame: &wire.Frame{Batch: zstdEncoder().EncodeAll(make([]byte, MaxMessageBytes+1), nil), Zstd: true}},
+		{want: "does not decompress", frame: &wire.Frame{Batch: []byte("plain"), Streamed: 5}},
+		{want: "it claims", frame: &wire.Frame{Batch: []byte("plain"), Streamed: MaxMessageBytes + 1}},
+		{want: "does not decompress", frame: &wire.Frame{Batch: new(streamWriter).compress(headerLines[:100]), Streamed: 101}},
+		{want: "longer than it claims", frame: &wire.Frame{Batch: append(new(streamWriter).compress(headerLines[:100]), 0), Streamed: 100}},
 		{want: "too many events are in pieces", frame: frameOf(begun...)},
 		{want: "no slot", frame: changed(func(e *wire.DataEvent) { e.Slot = numSlots })},
 		{want: "subject is empty", frame: changed(func(e *wire.DataEvent) { e.SubjectEdit = nil })},
@@ -98,6 +102,7 @@ func FuzzReceive(f *testing.F) {
 		wire.Bytes(frameOf(&wire.DataEvent{PieceOf: 1, Body: []byte("!!")})))
 	f.Add(wire.Bytes(&wire.Frame{Batch: zstdEncoder().EncodeAll(whole.Batch, nil), Zstd: true}),
 		wire.Bytes(&wire.Frame{QmEvent: wire.Bytes(qmWithText([]byte("bye")))}))
+	f.Add(wire.Bytes(&wire.Frame{Batch: new(streamWriter).compress(whole.Batch), Streamed: uint32(len(whole.Batch))}), wire.Bytes(whole))
 	f.Add(wire.Bytes(&wire.Frame{Acked: 3, SentUs: 1 << 60}), wire.Bytes(&wire.Frame{Acked: 4, HeldUs: 1 << 60, Probe: true}))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		d := newDuplex(t, false)

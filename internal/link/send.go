@@ -26,21 +26,22 @@ var padding = func() []byte {
 // Next appends to dst the message to send now. If there is none, it returns
 // dst as it was, and when to ask again unless something happens first.
 func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Duration) {
-	frame := wire.Frame{SentUs: wire.Micros(now)}
+	frame := &l.out
+	*frame = wire.Frame{SentUs: wire.Micros(now), ReadsStream: l.sent == 0}
 	record := sentFrame{priority: qmPriority}
 	qmWaits := len(l.control.waiting) > 0
 
 	pads := !qmWaits && l.pads()
-	if !qmWaits && l.top() < 0 && !pads {
+	if !qmWaits && !l.eventsReady(now) && !pads {
 		l.window.Idle(now)
 	}
 	qmFirst := qmWaits && l.control.withinShare() && l.allows(now, qmPriority)
 	if !qmFirst {
-		l.fillBatch(now, &frame, &record)
+		l.fillBatch(now, frame, &record)
 	}
 	switch {
 	case len(frame.Batch) > 0:
-	case qmFirst || qmWaits && l.top() < 0 && l.allows(now, qmPriority):
+	case qmFirst || qmWaits && !l.eventsReady(now) && l.allows(now, qmPriority):
 		frame.QmEvent, frame.More = l.control.next(l.window.PieceBytes())
 		l.qmAt = now
 	case pads && now >= l.padAt && l.window.TrialOpen() && l.window.Open(now):
@@ -52,7 +53,7 @@ func (l *Link) Next(now time.Duration, dst []byte) (out []byte, again time.Durat
 	case now < l.ackAt:
 		return dst, l.wakeAt()
 	}
-	return l.seal(now, dst, &frame, record), now
+	return l.seal(now, dst, frame, record), now
 }
 
 // pads reports whether a trial of the link's rate has no events to fill it with.
@@ -66,6 +67,9 @@ func (l *Link) top() int {
 	return l.queue.Top()
 }
 
+// eventsReady reports whether any events wait for nothing but the window.
+func (l *Link) eventsReady(now time.Duration) bool { return l.top() >= 0 && now >= l.heldUntil() }
+
 func (l *Link) allows(now time.Duration, priority int) bool {
 	return l.window.Open(now) || l.flight.mayOverdraw(priority, l.window.Bytes())
 }
@@ -75,8 +79,10 @@ func (l *Link) wakeAt() time.Duration {
 	if l.window.InFlight() == 0 {
 		at = min(at, l.probeAt)
 	}
-	if opens, ok := l.window.OpensAt(); ok && (l.top() >= 0 || len(l.control.waiting) > 0) {
+	if opens, ok := l.window.OpensAt(); ok && len(l.control.waiting) > 0 {
 		at = min(at, opens)
+	} else if ok && l.top() >= 0 {
+		at = min(at, max(opens, l.heldUntil()))
 	} else if ok && l.pads() && l.window.TrialOpen() {
 		at = min(at, max(opens, l.padAt))
 	}
@@ -89,6 +95,7 @@ func (l *Link) seal(now time.Duration, dst []byte, frame *wire.Frame, record sen
 		frame.Acked, frame.HeldUs = l.received, wire.Micros(now-l.receivedAt)
 	}
 	frame.Receiving = l.trickling
+	frame.Unhurried = len(frame.Batch) > 0 && !l.eventsReady(now) && l.window.Spare(now, len(frame.Batch))
 	l.told, l.ackAt, l.owedBytes, l.trickling = l.received, event.Never, 0, false
 	l.sent++
 	out := wire.Wrap(dst, l.options.Source, l.sent, frame)
@@ -101,6 +108,7 @@ func (l *Link) seal(now time.Duration, dst []byte, frame *wire.Frame, record sen
 			l.flight.waitingSince = now
 		}
 		record.bytes, record.stamp = size, l.window.Sent(now, size)
+		record.stamp.Unhurried = frame.Unhurried
 		l.probeAt = now + l.probeAfter
 	}
 	if len(frame.Batch) > 0 {

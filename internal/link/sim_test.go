@@ -38,6 +38,7 @@ type end struct {
 	drift   float64
 	got     func(event.Copy)
 	dropped drop.Counts
+	route   *event.Route
 	seq     uint64
 }
 
@@ -61,7 +62,7 @@ func newSim(t *testing.T, p path) *sim {
 		e.Link = New(s.clock(e), Options{Source: "abcdef", Compress: true, Sent: func(event.Copy, time.Duration) {}})
 		e.queue = sched.New(16<<20, func(_ event.Copy, why drop.Reason) { e.dropped[why]++ })
 		e.Attach("peer", e.queue, new(Counts))
-		e.got = func(event.Copy) {}
+		e.got, e.route = func(event.Copy) {}, oneHop
 	}
 	s.run(time.Second+6*p.delay, nil)
 	return s
@@ -78,7 +79,7 @@ func (s *sim) publish(from *end, e event.Event) {
 	now := s.clock(from)
 	e.Taken, e.Arrived, e.UnixNano = now, now, int64(s.now)
 	from.seq++
-	from.queue.Push(now, event.Copy{Event: &e, Targets: []event.Target{{Route: oneHop, Seq: from.seq}}}, e.Expires())
+	from.queue.Push(now, event.Copy{Event: &e, Targets: []event.Target{{Route: from.route, Seq: from.seq}}}, e.Expires())
 }
 
 func (s *sim) body(n int) []byte {

@@ -140,7 +140,7 @@ func drawCopy(t *rapid.T, now time.Duration) event.Copy {
 		c.Targets = append(c.Targets, event.Target{Seq: rapid.Uint64().Draw(t, "seq"), Route: oneOf(t, "route",
 			farEnd[0].Route,
 			&event.Route{Path: []string{"far", "p", "q"}, Queues: []string{"q1", "q2"}},
-			&event.Route{Path: []string{"far", "p"}, Plain: true, Subscriptions: []uint64{3, 1 << 40}},
+			&event.Route{Path: []string{"far", "p"}, Plain: true, Subscriptions: []uint64{3, 1 << 40}, Prompt: true},
 		)})
 	}
 	return c
@@ -189,6 +189,7 @@ func (d *duplex) checkArrivals(want int) {
 func TestEventsArriveByteForByte(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := newDuplex(t, rapid.Bool().Draw(t, "compress"))
+		d.from.batches = oneOf[uint64](t, "batches so far", 0, streamAfter)
 		want := 0
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(t *rapid.T) {

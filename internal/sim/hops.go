@@ -13,8 +13,8 @@ func (h *hopCounter) note(hops int) { h.most = max(h.most, hops) }
 
 // read passes over a QMEvent that comes in pieces.
 func (h *hopCounter) read(message []byte, inPieces *bool) {
-	frame, err := wire.Unwrap(message)
-	if err != nil || len(frame.QmEvent) == 0 {
+	var frame wire.Frame
+	if wire.Unwrap(message, &frame) != nil || len(frame.QmEvent) == 0 {
 		return
 	}
 	var qm wire.QMEvent

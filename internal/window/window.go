@@ -37,8 +37,10 @@ const (
 
 // Stamp is the state under which a frame was sent. It comes back in the frame's Sample.
 type Stamp struct {
-	At   time.Duration
-	pace float64
+	At time.Duration
+	// Unhurried is set if the peer may hold its acknowledgement for long.
+	Unhurried bool
+	pace      float64
 	// after is the last frame acknowledged by then.
 	after mark
 	// drained is set if it was sent to measure the delay without a queue.
@@ -174,6 +176,11 @@ func (w *Window) OpensAt() (at time.Duration, ok bool) {
 	return w.nextSend - timerSlack, w.inFlight < w.Bytes()
 }
 
+// Spare reports whether the link is far from full, even with n bytes more, so that their acknowledgement can wait.
+func (w *Window) Spare(now time.Duration, n int) bool {
+	return w.pace > 0 && now-w.limitedAt > forgetAfter && w.inFlight+n < w.Bytes()/2 && w.queue.smoothed < w.aim()
+}
+
 // Idle records that there is nothing to send, so that the rate of arrival says
 // nothing of the link.
 func (w *Window) Idle(now time.Duration) { w.idleAt = now }
@@ -213,6 +220,9 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	w.inFlight -= s.Bytes
 	w.acked = mark{bytes: w.acked.bytes + int64(s.Bytes), sent: s.At, received: s.Received}
 	elapsed := max(now-s.At, time.Microsecond)
+	if s.Unhurried {
+		elapsed = s.RoundTrip
+	}
 	if w.pace == 0 {
 		w.smoothed, w.unqueued = elapsed, elapsed
 		w.pace = max(initialBytes/(elapsed+w.slack()).Seconds(), initialPace)

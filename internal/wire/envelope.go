@@ -6,11 +6,11 @@ package wire
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
-	"github.com/cloudevents/sdk-go/binding/format/protobuf/v2/pb"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // Protocol is the version of the link protocol, and OldestProtocol the oldest
@@ -26,40 +26,93 @@ const (
 	TypeData = "weir.data"
 )
 
+// The fields of a CloudEvent in the protobuf format that a link message has.
+const (
+	fieldID protowire.Number = iota + 1
+	fieldSource
+	fieldSpecVersion
+	fieldType
+	_ // attributes
+	fieldBinaryData
+)
+
 // Wrap appends to dst the CloudEvent that carries frame number n. The source
-// names one end of one connection.
+// names one end of one connection. sdk-go's own types would copy each frame twice more.
 func Wrap(dst []byte, source string, n uint64, f *Frame) []byte {
-	ce := pb.CloudEvent{
-		Id:          strconv.FormatUint(n, 10),
-		Source:      source,
-		SpecVersion: "1.0",
-		Type:        TypeQM,
-		Data:        &pb.CloudEvent_BinaryData{BinaryData: Bytes(f)},
-	}
+	kind := TypeQM
 	if len(f.Batch) > 0 {
-		ce.Type = TypeData
+		kind = TypeData
 	}
-	dst, err := proto.MarshalOptions{}.MarshalAppend(dst, &ce)
-	if err != nil {
-		panic(err) // only for a source that is not UTF-8
+	var id [20]byte
+	dst = protowire.AppendBytes(appendTag(dst, fieldID), strconv.AppendUint(id[:0], n, 10))
+	dst = protowire.AppendString(appendTag(dst, fieldSource), source)
+	dst = protowire.AppendString(appendTag(dst, fieldSpecVersion), "1.0")
+	dst = protowire.AppendString(appendTag(dst, fieldType), kind)
+	return AppendField(dst, fieldBinaryData, f)
+}
+
+func appendTag(dst []byte, field protowire.Number) []byte {
+	return protowire.AppendTag(dst, field, protowire.BytesType)
+}
+
+// Sized is a message of this package.
+type Sized interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+// AppendField appends a message as a field of another.
+func AppendField[M Sized](dst []byte, field protowire.Number, m M) []byte {
+	size := m.SizeVT()
+	dst = protowire.AppendVarint(appendTag(dst, field), uint64(size))
+	dst = slices.Grow(dst, size)[:len(dst)+size]
+	if _, err := m.MarshalToSizedBufferVT(dst); err != nil {
+		panic(err) // the generated code has no way to fail
 	}
 	return dst
 }
 
-// Unwrap reads the frame in a link message. The frame shares no memory with it.
-func Unwrap(message []byte) (*Frame, error) {
-	var ce pb.CloudEvent
-	if err := proto.Unmarshal(message, &ce); err != nil {
-		return nil, fmt.Errorf("a link message is no CloudEvent: %w", err)
+// NextField splits the first field off a serialized message. The value is nil unless it has a length.
+func NextField(message []byte) (field protowire.Number, value, rest []byte, err error) {
+	field, kind, tag := protowire.ConsumeTag(message)
+	if tag < 0 {
+		return 0, nil, nil, protowire.ParseError(tag)
 	}
-	if ce.Type != TypeQM && ce.Type != TypeData {
-		return nil, fmt.Errorf("a link message has the unknown type %.40q", ce.Type)
+	var size int
+	if kind == protowire.BytesType {
+		value, size = protowire.ConsumeBytes(message[tag:])
+	} else {
+		size = protowire.ConsumeFieldValue(field, kind, message[tag:])
 	}
-	f := new(Frame)
-	if err := f.UnmarshalVT(ce.GetBinaryData()); err != nil {
-		return nil, fmt.Errorf("a link message holds no frame: %w", err)
+	if size < 0 {
+		return 0, nil, nil, protowire.ParseError(size)
 	}
-	return f, nil
+	return field, value, message[tag+size:], nil
+}
+
+// Unwrap reads the frame in a link message into f, whose memory it reuses. It shares none with the message.
+func Unwrap(message []byte, f *Frame) error {
+	var kind, data []byte
+	for len(message) > 0 {
+		field, value, rest, err := NextField(message)
+		if err != nil {
+			return fmt.Errorf("a link message is no CloudEvent: %w", err)
+		}
+		switch message = rest; field {
+		case fieldType:
+			kind = value
+		case fieldBinaryData:
+			data = value
+		}
+	}
+	if string(kind) != TypeQM && string(kind) != TypeData {
+		return fmt.Errorf("a link message has the unknown type %.40q", kind)
+	}
+	*f = Frame{QmEvent: f.QmEvent[:0], Batch: f.Batch[:0], Padding: f.Padding[:0]}
+	if err := f.UnmarshalVT(data); err != nil {
+		return fmt.Errorf("a link message holds no frame: %w", err)
+	}
+	return nil
 }
 
 // Bytes serializes a message of this package.
