@@ -166,7 +166,7 @@ func (f *Feed) run(ctx context.Context, items Items, pace *pacer, out outlet) er
 			return ErrNoTime
 		}
 		now := time.Now()
-		if wait := pace.due(now, next.item.Time).Sub(now); wait > 0 {
+		if wait := pace.wait(now, next.item); wait > 0 {
 			if _, err := await(ctx, time.After(wait), ticker, out.tick); err != nil {
 				return err
 			}

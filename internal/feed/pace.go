@@ -6,6 +6,8 @@ const (
 	// catchUp is how far behind its rate a feed may fall and still make it up.
 	// It covers the scheduler's jitter, but turns no long pause into a burst.
 	catchUp = 100 * time.Millisecond
+	// rowAhead is how early the cells of a row may go so as to stay together, and share a frame on every link.
+	rowAhead = 20 * time.Millisecond
 	// longestWait keeps an absurd rate or speed from overflowing a Duration.
 	longestWait = 100 * 365 * 24 * time.Hour
 )
@@ -16,6 +18,16 @@ type pacer struct {
 
 	next              time.Time // by the rate
 	started, firstRow time.Time // by the speed
+	line              int       // of the last item
+}
+
+// wait is how long to wait before sending an item.
+func (p *pacer) wait(now time.Time, item Item) time.Duration {
+	wait, sameRow := p.due(now, item.Time).Sub(now), item.Line > 0 && item.Line == p.line
+	if p.line = item.Line; sameRow && wait < rowAhead {
+		return 0
+	}
+	return wait
 }
 
 // due takes the time of the event, which the speed needs.

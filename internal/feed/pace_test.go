@@ -27,3 +27,15 @@ func TestPacer(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCellsOfARowStayTogetherAtAHighRate(t *testing.T) {
+	const ms = time.Millisecond
+	for rate, want := range map[float64][]time.Duration{1000: {0, 0, 0, 3 * ms}, 10: {0, 100 * ms, 200 * ms, 300 * ms}} {
+		p, now := pacer{rate: rate}, time.Unix(1e9, 0)
+		for i, line := range []int{2, 2, 2, 3} {
+			if got := p.wait(now, Item{Line: line}); got != want[i] {
+				t.Errorf("at %v a second, cell %d waits %v, want %v", rate, i, got, want[i])
+			}
+		}
+	}
+}

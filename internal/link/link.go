@@ -77,7 +77,7 @@ type Link struct {
 	thriftAt  time.Duration
 	wireShare float64
 	// out is the frame that is being made.
-	out wire.Frame
+	out        wire.Frame
 	probeAt    time.Duration
 	probeAfter time.Duration
 	probeEvery time.Duration

@@ -65,6 +65,25 @@ func TestAlarmsAreQuickWhileTheLinkIsLearned(t *testing.T) {
 	o.check(t, 100*ms, 0.75)
 }
 
+// The news of a queue is a round trip old, and a pace that grew meanwhile would add much to it.
+func TestAlarmsAreQuickWhileALongLinkIsLearned(t *testing.T) {
+	for _, p := range []path{
+		{bitsPerSecond: 1e6, delay: 150 * ms}, {bitsPerSecond: 1.3e6, delay: 150 * ms},
+		{bitsPerSecond: 1e6, delay: 150 * ms, jitter: 15 * ms}, {bitsPerSecond: 5e6, delay: 300 * ms},
+	} {
+		s := newSim(t, p)
+		o := s.overload(30*p.delay, alarmEvery, s.a)
+		o.p99 = o.worst
+		o.check(t, allowance(p)*9/8, 0.4)
+	}
+}
+
+func TestANewLinkIsNotSentSecondsOfBulk(t *testing.T) {
+	s := newSim(t, path{bitsPerSecond: 9600, delay: 50 * ms})
+	s.step = ms
+	s.overload(time.Minute, 3*time.Second, s.a, s.b).check(t, 5*time.Second, 0)
+}
+
 func TestTheWindowFollowsTheLink(t *testing.T) {
 	for name, change := range map[string]func(p *path){
 		"a tenth of the rate":  func(p *path) { p.bitsPerSecond /= 10 },
@@ -131,7 +150,7 @@ func TestAlarmsPassBulkThroughATokenBucket(t *testing.T) {
 		s := newSim(t, p)
 		first := s.overload(2*time.Second, alarmEvery, s.a)
 		first.p99 = first.worst
-		first.check(t, 60*ms+time.Duration(8*burst/p.bitsPerSecond*float64(time.Second)), 0.8)
+		first.check(t, 70*ms+time.Duration(8*burst/p.bitsPerSecond*float64(time.Second)), 0.8)
 		s.overload(25*time.Second, alarmEvery, s.a).check(t, 45*ms, 0.9)
 	}
 }

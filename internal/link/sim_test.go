@@ -152,10 +152,11 @@ func (s *sim) overload(d, alarmEvery time.Duration, senders ...*end) outcome {
 		}
 	}
 	owed, nextAlarm := 0.0, s.now
+	validity := 3*time.Second + time.Duration(5*8*1024/s.a.out.bitsPerSecond*float64(time.Second))
 	s.run(d, func() {
 		for owed += 2 * s.a.out.bitsPerSecond / 8 * s.step.Seconds(); owed >= 1024; owed -= 1024 {
 			for _, from := range senders {
-				s.publish(from, event.Event{Profile: event.Profile{Priority: 1, Validity: 3 * time.Second}, Subject: "bulk", Body: s.body(1024)})
+				s.publish(from, event.Event{Profile: event.Profile{Priority: 1, Validity: validity}, Subject: "bulk", Body: s.body(1024)})
 			}
 		}
 		if s.now >= nextAlarm {

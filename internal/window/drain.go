@@ -65,7 +65,7 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 	if d.samples == 0 {
 		d.firstSent = s.At
 	}
-	d.sum += forward - w.queue.base
+	d.sum += forward - w.queue.base - seconds(float64(min(s.size, w.PieceBytes()))/max(d.bestRate, w.pace))*3/4 // the aim allows for its own sending
 	d.samples++
 	if s.At-d.firstSent < w.smoothed/4 && !d.deep || d.samples < 2 && d.deep {
 		return

@@ -41,12 +41,14 @@ type Stamp struct {
 	// Unhurried is set if the peer may hold its acknowledgement for long.
 	Unhurried bool
 	pace      float64
+	size      int
 	// after is the last frame acknowledged by then.
 	after mark
 	// drained is set if it was sent to measure the delay without a queue.
 	drained bool
 	// alone is set if nothing else was in flight.
-	alone bool
+	alone  bool
+	pulsed bool
 }
 
 // mark is a point in the stream of acknowledged bytes.
@@ -91,6 +93,7 @@ type Window struct {
 	// clearRounds counts the rounds in a row that found no queue.
 	clearRounds int
 	drain       drain
+	pulse       pulse
 	jam         jam
 	capacity    capacity
 	trial       trial
@@ -117,7 +120,10 @@ func (w *Window) Bytes() int {
 }
 
 // ceiling keeps a pace that has never been tried for long from filling a buffer.
-func (w *Window) ceiling() int64 { return min(8*initialBytes+3*w.proven, maxBytes) }
+func (w *Window) ceiling() int64 {
+	untried := min(max(int64(w.capacity.rate), initialBytes), 8*initialBytes) // a second's worth
+	return min(untried+3*w.proven, maxBytes)
+}
 
 // InFlight is what has been sent and not acknowledged.
 func (w *Window) InFlight() int { return w.inFlight }
@@ -187,7 +193,7 @@ func (w *Window) Idle(now time.Duration) { w.idleAt = now }
 
 // Sent records a frame of n bytes that will be acknowledged.
 func (w *Window) Sent(now time.Duration, n int) Stamp {
-	stamp := Stamp{At: now, pace: w.pace, after: w.acked, alone: w.inFlight == 0, drained: w.drain.active && w.inFlight < w.Bytes()}
+	stamp := Stamp{At: now, pace: w.pace, size: n, after: w.acked, alone: w.inFlight == 0, drained: w.drain.active && w.inFlight < w.Bytes()}
 	if w.inFlight == 0 {
 		w.nextSend = min(w.nextSend, now)
 		if now-w.acked.sent > w.smoothed+forgetAfter {
@@ -196,6 +202,11 @@ func (w *Window) Sent(now time.Duration, n int) Stamp {
 	}
 	w.inFlight += n
 	if w.pace == 0 {
+		return stamp
+	}
+	if length := w.pulseFor(); length > 0 {
+		stamp.pulsed = true
+		w.sendInPulse(now, length, n)
 		return stamp
 	}
 	pace := w.pace
@@ -218,6 +229,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 		return // only our own acknowledgements came back, perhaps long after
 	}
 	w.inFlight -= s.Bytes
+	previous := w.acked
 	w.acked = mark{bytes: w.acked.bytes + int64(s.Bytes), sent: s.At, received: s.Received}
 	elapsed := max(now-s.At, time.Microsecond)
 	if s.Unhurried {
@@ -240,6 +252,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
 
 	limited := w.limitedAt >= s.At
+	w.watchPulse(now, s, previous)
 	switch outdated := w.watchJam(now, s, queued); {
 	case outdated:
 	case w.drain.active:
