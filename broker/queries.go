@@ -22,6 +22,9 @@ func (c *core) startQueries(s *saves, saved []engine.Record, profile engine.Prof
 	c.saves = s
 	config := engine.Config{Profile: profile, Machine: machineOf(time.Now()), Capacity: c.limits.Operators, BufferBytes: c.limits.QueryBytes}
 	config.Modules, config.Parcel = c.modules, c.modules.repository.Receive
+	if c.telemetry.Tracing() {
+		config.Span = c.operatorSpan
+	}
 	return c.mesh.StartQueries(c.now, config, (*outlet)(c), saved)
 }
 

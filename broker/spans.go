@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/stream/engine"
 	"github.com/weir-mesh/weir/internal/telemetry"
 	"github.com/weir-mesh/weir/internal/wire"
 )
@@ -22,6 +23,13 @@ func (d *driver) Span(s mesh.Stay) {
 		span.From, span.Transit = s.Via[len(s.Via)-1], wire.Duration(s.TimesUS[len(s.TimesUS)-1])
 	}
 	d.telemetry.Record(span)
+}
+
+func (c *core) operatorSpan(s engine.Span) {
+	c.telemetry.RecordOperator(telemetry.OperatorSpan{
+		TraceID: s.Parent.TraceID, SpanID: s.ID, ParentID: s.Parent.SpanID, At: c.wall(),
+		Query: s.Query, Operator: s.Operator, Subject: s.Subject, From: s.From, Latency: s.Latency, Emitted: s.Emitted,
+	})
 }
 
 // startTrace gives a trace that begins here one root, however many links the event takes.

@@ -57,18 +57,12 @@ func (t *Telemetry) Record(s Span) {
 	if !t.Tracing() {
 		return
 	}
-	ctx := context.WithValue(context.Background(), givenIDs{}, givenIDs{s.TraceID, s.SpanID})
-	if trace.SpanID(s.ParentID).IsValid() {
-		ctx = trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{
-			TraceID: s.TraceID, SpanID: s.ParentID, TraceFlags: trace.FlagsSampled,
-		}))
-	}
 	op := s.operation()
 	name := op.name
 	if !s.toInbox() {
 		name += " " + validText(s.Subject)
 	}
-	_, span := t.tracer.Start(ctx, name,
+	_, span := t.tracer.Start(withIDs(s.TraceID, s.SpanID, s.ParentID), name,
 		trace.WithTimestamp(s.Start), trace.WithSpanKind(op.kind), trace.WithAttributes(s.attributes(t.node)...))
 	if s.failed() {
 		span.SetStatus(codes.Error, validText(strings.TrimSuffix("dropped: "+s.Reason+": "+s.Detail, ": ")))
@@ -152,6 +146,17 @@ func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Mi
 type givenIDs struct {
 	trace trace.TraceID
 	span  trace.SpanID
+}
+
+// withIDs is the context in which to start a span that has these ids.
+func withIDs(traceID trace.TraceID, id, parent trace.SpanID) context.Context {
+	ctx := context.WithValue(context.Background(), givenIDs{}, givenIDs{traceID, id})
+	if !parent.IsValid() {
+		return ctx
+	}
+	return trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(trace.SpanContextConfig{
+		TraceID: traceID, SpanID: parent, TraceFlags: trace.FlagsSampled,
+	}))
 }
 
 func (givenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {

@@ -43,6 +43,8 @@ type Config struct {
 	// Modules may be nil, and every added type then fails. Parcel may be nil too, and must not call the Engine.
 	Modules module.Runner
 	Parcel  func(from string, body []byte)
+	// Span is nil unless spans are exported. It must not call the Engine.
+	Span func(Span)
 	// Groups are those that the mesh knows the node to be in.
 	Groups func() []string
 	Rand   *rand.Rand

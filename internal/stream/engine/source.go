@@ -235,7 +235,7 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 	if len(holds)+len(sources) == 0 {
 		return
 	}
-	it := stream.FromEvent(published, e.config.Name)
+	it := e.itemOf(published)
 	for _, t := range sources {
 		switch {
 		case published.Kept && t.source.tap != 0, strings.HasPrefix(it.Subject, "$WEIR.") && t.source.pattern[0] != '$':
@@ -280,7 +280,7 @@ func (e *Engine) push(t *task, it *stream.Item) {
 		}
 	}
 	e.status.Events++
-	t.run.Push(e.now, "", it, &e.output)
+	e.give(t, nil, it)
 	e.emit(t)
 }
 
@@ -306,7 +306,7 @@ func (e *Engine) readTap(t *task) {
 			return
 		}
 		s.tapped = number
-		e.push(t, stream.FromEvent(published, e.config.Name))
+		e.push(t, e.itemOf(published))
 		e.touch(t, false)
 	}
 }

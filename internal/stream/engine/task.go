@@ -204,7 +204,7 @@ func (e *Engine) take(in *input, x entry) {
 		if x.item.Group != "" {
 			with(&t.note().groups, x.item.Group)
 		}
-		t.run.Push(e.now, in.name, x.item, &e.output)
+		e.give(t, in, x.item)
 	case x.mark != stream.NoMark:
 		t.run.Mark(e.now, in.name, x.mark, &e.output)
 	}
