@@ -29,6 +29,8 @@ type Status struct {
 	Store *Store `json:"store,omitempty"`
 	// MQTT is nil if the node serves none.
 	MQTT *MQTT `json:"mqtt,omitempty"`
+	// Pools are the node's own, for its metrics. Clients ask for them by SubjectPools, which heeds their rights.
+	Pools []PoolStatus `json:"-"`
 	// Durable lists up to a thousand, those with the longest backlog first.
 	Durable []Durable `json:"durable,omitempty"`
 	Events  Events    `json:"events"`

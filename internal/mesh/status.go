@@ -30,6 +30,7 @@ func (n *Node) Status(now time.Duration) api.Status {
 	}
 	n.addStoreStatus(&s)
 	n.addCredsStatus(&s)
+	s.Pools = n.ownPools()
 	s.Subscriptions.Local = len(n.self.subscriptions)
 	for _, m := range n.sortedMembers() {
 		if m != n.self && m.hasWay() {

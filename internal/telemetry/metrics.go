@@ -44,6 +44,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c.addStore(status)
 	c.addGateway(status)
 	c.addQueries(status.Queries)
+	c.addPools(status.Pools)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
 	c.countByReason(metric{"weir.events.withheld", "{event}", "Events that no subscriber got, as each had asked."}, status.Withheld)
 	for _, link := range status.Links {

@@ -42,7 +42,11 @@ func sampleStatus() api.Status {
 		Durable:  []api.Durable{{Name: "@ordinary", Node: "control", Backlog: 2}, {Name: "@ordinary", Node: "control", Backlog: 3}},
 		Withheld: map[string]uint64{"filtered": 6, "standby": 0},
 		Dropped:  map[string]uint64{"expired": 5, "shed": 0},
-		Latency:  []api.Latency{{Priority: 9, Count: 3, SumMS: 60_045, Buckets: [15]uint64{4: 2, 14: 1}}},
+		Pools: []api.PoolStatus{
+			{Pool: api.Pool{Name: "render"}, WaitMS: 250, Report: []byte(`{"workers":4,"busy":1,"down":1,"queued":7,"done":9,"dropped":{"full":2}}`)},
+			{Pool: api.Pool{Name: "foreign"}, Report: []byte(`["no report of weir work"]`)},
+		},
+		Latency: []api.Latency{{Priority: 9, Count: 3, SumMS: 60_045, Buckets: [15]uint64{4: 2, 14: 1}}},
 	}
 }
 
@@ -188,6 +192,13 @@ func TestPrometheusText(t *testing.T) {
 		`weir_control_sent_bytes_total{kind="subscriptions"} 0`,
 		`weir_control_state_bytes{kind="overlay"} 8`,
 		`weir_control_dropped_total{reason="no_route"} 2`,
+		`weir_pool_wait_seconds{pool="render"} 0.25`,
+		`weir_pool_workers{pool="render",state="idle"} 2`,
+		`weir_pool_queued{pool="render"} 7`,
+		`weir_pool_done_total{pool="render"} 9`,
+		`weir_pool_dropped_total{pool="render",reason="full"} 2`,
+		`weir_pool_dropped_total{pool="render",reason="failed"} 0`,
+		`weir_pool_wait_seconds{pool="foreign"} 0`,
 		`weir_events_taken_total 11`,
 		`weir_events_missing 2`,
 		`weir_store_used_bytes 300`,

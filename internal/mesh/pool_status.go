@@ -1,0 +1,13 @@
+package mesh
+
+import "github.com/weir-mesh/weir/internal/api"
+
+// ownPools lists this node's pools that have a name, up to maxListed.
+func (n *Node) ownPools() (list []api.PoolStatus) {
+	for _, s := range n.poolsOf("") {
+		if r := n.own.receivers[s.Id]; r != nil && r.subscription == s && r.pool != nil && r.Name != "" && len(list) < maxListed {
+			list = append(list, *n.poolStatus(r, n.self.groups))
+		}
+	}
+	return list
+}
