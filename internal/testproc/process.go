@@ -108,22 +108,23 @@ type Process struct {
 // Run starts a command, which is killed when the test ends.
 func Run(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := spawn(t, "", args)
-	showOnFailure(t, "stderr of "+p.String(), p.Stderr.String)
-	t.Cleanup(p.Kill)
-	return p
+	return Exec(t, exec.Command(Weir(t), args...))
 }
 
 // spawn runs the tree's own weir if path is empty.
 func spawn(t testing.TB, path string, args []string) *Process {
 	t.Helper()
 	if path == "" {
-		var err error
-		path, err = binary()
-		Must(t, err)
+		path = Weir(t)
 	}
-	p := &Process{t: t, cmd: exec.Command(path, args...), ended: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = []string{}, &p.Stdout, &p.Stderr
+	return start(t, exec.Command(path, args...))
+}
+
+// start gives cmd no environment but its own.
+func start(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: cmd, ended: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{}, cmd.Env...), &p.Stdout, &p.Stderr
 	// A test that times out runs no cleanup.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	Must(t, p.cmd.Start())
@@ -134,7 +135,9 @@ func spawn(t testing.TB, path string, args []string) *Process {
 	return p
 }
 
-func (p *Process) String() string { return "weir " + strings.Join(p.cmd.Args[1:], " ") }
+func (p *Process) String() string {
+	return filepath.Base(p.cmd.Path) + " " + strings.Join(p.cmd.Args[1:], " ")
+}
 
 func (p *Process) hasEnded() bool {
 	select {
