@@ -60,6 +60,7 @@ func (g *running) push(c call, _ int, it *Item) {
 	t.seen, t.used = t.seen+1, c.taken
 	if p.window == 0 {
 		all := &t.panes[0]
+		all.trace, all.sampled = it.Trace, it.Sampled // or one sampled event's trace would never end
 		c.emit(all.answer(c.host, it, all.body(p, key, all.firstAt, it.Time)))
 	} else if t.seen >= p.window && (t.seen-p.window)%p.step == 0 {
 		g.emitWindow(c, t, key, it)
