@@ -2,6 +2,7 @@ package broker
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/drop"
@@ -10,7 +11,7 @@ import (
 
 // clients is what the core knows of the node's clients, across their rooms.
 type clients struct {
-	// rooms never changes, so the list needs no turn.
+	// rooms is replaced, and never changed.
 	rooms   []*room
 	byAlias map[string]*room
 	// readers files each user's room under what it may subscribe to, and seats under what it has.
@@ -35,22 +36,45 @@ type clients struct {
 
 func newClients(config Config, accounts []account, caps bool, log *slog.Logger) clients {
 	c := clients{
-		byAlias: map[string]*room{}, private: map[uint64]privateSub{},
-		limits: config.Limits, overRate: config.Limits.rateError(),
+		private: map[uint64]privateSub{},
+		limits:  config.Limits, overRate: config.Limits.rateError(),
 	}
 	if len(config.Users) > 0 || caps {
 		c.stamper = access.NewStamper(loadStampKey(config.Store, log))
 	}
 	if len(config.Users) == 0 {
 		c.rooms = []*room{newRoom(accounts[0], nil, config.Limits)}
+		return c
 	}
+	rooms := make([]*room, len(config.Users))
 	for i, user := range config.Users {
-		r := newRoom(accounts[i], &user, config.Limits)
-		r.alias = c.stamper.Alias(user.Name)
-		c.rooms, c.byAlias[r.alias] = append(c.rooms, r), r
-		for _, pattern := range user.Subscribe.Allow {
+		rooms[i] = c.newUserRoom(accounts[i], user)
+	}
+	c.setRooms(rooms)
+	return c
+}
+
+func (c *clients) newUserRoom(a account, user User) *room {
+	r := newRoom(a, &user, c.limits)
+	r.alias = c.stamper.Alias(user.Name)
+	return r
+}
+
+// setRooms takes those of users.
+func (c *clients) setRooms(rooms []*room) {
+	c.rooms, c.byAlias, c.readers = rooms, map[string]*room{}, subject.Trie[*room]{}
+	for _, r := range rooms {
+		c.byAlias[r.alias] = r
+		for _, pattern := range r.user.Subscribe.Allow {
 			c.readers.Add(pattern, r)
 		}
 	}
-	return c
+}
+
+// roomOf is nil if the node has no such user.
+func (c *clients) roomOf(user string) *room {
+	if i := slices.IndexFunc(c.rooms, func(r *room) bool { return r.login() == user }); i >= 0 {
+		return c.rooms[i]
+	}
+	return nil
 }

@@ -101,7 +101,7 @@ func (c *core) Start() error {
 	if c.storage != nil {
 		c.running.Go(c.runStore)
 	}
-	if err := errors.Join(c.modules.repository.Start(), c.startTaps()); err != nil {
+	if err := errors.Join(c.modules.repository.Start(), c.startTapsOf(c.rooms)); err != nil {
 		_ = c.Close() // the first error is the one to tell
 		return err
 	}

@@ -50,8 +50,11 @@ func (e *entry) kept() bool { return e.offer.Delivery > qos.AtMostOnce }
 // publishFor is take for a user's events that the gateway or an adapter has read. Its refusals are *api.Error.
 func (c *core) publishFor(ctx context.Context, p gateway.Publication) (gateway.Accepted, error) {
 	parcel := &parcel{accepted: gateway.Accepted{OK: true, Events: len(p.Events)}, unstored: 1, stored: make(chan struct{})}
-	parcel.room = c.rooms[slices.IndexFunc(c.rooms, func(r *room) bool { return r.login() == p.User })]
 	c.enter()
+	if parcel.room = c.roomOf(p.User); parcel.room == nil || p.Term != nil && p.Term.Err() != nil {
+		c.leave()
+		return gateway.Accepted{}, &api.Error{Message: errUserChanged.Error(), Code: api.CodeForbidden}
+	}
 	if err := c.admitAll(parcel, p); err != nil {
 		parcel.failure = err
 		c.refuseAll(parcel.entries, err)

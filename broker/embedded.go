@@ -32,10 +32,11 @@ type embedded struct {
 	listen string
 	// tapAddress is the server's leaf port, which is on loopback and exists for the taps alone.
 	tapAddress string
-	// accounts has one for each user in order, or else the server's own.
+	// accounts has one for each user at the start, in order, or else the server's own.
 	accounts []account
-	// logins is nil if the node has no users, and tls if it has no certificate for its clients.
-	logins    *login.Directory
+	// door and logins are nil if the node has no users, and tls if it has no certificate for its clients.
+	door      *doorman
+	logins    *login.Roster
 	tls       *tls.Config
 	endLogins context.CancelFunc
 }
@@ -94,26 +95,21 @@ func (e *embedded) build(ctx context.Context, options *server.Options, users []U
 		e.Server, err = server.NewServer(options)
 		return err
 	}
-	e.logins = newDirectory(users)
-	door := &doorman{ctx: ctx, directory: e.logins, users: map[string]server.User{}}
-	options.CustomClientAuthentication, options.AlwaysEnableNonce = door, true
+	e.logins = login.NewRoster(loginsOf(users))
+	e.door = &doorman{ctx: ctx, roster: e.logins, taps: map[string]account{}}
+	options.CustomClientAuthentication, options.AlwaysEnableNonce = e.door, true
 	options.NoSublistCache = true        // catchUp asks for counts, which would walk it; each client keeps a cache of its own
 	options.DisableShortFirstPing = true // a client gives up if a PING comes while its password waits to be checked
-	for i := range users {
-		a := account{tapUser: "user-" + strconv.Itoa(i+1), tapPassword: rand.Text()}
-		e.accounts, options.Accounts = append(e.accounts, a), append(options.Accounts, server.NewAccount(a.tapUser))
-		options.LeafNode.Users = append(options.LeafNode.Users, &server.User{Username: a.tapUser, Password: a.tapPassword, Account: options.Accounts[i]})
-	}
 	if e.Server, err = server.NewServer(options); err != nil {
 		return err
 	}
-	for i, u := range users {
-		a := &e.accounts[i]
-		if a.nats, err = e.LookupAccount(a.tapUser); err != nil { // the server has made its own copy
+	e.door.server, e.accounts = e.Server, make([]account, len(users))
+	for i := range users {
+		if e.accounts[i], err = e.door.openAccount(); err != nil {
 			return err
 		}
-		door.users[u.Name] = server.User{Username: u.Name, Account: a.nats, Permissions: permissionsOf(u)}
 	}
+	e.door.admit(users, e.accounts)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,10 +38,12 @@ type links struct {
 
 	mu       sync.Mutex
 	greeting map[string]int
+	// dialling holds what ends the link to each peer's address.
+	dialling map[string]context.CancelFunc
 }
 
 func listenForLinks(c *core, address string) (*links, error) {
-	l := &links{core: c, greeting: map[string]int{}}
+	l := &links{core: c, greeting: map[string]int{}, dialling: map[string]context.CancelFunc{}}
 	if address != "" {
 		// The links' own probes stand in for TCP's keep-alive.
 		config := net.ListenConfig{KeepAlive: -1}
@@ -57,8 +60,45 @@ func (l *links) Serve(peers []string) {
 	if l.listener != nil {
 		l.running.Go(l.accept)
 	}
+	l.SetPeers(peers)
+}
+
+// SetPeers dials the addresses that are new, and leaves those that are gone.
+func (l *links) SetPeers(peers []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for address, leave := range l.dialling {
+		if !slices.Contains(peers, address) {
+			leave()
+			delete(l.dialling, address)
+		}
+	}
 	for _, address := range peers {
-		l.running.Go(func() { l.dial(address) })
+		if l.dialling[address] == nil {
+			ctx, leave := context.WithCancel(l.ctx)
+			l.dialling[address] = leave
+			l.running.Go(func() {
+				l.dial(ctx, address)
+				l.part(address)
+			})
+		}
+	}
+}
+
+// part closes the connections that were dialled to an address, once they have sent what waits or have had the time to.
+func (l *links) part(address string) {
+	c, deadline := l.core, time.Now().Add(drainFor)
+	c.enter()
+	defer c.leave()
+	var conns []*mesh.Conn
+	for conn, k := range c.connections {
+		if k.dialled && k.address == address && l.ctx.Err() == nil {
+			conns = append(conns, conn)
+		}
+	}
+	c.await(deadline, func() bool { return l.ctx.Err() != nil || !slices.ContainsFunc(conns, (*mesh.Conn).Busy) })
+	for _, conn := range conns {
+		c.mesh.Part(c.now, conn)
 	}
 }
 
@@ -92,7 +132,7 @@ func (l *links) accept() {
 			}
 		}
 		l.refused(l.listener.Addr().String(), err)
-		l.pause(minRedial)
+		pause(l.ctx, minRedial)
 	}
 }
 
@@ -141,14 +181,15 @@ func benign(err error) bool {
 
 // dial keeps a link to the node at an address. It holds back while that node
 // is linked some other way, and dials beside a connection that has gone silent.
-func (l *links) dial(address string) {
+func (l *links) dial(ctx context.Context, address string) {
 	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	defer l.report(ctx, address, nil)
 	var name string
-	for backoff := minRedial; l.ctx.Err() == nil; backoff = min(2*backoff, maxRedial) {
-		socket, err := dialer.DialContext(l.ctx, "tcp", address)
+	for backoff := minRedial; ctx.Err() == nil; backoff = min(2*backoff, maxRedial) {
+		socket, err := dialer.DialContext(ctx, "tcp", address)
 		var k *connection
 		if err == nil {
-			k, err = l.core.connect(l.ctx, socket.(*net.TCPConn), address, true)
+			k, err = l.core.connect(ctx, socket.(*net.TCPConn), address, true)
 		} else {
 			err = fmt.Errorf("%w; is a node running there with --link-listen?", err)
 		}
@@ -157,7 +198,7 @@ func (l *links) dial(address string) {
 			ended := make(chan error, 1)
 			l.running.Go(func() { ended <- k.run() })
 			var linked bool
-			if name, linked, err = l.watch(k, ended); linked {
+			if name, linked, err = l.watch(ctx, k, ended); linked {
 				// A link that fails at once, again and again, is still worth a quick retry.
 				backoff = min(backoff, 5*minRedial)
 				if time.Since(began) > steadyAfter {
@@ -166,24 +207,26 @@ func (l *links) dial(address string) {
 				err = nil
 			}
 		}
-		l.report(address, err)
-		l.pause(backoff/2 + rand.N(backoff/2))
-		for l.ctx.Err() == nil && !l.wants(name) {
+		l.report(ctx, address, err)
+		pause(ctx, backoff/2+rand.N(backoff/2))
+		for ctx.Err() == nil && !l.wants(name) {
 			if !errors.Is(err, mesh.ErrNameTaken) {
-				l.report(address, nil)
+				l.report(ctx, address, nil)
 			}
-			l.pause(4 * mesh.TickEvery)
+			pause(ctx, 4*mesh.TickEvery)
 		}
 	}
 }
 
-// watch returns when a connection has ended, or should be replaced.
-func (l *links) watch(k *connection, ended <-chan error) (name string, linked bool, err error) {
+// watch returns when a connection has ended, should be replaced, or is no longer wanted.
+func (l *links) watch(ctx context.Context, k *connection, ended <-chan error) (name string, linked bool, err error) {
 	ticker := time.NewTicker(4 * mesh.TickEvery)
 	defer ticker.Stop()
 	for over := false; !over; {
 		select {
 		case err = <-ended:
+			over = true
+		case <-ctx.Done():
 			over = true
 		case <-ticker.C:
 		}
@@ -204,11 +247,11 @@ func (l *links) wants(name string) bool {
 }
 
 // report shows in the status why an address gives no link, and logs each new reason.
-func (l *links) report(address string, err error) {
+func (l *links) report(ctx context.Context, address string, err error) {
 	c := l.core
 	c.enter()
 	defer c.leave()
-	if err == nil || benign(err) && !errors.Is(err, errNothingSaid) || l.ctx.Err() != nil {
+	if err == nil || benign(err) && !errors.Is(err, errNothingSaid) || ctx.Err() != nil {
 		delete(c.problems, address)
 		return
 	}
@@ -218,13 +261,13 @@ func (l *links) report(address string, err error) {
 		if errors.Is(err, mesh.ErrNameTaken) {
 			level = slog.LevelError
 		}
-		c.log.Log(l.ctx, level, "no link to peer; still trying", "address", address, "error", err)
+		c.log.Log(ctx, level, "no link to peer; still trying", "address", address, "error", err)
 	}
 }
 
-func (l *links) pause(d time.Duration) {
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-l.ctx.Done():
+	case <-ctx.Done():
 	}
 }

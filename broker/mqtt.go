@@ -135,13 +135,17 @@ func (d *mqttDoor) serve(raw net.Conn) {
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		err = fmt.Errorf("%w; the node has tls, so connect with TLS", err)
 	}
-	var user mqtt.User
+	pass, known := login.Pass{}, false
 	if err == nil {
-		user = d.identify(s.Conn, hello)
+		pass, known = d.identify(s.Conn, hello)
 	}
 	stopLogin()
 	defer context.AfterFunc(d.ctx, s.closeSoon)()
 	c.enter()
+	var user mqtt.User
+	if known && pass.Term.Err() == nil {
+		user = (*mqttHost)(c).User(pass.User)
+	}
 	s.client = c.devices.Connect(hello, err, user, raw.RemoteAddr().String(), s.wake)
 	c.leave()
 
@@ -159,22 +163,22 @@ func (s *mqttSocket) closeSoon() {
 	context.AfterFunc(s.closed, func() { timer.Stop() })
 }
 
-// identify is nil if the login fails. A name with no password counts for nothing beside a certificate.
-func (d *mqttDoor) identify(conn net.Conn, hello packet.Hello) mqtt.User {
-	logins, host := d.core.server.logins, (*mqttHost)(d.core)
+// identify counts a name with no password for nothing beside a certificate.
+func (d *mqttDoor) identify(conn net.Conn, hello packet.Hello) (login.Pass, bool) {
+	logins := d.core.server.logins
 	if logins == nil {
-		return host.User("")
+		return login.Pass{Term: context.Background()}, true
 	}
 	attempts := []login.Attempt{{Token: hello.Password}, {Name: hello.Username, Password: hello.Password}}
 	if secured, ok := conn.(*tls.Conn); ok && hello.Password == "" {
 		attempts = []login.Attempt{{TLS: new(secured.ConnectionState())}}
 	}
 	for _, attempt := range attempts {
-		if name, ok := logins.Identify(d.ctx, attempt); ok {
-			return host.User(name)
+		if pass, ok := logins.Identify(d.ctx, attempt); ok {
+			return pass, true
 		}
 	}
-	return nil
+	return login.Pass{}, false
 }
 
 // wake needs a turn.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/weir-mesh/weir/internal/access"
@@ -134,7 +133,7 @@ func (d *devices) addTo(s *api.Status, asker *room) {
 	}
 }
 
-// mqttHost is the core as the MQTT server sees it. Its methods but User run within a turn.
+// mqttHost is the core as the MQTT server sees it. Its methods run within a turn.
 type mqttHost core
 
 func (h *mqttHost) Now() time.Duration   { return h.now }
@@ -147,8 +146,8 @@ func (h *mqttHost) Warn(message string, attributes ...slog.Attr) {
 }
 
 func (h *mqttHost) User(name string) mqtt.User {
-	if i := slices.IndexFunc(h.rooms, func(r *room) bool { return r.login() == name }); i >= 0 {
-		return mqttUser{(*core)(h), h.rooms[i]}
+	if r := h.roomOf(name); r != nil {
+		return mqttUser{(*core)(h), r}
 	}
 	return nil
 }

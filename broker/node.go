@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	mathrand "math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,11 @@ type Node struct {
 	mqtt      *mqttDoor
 	core      *core
 
+	// reloading guards given, which is the config as Start or Reconfigure took it, and closing.
+	reloading sync.Mutex
+	given     Config
+	closing   bool
+
 	// closers undo Start, last first.
 	closers   []func() error
 	closeOnce sync.Once
@@ -56,7 +62,8 @@ func start(ctx context.Context, config Config, wall func() time.Time) (*Node, er
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: config}
+	n := &Node{config: config, given: config}
+	n.given.Groups = slices.Clone(config.Groups)
 	if err := n.open(ctx, wall); err != nil {
 		return nil, errors.Join(err, n.undo())
 	}
@@ -226,6 +233,9 @@ func (n *Node) MQTTURL() string {
 // waits, and stops the node. It may be called more than once.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
+		n.reloading.Lock()
+		n.closing = true
+		n.reloading.Unlock()
 		_ = n.adapters.Close() // it never fails
 		n.mqtt.dismiss()
 		n.core.Drain(drainFor)

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -40,26 +39,6 @@ func profileOf(c Config, openGroups []string) engine.Profile {
 	labels := map[string]string{"arch": runtime.GOARCH, "os": runtime.GOOS}
 	maps.Copy(labels, c.Labels)
 	return engine.Profile{Labels: labels, OpenGroups: openGroups, Restrictions: c.Restrictions}
-}
-
-// Reload takes up the labels, the open groups and the restrictions of a config, and ignores the rest of it.
-// Operators that no longer fit the node move. If the config is wrong, the error wraps [ErrConfig] and nothing changes.
-func (n *Node) Reload(config Config) error {
-	next := Config{Name: n.Name(), Logger: n.log, Labels: config.Labels, Groups: config.Groups, Restrictions: config.Restrictions}
-	config, err := next.checked()
-	if err != nil {
-		return err
-	}
-	profile := profileOf(config, config.takeOpenGroups())
-	c := n.core
-	c.enter()
-	defer c.leave()
-	if c.draining {
-		return fmt.Errorf("nothing is reloaded: %w", errDraining)
-	}
-	c.labels = config.Labels
-	c.mesh.WithQueries(c.now, func(e *engine.Engine) { e.SetProfile(c.now, profile) })
-	return nil
 }
 
 // machineOf has an engine read the real machine.

@@ -18,6 +18,8 @@ type room struct {
 	// alias is empty, and user nil, if the node has no users.
 	alias string
 	user  *User
+	// closed is set once a reload has removed or changed its user.
+	closed bool
 
 	tap      tap
 	lag      lag

@@ -36,15 +36,15 @@ type tap struct {
 
 var errNoTap = errors.New("the node has lost its embedded NATS server")
 
-func (c *core) startTaps() error {
-	for _, r := range c.rooms {
+func (c *core) startTapsOf(rooms []*room) error {
+	for _, r := range rooms {
 		conn, err := c.attachTap(r)
 		if err != nil {
 			return err
 		}
 		c.running.Go(func() { c.runTap(r, conn) })
 	}
-	return c.syncTaps()
+	return c.syncTapsOf(rooms)
 }
 
 func (c *core) attachTap(r *room) (net.Conn, error) {
@@ -80,6 +80,9 @@ func (c *core) runTap(r *room, conn net.Conn) {
 		c.forgetPlainInterest(r)
 		c.leave()
 		for _ = conn.Close(); err != nil; conn, err = c.attachTap(r) {
+			if c.staysClosed(r) {
+				return
+			}
 			select {
 			case <-c.stop:
 				return
@@ -131,15 +134,22 @@ func (c *core) pingTap(r *room, answered func(error)) {
 	r.tap.out = append(c.outOf(r), leaf.PingLine...)
 }
 
-func (c *core) syncTaps() (err error) {
-	answers := make(chan error, len(c.rooms))
+func (c *core) syncTaps() error {
 	c.enter()
-	for _, r := range c.rooms {
+	rooms := c.rooms
+	c.leave()
+	return c.syncTapsOf(rooms)
+}
+
+func (c *core) syncTapsOf(rooms []*room) (err error) {
+	answers := make(chan error, len(rooms))
+	c.enter()
+	for _, r := range rooms {
 		c.pingTap(r, func(err error) { answers <- err })
 	}
 	c.leave()
 	timeout := time.After(tapTimeout)
-	for range c.rooms {
+	for range rooms {
 		select {
 		case answer := <-answers:
 			err = cmp.Or(err, answer)

@@ -55,6 +55,12 @@ type TLS struct {
 	CA string
 }
 
+func (u User) equal(other User) bool {
+	same := func(a, b Subjects) bool { return slices.Equal(a.Allow, b.Allow) && slices.Equal(a.Deny, b.Deny) }
+	return u.login() == other.login() && u.Queries == other.Queries && u.Operators == other.Operators &&
+		same(u.Publish, other.Publish) && same(u.Subscribe, other.Subscribe)
+}
+
 func cloneUsers(users []User) []User {
 	users = slices.Clone(users)
 	for i := range users {

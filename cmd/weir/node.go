@@ -23,7 +23,7 @@ func newNodeCommand() *cobra.Command {
 		Long: `Run one node until SIGTERM or Ctrl-C, on which it drains its queues and exits.
 With no flags it serves NATS on 127.0.0.1:4222 and HTTP on 127.0.0.1:8422. It logs on stderr.
 It keeps guaranteed events and durable subscriptions in its store, which the log's ready line names.
-On SIGHUP it reads its labels, open groups and restrictions again.`,
+On SIGHUP it takes up the file's peers, topics, users, labels, open groups, restrictions and log level.`,
 		Example: `  weir node --name control --link-listen 127.0.0.1:7422
   weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
   weir node -c weir.yaml
@@ -46,7 +46,7 @@ func runNode(cmd *cobra.Command, flags *nodeFlags) error {
 		return checkNode(cmd.OutOrStdout(), config)
 	}
 	slog.SetDefault(log.Logger) // for the libraries
-	return log.failure(serveNode(cmd, flags, config))
+	return log.failure(serveNode(cmd, flags, config, log))
 }
 
 func checkNode(out io.Writer, config broker.Config) error {
@@ -60,12 +60,13 @@ func checkNode(out io.Writer, config broker.Config) error {
 	return err
 }
 
-func serveNode(cmd *cobra.Command, flags *nodeFlags, config broker.Config) error {
+func serveNode(cmd *cobra.Command, flags *nodeFlags, config broker.Config, log *nodeLog) error {
 	paceCollector()
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
-	node, err := startNode(cmd.Context(), config)
+	storeIsDefault := config.Store == ""
+	node, err := startNode(cmd.Context(), &config)
 	if err != nil {
 		return startFailure(cmd, err)
 	}
@@ -74,20 +75,19 @@ func serveNode(cmd *cobra.Command, flags *nodeFlags, config broker.Config) error
 		case <-cmd.Context().Done():
 			return node.Close()
 		case <-hangUps:
-			reloadNode(node, cmd, flags, config.Logger)
+			next, err := flags.config(cmd.Flags())
+			if storeIsDefault && next.Store == "" {
+				next.Store = config.Store
+			}
+			if err == nil {
+				err = node.Reconfigure(next)
+			}
+			if err != nil {
+				log.Error("the configuration is not reloaded, and stays as it was", "node", node.Name(), "error", err)
+			} else {
+				log.level.Set(next.LogLevel)
+			}
 		}
-	}
-}
-
-func reloadNode(node *broker.Node, cmd *cobra.Command, flags *nodeFlags, log *slog.Logger) {
-	config, err := flags.config(cmd.Flags())
-	if err == nil {
-		err = node.Reload(config)
-	}
-	if err != nil {
-		log.Error("the configuration is not reloaded, and stays as it was", "error", err)
-	} else {
-		log.Info("reloaded labels, open groups and restrictions; any other change needs a restart")
 	}
 }
 

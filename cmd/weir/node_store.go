@@ -29,10 +29,10 @@ const (
 )
 
 // startNode starts a node on the store that config names, or else on the first
-// default one that it can have, or else on none.
-func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) {
+// default one that it can have, or else on none. It leaves that store in config.
+func startNode(ctx context.Context, config *broker.Config) (*broker.Node, error) {
 	if config.Store != "" {
-		return broker.Start(ctx, config)
+		return broker.Start(ctx, *config)
 	}
 	if config.Creds != "" && config.Name == "" {
 		creds, err := pki.LoadCreds(config.Creds)
@@ -47,7 +47,7 @@ func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) 
 		stores = defaultStores(base, config.Name, cmp.Or(config.Listen, defaultListen))
 	}
 	for _, config.Store = range stores {
-		node, err := startOnDefaultStore(ctx, config)
+		node, err := startOnDefaultStore(ctx, *config)
 		if errors.Is(err, identity.ErrUnwritable) {
 			whyNot = err
 			break
@@ -57,7 +57,7 @@ func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) 
 			continue
 		}
 		if err == nil {
-			warnOfOtherStores(config)
+			warnOfOtherStores(*config)
 		}
 		if err == nil && whyNot != nil {
 			config.Logger.Warn("the usual store cannot be had, so this node has another, and prefers it from now on", "store", config.Store, "error", whyNot)
@@ -65,7 +65,7 @@ func startNode(ctx context.Context, config broker.Config) (*broker.Node, error) 
 		return node, err
 	}
 	config.Store = ""
-	node, err := broker.Start(ctx, config)
+	node, err := broker.Start(ctx, *config)
 	if whyNot != nil && (err == nil || errors.Is(err, broker.ErrConfig)) {
 		config.Logger.Warn("this node has no store, so it refuses guaranteed events and durable subscriptions; give --store a directory, or off", "error", whyNot)
 	}

@@ -31,7 +31,7 @@ const (
 	smallBodyBytes = 4 << 10
 )
 
-// Call is a request that has passed the guards. Its context also ends when the node stops.
+// Call is a request that has passed the guards. Its context also ends when the node stops, or its user is removed or changed.
 type Call struct {
 	W http.ResponseWriter
 	R *http.Request
@@ -39,6 +39,8 @@ type Call struct {
 	User string
 
 	gateway *Gateway
+	// term is that of its login.
+	term context.Context
 	// anonymous is set if the node has users, and the route asked for none.
 	anonymous bool
 	streaming bool
@@ -50,7 +52,7 @@ func (c *Call) Conn() (*nodeconn.Conn, error) {
 	if c.anonymous {
 		return nil, Refuse(codeUnauthorized, "this needs a login")
 	}
-	user, err := c.gateway.conns.of(c.User)
+	user, err := c.gateway.conns.of(c.term, c.User)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
@@ -19,19 +20,25 @@ type conns struct {
 type userConn struct {
 	*nodeconn.Conn
 	replies replies
+	// term is that of the logins that it serves, and closes it.
+	term context.Context
 }
 
-func (p *conns) of(user string) (*userConn, error) {
+func (p *conns) of(term context.Context, user string) (*userConn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn := p.byUser[user]; conn != nil && !conn.NATS.IsClosed() {
+	if term.Err() != nil {
+		return nil, errLoggedOut
+	}
+	if conn := p.byUser[user]; conn != nil && conn.term == term && !conn.NATS.IsClosed() {
 		return conn, nil
 	}
 	conn, err := p.dial(user)
 	if err != nil {
 		return nil, fmt.Errorf("the node takes no connection from its gateway, which counts against limits.connections: %w", err)
 	}
-	p.byUser[user] = &userConn{conn, replies{awaited: map[string]chan *nats.Msg{}}}
+	p.byUser[user] = &userConn{conn, replies{awaited: map[string]chan *nats.Msg{}}, term}
+	context.AfterFunc(term, conn.NATS.Close)
 	return p.byUser[user], nil
 }
 

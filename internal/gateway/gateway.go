@@ -22,7 +22,7 @@ type Node struct {
 	Address string
 	Open    bool
 	// Logins is nil if the node has no users.
-	Logins *login.Directory
+	Logins *login.Roster
 	// Dial connects as a user whose login has been checked.
 	Dial    func(user string) (*nodeconn.Conn, error)
 	Healthy func() bool
@@ -51,7 +51,10 @@ type Gateway struct {
 	calls sync.WaitGroup
 }
 
-var errClosing = &api.Error{Code: api.CodeUnavailable, Message: "the node is shutting down; use another, or wait for it to come back"}
+var (
+	errClosing   = &api.Error{Code: api.CodeUnavailable, Message: "the node is shutting down; use another, or wait for it to come back"}
+	errLoggedOut = Refuse(codeUnauthorized, "the user has been removed or changed; log in again")
+)
 
 // New serves routes, which are those of [Routes] and any others.
 func New(node Node, routes []Route) *Gateway {
@@ -112,24 +115,29 @@ func (g *Gateway) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[
 	defer cancel(nil)
 	defer context.AfterFunc(g.life, func() { cancel(errClosing) })()
 
-	c := &Call{W: w, R: r.WithContext(ctx), gateway: g}
+	c := &Call{W: w, R: r.WithContext(ctx), gateway: g, term: context.Background()}
 	defer c.release()
-	if err := g.serve(c, route); err != nil && !c.streaming {
+	if err := g.serve(c, route, cancel); err != nil && !c.streaming {
 		if g.life.Err() != nil {
 			err = errClosing
+		} else if c.term.Err() != nil {
+			err = errLoggedOut
 		}
 		g.writeProblem(w, r, err)
 	}
 }
 
-func (g *Gateway) serve(c *Call, route Route) (err error) {
+func (g *Gateway) serve(c *Call, route Route, cancel context.CancelCauseFunc) error {
 	if err := g.guard.check(c.R, route.Access); err != nil {
 		return err
 	}
 	if g.needsLogin(route.Access) {
-		if c.User, err = identify(g.node.Logins, c.R); err != nil {
+		pass, err := identify(g.node.Logins, c.R)
+		if err != nil {
 			return err
 		}
+		c.User, c.term = pass.User, pass.Term
+		defer context.AfterFunc(c.term, func() { cancel(errLoggedOut) })()
 	}
 	c.anonymous = g.node.Logins != nil && c.User == ""
 	return route.Serve(c)
@@ -140,18 +148,18 @@ func (g *Gateway) needsLogin(access Access) bool {
 }
 
 // identify takes a password as Basic, a token as Bearer, or a client certificate.
-func identify(logins *login.Directory, r *http.Request) (string, error) {
+func identify(logins *login.Roster, r *http.Request) (login.Pass, error) {
 	attempt := login.Attempt{TLS: r.TLS}
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		attempt.Token = strings.TrimSpace(token)
 	} else {
 		attempt.Name, attempt.Password, _ = r.BasicAuth()
 	}
-	user, ok := logins.Identify(r.Context(), attempt)
-	if !ok {
-		return "", Refuse(codeUnauthorized, "log in as one of the node's users, with its password (Basic), its token (Bearer) or its certificate")
+	pass, ok := logins.Identify(r.Context(), attempt)
+	if !ok || pass.Term.Err() != nil {
+		return pass, Refuse(codeUnauthorized, "log in as one of the node's users, with its password (Basic), its token (Bearer) or its certificate")
 	}
-	return user, nil
+	return pass, nil
 }
 
 func (g *Gateway) begin() bool {

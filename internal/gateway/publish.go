@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -21,6 +22,8 @@ type Publication struct {
 	Events        []httpevent.Message
 	// Reply is an inbox of the user's, which makes the one event a request.
 	Reply string
+	// Term is that of the login, if there was one. Once it has ended, nothing is published.
+	Term context.Context
 }
 
 // Accepted says that the node has taken every event, and has the guaranteed ones on disk.
@@ -42,6 +45,7 @@ func publish(c *Call) error {
 	if err != nil {
 		return err
 	}
+	p.Term = c.term
 	accepted, err := c.gateway.node.Publish(c.R.Context(), p)
 	if err != nil {
 		return err

@@ -78,7 +78,7 @@ func readTimeout(given map[string]string) (time.Duration, error) {
 }
 
 func (c *Call) awaitReply(ctx context.Context, p Publication) (*nats.Msg, error) {
-	user, err := c.gateway.conns.of(c.User)
+	user, err := c.gateway.conns.of(c.term, c.User)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (c *Call) awaitReply(ctx context.Context, p Publication) (*nats.Msg, error)
 		return nil, err
 	}
 	defer user.replies.forget(inbox)
-	p.Reply = inbox
+	p.Reply, p.Term = inbox, c.term
 	accepted, err := c.gateway.node.Publish(ctx, p)
 	if err != nil {
 		return nil, err

@@ -183,6 +183,15 @@ func (s *Server) Stop() {
 	}
 }
 
+// LogOut ends the connections of some users. Their persistent sessions stay.
+func (s *Server) LogOut(users []string, why error) {
+	for _, ses := range s.sessions {
+		if ses.conn != nil && slices.Contains(users, ses.user) {
+			ses.conn.End(why)
+		}
+	}
+}
+
 // maxRefusals bounds those that Status lists.
 const maxRefusals = 16
 
