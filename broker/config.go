@@ -58,6 +58,8 @@ type Config struct {
 	Topics []Topic
 	// Adapters poll URLs into subjects, and push subscriptions to webhooks.
 	Adapters []Adapter
+	// Cluster attaches the node to an existing NATS cluster. By default there is none.
+	Cluster *Cluster
 	// Limits bound what the node holds.
 	Limits Limits
 	// Logger takes the node's log. By default it is slog's.

@@ -76,6 +76,9 @@ func (c Config) Check() error {
 	if _, err := c.newAdapters(c.Logger); err != nil {
 		return err
 	}
+	if _, err := c.newAttachment(); err != nil {
+		return err
+	}
 	warnOfForeignTopics(c, c.Logger)
 	c.warnOfPlainSecrets(c.Logger)
 	return nil
@@ -120,6 +123,7 @@ func (c Config) checked() (Config, error) {
 		checkEach(c.Topics, checkTopic),
 		c.checkGuaranteesHaveStore(),
 		c.checkAdapters(),
+		c.checkCluster(),
 		checkLinkQueue(int64(c.Limits.LinkQueueBytes)),
 		checkStoreQuota(c.Limits.StoreBytes),
 		checkDurableExpiry(c.Limits.DurableExpiry),

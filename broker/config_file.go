@@ -58,7 +58,7 @@ func readConfig(r io.Reader) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if err := cmp.Or(checkUsersForm(doc), schema.Check(doc)); err != nil {
+	if err := cmp.Or(checkUsersForm(doc), checkClusterForm(doc), schema.Check(doc)); err != nil {
 		return Config{}, err
 	}
 	var c Config
@@ -131,6 +131,8 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		return n.Blame(c.LogLevel.UnmarshalText([]byte(n.Text)))
 	case "log-format":
 		c.LogJSON = n.Text == "json"
+	case "cluster":
+		return c.readCluster(n)
 	case "topics":
 		return c.readTopics(n)
 	case "adapters":

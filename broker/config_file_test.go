@@ -82,7 +82,7 @@ func TestLoadConfigNamesLineCauseAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
 		"name: a\nlisen: x":                        `:2: unknown key "lisen"; did you mean "listen"?`,
 		"LINK_LISTEN: x":                           `:1: unknown key "LINK_LISTEN"; did you mean "link-listen"?`,
-		"colour: red":                              `:1: unknown key "colour"; the keys here are adapters, compress, creds, group,`,
+		"colour: red":                              `:1: unknown key "colour"; the keys here are adapters, cluster, compress, creds, group,`,
 		"- a":                                      `:1: the file is a list; give lines of key: value`,
 		"\n\nusers: []":                            `:3: users is empty`,
 		"horizon: -1":                              `:1: horizon is "-1"; give a whole number from 0 to 16384`,

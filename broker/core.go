@@ -61,6 +61,7 @@ type core struct {
 	// reporters add to the status, within a turn.
 	reporters []func(*api.Status)
 	draining  bool
+	term      *term // nil unless the node holds a cluster's lease
 	// keeping counts the guaranteed events whose publishers have yet to be answered.
 	keeping  int
 	header   []byte // scratch

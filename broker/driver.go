@@ -33,6 +33,9 @@ func (d *driver) Notify(notice mesh.Notice) { d.notices = append(d.notices, noti
 
 func (d *driver) Deliver(e *event.Event, queues []string) drop.Reason {
 	c, r := (*core)(d), d.rooms[0]
+	if c.term.missed(e, queues) {
+		defer c.bypassCluster(e)()
+	}
 	if r.user != nil {
 		return c.deliverToUsers(e, queues)
 	}

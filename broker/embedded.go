@@ -124,12 +124,17 @@ func (e *embedded) Open() error {
 
 // dialTap connects to the server as a leaf node that wants every message of an account.
 func (e *embedded) dialTap(a account) (net.Conn, error) {
+	return e.dialLeaf(a, "weir-tap", leaf.AppendSub(nil, ">"))
+}
+
+// dialLeaf logs in to an account, and then writes first.
+func (e *embedded) dialLeaf(a account, name string, first []byte) (net.Conn, error) {
 	conn, err := net.DialTimeout("tcp", e.tapAddress, tapTimeout)
 	if err != nil {
 		return nil, err
 	}
-	hello := leaf.AppendGreeting(nil, leaf.Connect, leaf.Greeting{Name: "weir-tap", User: a.tapUser, Password: a.tapPassword, Headers: true})
-	if _, err := conn.Write(leaf.AppendSub(hello, ">")); err != nil {
+	hello := leaf.AppendGreeting(nil, leaf.Connect, leaf.Greeting{Name: name, User: a.tapUser, Password: a.tapPassword, Headers: true})
+	if _, err := conn.Write(append(hello, first...)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn, nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/cluster"
 	"github.com/weir-mesh/weir/internal/gateway/adapter"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
@@ -36,6 +37,7 @@ type Node struct {
 	links     *links
 	web       *web
 	adapters  *adapter.Set
+	cluster   *cluster.Attachment // nil if there is none
 	mqtt      *mqttDoor
 	core      *core
 
@@ -96,6 +98,9 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.log = n.config.Logger.With("node", n.Name())
 	warnOfForeignTopics(n.config, n.log)
 	if n.adapters, err = n.config.newAdapters(n.log); err != nil {
+		return err
+	}
+	if n.cluster, err = n.config.newAttachment(); err != nil {
 		return err
 	}
 
@@ -188,6 +193,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	n.web.Serve()
 	n.mqtt.Serve()
 	n.links.Serve(n.config.Peers)
+	n.attach()
 	return nil
 }
 
@@ -236,6 +242,9 @@ func (n *Node) Close() error {
 		n.reloading.Lock()
 		n.closing = true
 		n.reloading.Unlock()
+		if n.cluster != nil {
+			n.cluster.Close()
+		}
 		_ = n.adapters.Close() // it never fails
 		n.mqtt.dismiss()
 		n.core.Drain(drainFor)

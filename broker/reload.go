@@ -125,6 +125,7 @@ func (c Config) differences(next Config) (keys []string) {
 		"insecure":    c.Insecure == next.Insecure,
 		"compress":    c.NoCompression == next.NoCompression,
 		"adapters":    reflect.DeepEqual(c.Adapters, next.Adapters),
+		"cluster":     reflect.DeepEqual(c.Cluster, next.Cluster),
 		"limits":      c.Limits == next.Limits,
 		"log-format":  c.LogJSON == next.LogJSON,
 	} {

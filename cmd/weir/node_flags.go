@@ -22,6 +22,7 @@ type nodeFlags struct {
 	given    broker.Config
 	labels   []string
 	costs    []string
+	cluster  broker.Cluster
 	compress string
 	horizon  int
 	log      logFlags
@@ -40,6 +41,8 @@ func (n *nodeFlags) register(f *pflag.FlagSet) {
 	f.DurationVar(&n.given.Probe, "probe", mesh.DefaultProbe, "probe an idle link once in `DURATION`; 60s suits a metered one")
 	f.StringVar(&n.given.HTTP, "http", "127.0.0.1:8422", "the `ADDR` for the HTTP API, /healthz and /metrics, or off")
 	f.StringVar(&n.given.MQTT, "mqtt", "", "the `ADDR` for MQTT clients, such as 127.0.0.1:1883 (default none)")
+	f.StringSliceVar(&n.cluster.Servers, "cluster", nil, "attach to the NATS cluster that has a server at `URL` (repeatable)")
+	f.StringSliceVar(&n.cluster.Leaf, "cluster-leaf", nil, "a leaf port of that cluster, as `HOST:PORT` (repeatable; default port 7422 of its servers)")
 	f.StringVar(&n.given.Store, "store", "", "keep the node's identity and guaranteed events in `DIR`, or off (default NAME or @PORT in the user's state directory)")
 	f.StringSliceVar(&n.given.Groups, "group", nil, "a `GROUP` that the node is in (repeatable)")
 	f.StringArrayVar(&n.labels, "label", nil, "describe the node with `KEY=VALUE` (repeatable)")
@@ -78,6 +81,11 @@ func (n *nodeFlags) config(f *pflag.FlagSet) (c broker.Config, err error) {
 	overlay(f, "insecure", &c.Insecure, n.given.Insecure)
 	overlay(f, "log-level", &c.LogLevel, slog.Level(n.log.level))
 	overlay(f, "log-format", &c.LogJSON, bool(n.log.json))
+	if f.Changed("cluster") || f.Changed("cluster-leaf") {
+		c.Cluster = cmp.Or(c.Cluster, new(broker.Cluster))
+		overlay(f, "cluster", &c.Cluster.Servers, n.cluster.Servers)
+		overlay(f, "cluster-leaf", &c.Cluster.Leaf, n.cluster.Leaf)
+	}
 	switch strings.ToLower(n.compress) {
 	case "on", "true":
 		overlay(f, "compress", &c.NoCompression, false)

@@ -88,6 +88,7 @@ func statusSummary(s api.Status) [][]string {
 		add("guaranteed", fmt.Sprintf("%d stored, %d deferred", e.Stored, e.Deferred))
 	}
 	add("store", storeSummary(s.Store))
+	add("cluster", clusterSummary(s.Cluster)...)
 	add("mqtt", mqttSummary(s.MQTT)...)
 	add("queries", queriesSummary(s.Queries)...)
 	if dropped := countsByReason(s.Queries.Dropped); dropped != "none" {

@@ -25,6 +25,8 @@ type Status struct {
 	// HTTP is nil if the node serves none.
 	HTTP     *HTTP     `json:"http,omitempty"`
 	Adapters []Adapter `json:"adapters,omitempty"`
+	// Cluster is nil unless the node is attached to one.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// Store is nil if the node has none.
 	Store *Store `json:"store,omitempty"`
 	// MQTT is nil if the node serves none.

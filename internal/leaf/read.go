@@ -43,6 +43,8 @@ type Op struct {
 	Subject []byte
 	// Reply, Header and Body are a Msg's.
 	Reply, Header, Body []byte
+	// Queues names the queue groups that a Msg is for.
+	Queues [][]byte
 	// Queue and Members are a queue group's Sub or Unsub.
 	Queue   []byte
 	Members int
@@ -174,7 +176,9 @@ func (r *Reader) readMsg(op *Op, args [][]byte, sizes int) error {
 	case len(middle) == 1:
 		op.Reply = middle[0]
 	case len(middle) > 1 && string(middle[0]) == "+":
-		op.Reply = middle[1]
+		op.Reply, op.Queues = middle[1], middle[2:]
+	case len(middle) > 1:
+		op.Queues = middle[1:]
 	}
 	size, ok := number(args[len(args)-1])
 	headerSize := 0

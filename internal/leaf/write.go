@@ -48,7 +48,21 @@ func AppendMsg(dst []byte, m Message) []byte {
 
 // AppendSub appends interest in a subject.
 func AppendSub(dst []byte, subject string) []byte {
-	return append(append(append(dst, "LS+ "...), subject...), "\r\n"...)
+	return AppendInterest(dst, Sub, subject, "", 0)
+}
+
+// AppendInterest appends a Sub or an Unsub, of a queue group with so many members unless queue is empty.
+func AppendInterest(dst []byte, kind Kind, subject, queue string, members int) []byte {
+	verb := "LS+ "
+	if kind == Unsub {
+		verb = "LS- "
+	}
+	if dst = append(append(dst, verb...), subject...); queue != "" {
+		if dst = append(append(dst, ' '), queue...); kind == Sub {
+			dst = strconv.AppendInt(append(dst, ' '), int64(members), 10)
+		}
+	}
+	return append(dst, "\r\n"...)
 }
 
 // AppendErr appends an error, after which the sender hangs up.
@@ -63,6 +77,12 @@ type Greeting struct {
 	User     string `json:"user,omitempty"`
 	Password string `json:"pass,omitempty"`
 	Headers  bool   `json:"headers,omitempty"`
+	// These are for a cluster that is not the node's own. Signature is of its nonce.
+	Token     string `json:"auth_token,omitempty"`
+	NKey      string `json:"nkey,omitempty"`
+	JWT       string `json:"jwt,omitempty"`
+	Signature string `json:"sig,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
 	// A NATS server that dials takes a port for a leaf port only if its INFO has these two.
 	ClientID int      `json:"client_id,omitempty"`
 	LeafURLs []string `json:"leafnode_urls,omitzero"`

@@ -41,6 +41,7 @@ func Dial(urls string, options ...nats.Option) (*Conn, error) {
 	nc, err := nats.Connect(urls, append(defaults, options...)...)
 	switch {
 	case err == nil:
+		followHolder(nc)
 		return &Conn{NATS: nc, flushing: make(chan struct{}, 1), asking: make(chan struct{}, 1)}, nil
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("the node at %s refused the login (%w); check the user and password, token or credentials", shown, err)

@@ -43,6 +43,7 @@ func (p producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	c.addEvents(status.Events)
 	c.addStore(status)
 	c.addGateway(status)
+	c.addCluster(status.Cluster)
 	c.addQueries(status.Queries)
 	c.addPools(status.Pools)
 	c.countByReason(metric{"weir.events.dropped", "{event}", "Events dropped at this node."}, status.Dropped)
