@@ -43,14 +43,30 @@ func (t *trial) openFlow(b brokers, c channel, timed bool) (f *flow, err error) 
 	if f.client, err = b.connect(c, &f.sink); err != nil {
 		return nil, err
 	}
-	return f, t.probe(&f.sink, func(n int) error {
-		f.client.publish(f.events.probe(n))
-		return f.client.flush()
+	return f, t.probe(&f.sink, f.client, f.events)
+}
+
+// fates lists a timed flow's events so far.
+func (f *flow) fates(start time.Time) (all []alarm) {
+	for _, fate := range f.meter.Fates() {
+		a := alarm{At: figure(fate.Sent.Sub(start).Seconds()), MS: never}
+		if !fate.Arrived.IsZero() {
+			a.MS = milliseconds(fate.Arrived.Sub(fate.Sent))
+		}
+		all = append(all, a)
+	}
+	return all
+}
+
+func (t *trial) probe(to *sink, client publisher, like *events) error {
+	return t.sendUntilArrival(to, func(n int) error {
+		client.publish(like.probe(n))
+		return client.flush()
 	})
 }
 
-// probe sends until something arrives, and then lets the rest land.
-func (t *trial) probe(to *sink, send func(n int) error) error {
+// sendUntilArrival then lets the rest land.
+func (t *trial) sendUntilArrival(to *sink, send func(n int) error) error {
 	n := 0
 	err := t.await("a first message to cross the link", probeEvery, func() (bool, error) {
 		if n++; to.arrived.Load() > 0 {

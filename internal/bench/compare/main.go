@@ -102,5 +102,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if !o.asJSON {
 		_, printErr = io.WriteString(stdout, report(saved))
 	}
-	return errors.Join(runErr, printErr)
+	return errors.Join(runErr, printErr, drawChart(o.chart, saved))
+}
+
+func drawChart(path string, saved record) error {
+	if path == "" {
+		return nil
+	}
+	svg, err := chart(saved)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(svg), 0o644)
 }

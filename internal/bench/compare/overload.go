@@ -75,8 +75,8 @@ func (t *trial) openLanes(from ...site) (lanes []lane, err error) {
 	return lanes, nil
 }
 
-// watch samples the lanes until the load ends, and then waits for the alarms that are still on their way.
-func (t *trial) watch(lanes []lane, p load.Period) ([]history, error) {
+// sample counts the lanes' bytes until the load ends.
+func (t *trial) sample(lanes []lane, p load.Period) ([]history, error) {
 	histories := make([]history, len(lanes))
 	for over := false; !over; {
 		now, carried := time.Now(), t.network.carried()
@@ -93,17 +93,20 @@ func (t *trial) watch(lanes []lane, p load.Period) ([]history, error) {
 			return nil, err
 		}
 	}
+	return histories, nil
+}
+
+// watch is sample, and then waits for the alarms that are still on their way.
+func (t *trial) watch(lanes []lane, p load.Period) ([]history, error) {
+	histories, err := t.sample(lanes, p)
+	if err != nil {
+		return nil, err
+	}
 	for i, l := range lanes {
 		if err := t.drain(l, p); err != nil {
 			return nil, err
 		}
-		for _, fate := range l.alarms.meter.Fates() {
-			a := alarm{At: figure(fate.Sent.Sub(p.From).Seconds()), MS: never}
-			if !fate.Arrived.IsZero() {
-				a.MS = milliseconds(fate.Arrived.Sub(fate.Sent))
-			}
-			histories[i].alarms = append(histories[i].alarms, a)
-		}
+		histories[i].alarms = l.alarms.fates(p.From)
 	}
 	return histories, nil
 }

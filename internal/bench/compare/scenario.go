@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"slices"
-
 	"time"
 
 	"github.com/weir-mesh/weir/internal/netem"
@@ -17,6 +16,8 @@ var (
 	satellite = netem.Shape{BitsPerSecond: 1e6, Delay: 150 * time.Millisecond}
 	fibre     = netem.Shape{BitsPerSecond: 100e6, Delay: 5 * time.Millisecond}
 	radio     = netem.Shape{BitsPerSecond: 64e3, Delay: 300 * time.Millisecond}
+
+	droppedUplink = netem.Shape{BitsPerSecond: uplink.BitsPerSecond / 10, Delay: uplink.Delay}
 )
 
 // scenario is one kind of run.
@@ -52,11 +53,23 @@ var scenarios = []scenario{
 	overloadScenario("100mbit", fibre, 90, 0.6),
 	overloadScenario("64kbit", radio, 70, 4),
 	changeScenario("rate",
-		phase{table: "drop", title: "The link drops to a tenth of its rate", link: netem.Shape{BitsPerSecond: uplink.BitsPerSecond / 10, Delay: uplink.Delay}},
+		phase{table: "drop", title: "The link drops to a tenth of its rate", link: droppedUplink},
 		phase{table: "recover", title: "The link recovers", link: uplink}),
 	changeScenario("both", phase{table: "both", title: "The other direction fills too", link: uplink, bothWays: true}),
 	changeScenario("jitter", phase{table: "jitter", title: "The delay begins to jitter by a fifth",
 		link: netem.Shape{BitsPerSecond: uplink.BitsPerSecond, Delay: uplink.Delay, Jitter: uplink.Delay / 5}}),
+	floodScenario("bare", "bare", false),
+	floodScenario("cloudevents", "as CloudEvents", true),
+	readingsScenario,
+	idleScenario,
+	sensorsScenario("sensors", "over "+describe(uplink), uplink),
+	kernelScenario("cubic", 0),
+	kernelScenario("cubic", 1),
+	kernelScenario("bbr", 0),
+	kernelScenario("bbr", 1),
+	refineryScenario,
+	tenTimesScenario,
+	idleNodeScenario,
 }
 
 // ofTiers takes weir, and the peers with these settings.

@@ -20,6 +20,8 @@ const (
 	zenoh     product = "zenoh"
 )
 
+func (p product) made(s system) bool { return s.product == p }
+
 // tier is how much work has gone into a peer's settings.
 type tier string
 
@@ -49,6 +51,8 @@ func (s system) name() string {
 	}
 	return string(s.product) + "-" + string(s.tier)
 }
+
+func (s system) is(other system) bool { return s == other }
 
 func (s system) isWeir() bool  { return s.product == weir }
 func (s system) isPeer() bool  { return s.product != weir }

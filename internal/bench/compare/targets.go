@@ -62,11 +62,15 @@ func alarmTarget(link netem.Shape) figure {
 	return milliseconds(link.Delay*3/2 + 5*time.Millisecond + seconds(1500*8/float64(link.BitsPerSecond)))
 }
 
+func judgeAlarms(weir row, link netem.Shape) verdict {
+	return atMost("Alarm p99", weir.median("alarm_p99_ms"), alarmTarget(link), " ms")
+}
+
 func judgeOverload(link netem.Shape, payloadPercent figure) func(row, rows) []verdict {
 	return func(weir row, peers rows) []verdict {
 		payload := weir.median("payload_pct")
 		return []verdict{
-			atMost("Alarm p99", weir.median("alarm_p99_ms"), alarmTarget(link), " ms"),
+			judgeAlarms(weir, link),
 			atLeast("Bulk payload", payload, payloadPercent, "%"),
 			against("More bulk payload than any peer", peers, highest("payload_pct"), func(best row) (bool, string) {
 				return payload > best.median("payload_pct"), fmt.Sprintf("%v%%; %s has %v%%, with an alarm p99 of %v ms",

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -28,6 +29,9 @@ type tools struct {
 	programs map[product]string
 	absent   map[product]string // why
 	versions []string
+
+	recording sync.Mutex // guards recorded
+	recorded  [][]message
 }
 
 // findTools builds or finds what the systems need, in dir.

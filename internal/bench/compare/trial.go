@@ -132,7 +132,7 @@ func (t *trial) spawn(at site, cmd *exec.Cmd, ready string) (groups []string, er
 	err = t.await(filepath.Base(cmd.Path)+" to start", 10*time.Millisecond, func() (bool, error) {
 		ended := c.hasEnded()
 		if groups = pattern.FindStringSubmatch(c.said()); groups == nil && ended {
-			return false, fmt.Errorf("%s %w: %s", filepath.Base(cmd.Path), errEnded, c.lastWords())
+			return false, fmt.Errorf("%s %w: %s", filepath.Base(cmd.Path), errEnded, ending(c.said()))
 		}
 		return groups != nil, nil
 	})
@@ -157,16 +157,14 @@ func (c *child) said() string {
 	return string(text)
 }
 
-func (c *child) lastWords() string {
-	text := c.said()
-	return text[max(len(text)-400, 0):]
-}
+// ending is as much of a program's output as fits in an error.
+func ending(text string) string { return text[max(len(text)-400, 0):] }
 
 // crashes tells of the processes that have failed, whose trial's figures would mislead.
 func (t *trial) crashes() (err error) {
 	for _, c := range t.children {
 		if c.hasEnded() && !c.cmd.ProcessState.Success() {
-			err = errors.Join(err, fmt.Errorf("%s ended with %v: %s", filepath.Base(c.cmd.Path), c.cmd.ProcessState, c.lastWords()))
+			err = errors.Join(err, fmt.Errorf("%s ended with %v: %s", filepath.Base(c.cmd.Path), c.cmd.ProcessState, ending(c.said())))
 		}
 	}
 	return err

@@ -5,7 +5,7 @@ package main
 import "os/exec"
 
 // startWeir gives the nodes their addresses and nothing else.
-func startWeir(t *trial) (brokers, error) {
+func startWeir(t *trial) (*natsBrokers, error) {
 	b := &natsBrokers{trial: t}
 	var peer []string
 	for _, at := range []site{control, plant} {
