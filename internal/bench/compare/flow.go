@@ -25,13 +25,14 @@ type flow struct {
 	sink
 	client publisher
 	events *events
+	burst  int // events that go together
 	sent   atomic.Int64
 	meter  *load.Meter // nil unless each event is timed
 }
 
 // openFlow returns once a probe has gone from end to end.
 func (t *trial) openFlow(b brokers, c channel, timed bool) (f *flow, err error) {
-	f = &flow{channel: c, events: newEvents(c.Stream)}
+	f = &flow{channel: c, events: newEvents(c.Stream), burst: 1}
 	if timed {
 		f.meter = new(load.Meter)
 		f.inspect = func(_, payload []byte, _ int) {
@@ -85,17 +86,19 @@ func (t *trial) sendUntilArrival(to *sink, send func(n int) error) error {
 func (t *trial) play(f *flow, p load.Period) {
 	var over atomic.Bool
 	t.atEnd(func() { over.Store(true) })
-	t.running.Go(func() {
-		_ = pace(p, f.PerSecond, over.Load, func(count int) error {
-			for range count {
-				if f.meter != nil {
-					f.meter.Send(time.Now())
-				}
-				f.client.publish(f.events.next())
+	t.running.Go(func() { _ = f.publish(p, over.Load) })
+}
+
+func (f *flow) publish(p load.Period, stopped func() bool) error {
+	return pace(p, f.PerSecond/float64(f.burst), stopped, func(bursts int) error {
+		for range bursts * f.burst {
+			if f.meter != nil {
+				f.meter.Send(time.Now())
 			}
-			f.sent.Add(int64(count))
-			return f.client.flush()
-		})
+			f.client.publish(f.events.next())
+		}
+		f.sent.Add(int64(bursts * f.burst))
+		return f.client.flush()
 	})
 }
 

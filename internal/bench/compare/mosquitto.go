@@ -54,6 +54,7 @@ func (b *mosquittoBrokers) config(hub string, listeners ...string) string {
 	default:
 		// The bridge raises the clients' QoS 0 to 1, which gives it a window.
 		add("set_tcp_nodelay true\nupgrade_outgoing_qos true\nmax_inflight_messages %d", b.window())
+		add("max_queued_messages 1") // version 2.0.11 lets what is queued overrun the window
 		bulkQoS = 1
 	}
 	for _, address := range listeners {
@@ -75,8 +76,9 @@ func (b *mosquittoBrokers) config(hub string, listeners ...string) string {
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// window is the number of bulk events that fill the round trip, and one that is being sent.
+// window is the number of bulk events that fill the round trip, one that is being sent,
+// and a queue that keeps the link busy and delays an alarm by a quarter of the link's delay.
 func (b *mosquittoBrokers) window() int {
-	const framingBytes = 7
-	return int(math.Round(bulkCapacity(b.link, framingBytes)*(2*b.link.Delay+ackTime).Seconds())) + 1
+	inFlight := 2*b.link.Delay + ackTime + b.link.Delay/4
+	return int(math.Round(bulkCapacity(b.link, bulkChannel(plant, b.link).eventBytes())*inFlight.Seconds())) + 1
 }

@@ -37,6 +37,8 @@ func (b *natsBrokers) compression() string {
 		return "s2_auto" // the default, which chooses by the round trip
 	case tier == tuned && b.aim == fewBytes:
 		return "s2_best"
+	case tier == tuned && b.aim == promptAlarms:
+		return "s2_fast"
 	default:
 		return "off"
 	}

@@ -16,8 +16,6 @@ const (
 	backlogPatience = 25 * time.Second
 	// silence with no delivery shows that a backlog is gone.
 	silence = 2 * time.Second
-	// throttledShare of the link is what a hand-tuned publisher uses. The rest works off the queue after a hiccup.
-	throttledShare = 0.95
 )
 
 func alarmChannel(from site, link netem.Shape) channel {
@@ -31,22 +29,6 @@ func alarmChannel(from site, link netem.Shape) channel {
 // bulkChannel offers twice the link's rate in data alone.
 func bulkChannel(from site, link netem.Shape) channel {
 	return channel{load.Bulk(from.bulkSubject(), 2*link.BitsPerSecond), from}
-}
-
-// bulkCapacity is how many bulk events a second fit on a link beside the alarms, uncompressed.
-func bulkCapacity(link netem.Shape, framingBytes int) float64 {
-	bytes := func(c channel) float64 {
-		const idDigits = 5
-		return float64(framingBytes + len(c.Subject) + newEvents(c.Stream).fixedBytes + idDigits + 2 + c.Bytes)
-	}
-	alarms := alarmChannel(plant, link)
-	return (float64(link.BitsPerSecond)/8 - alarms.PerSecond*bytes(alarms)) / bytes(bulkChannel(plant, link))
-}
-
-// throttle is the rate of bulk that a hand-tuned publisher keeps to, where its broker cannot hold it back.
-func (t *trial) throttle() (perSecond float64, ok bool) {
-	framingBytes, ok := map[system]int{{natsLeaf, tuned}: 29, {zenoh, tuned}: 12}[t.system]
-	return throttledShare * bulkCapacity(t.link, framingBytes), ok
 }
 
 // lane is the traffic from one site.
@@ -66,8 +48,10 @@ func (t *trial) openLanes(from ...site) (lanes []lane, err error) {
 		if l.bulk, err = t.openFlow(b, bulkChannel(s, t.link), false); err != nil {
 			return nil, err
 		}
-		if perSecond, ok := t.throttle(); ok {
-			l.bulk.PerSecond = perSecond
+		if t.system.throttled() {
+			if err := t.throttle(l.bulk); err != nil {
+				return nil, err
+			}
 		}
 		lanes = append(lanes, l)
 	}

@@ -117,6 +117,10 @@ func readRecord(path string) (r record, err error) {
 			return r, fmt.Errorf("value %d: %w", n, err)
 		case l == line{}:
 			return r, fmt.Errorf("value %d is neither a setting nor a result", n)
+		case l.Result != nil && tableNamed(l.Result.Table).name == "":
+			return r, fmt.Errorf("value %d is of the unknown table %q", n, l.Result.Table)
+		case l.Result != nil && !slices.ContainsFunc(systems, func(s system) bool { return s.name() == l.Result.System }):
+			return r, fmt.Errorf("value %d is of the unknown system %q", n, l.Result.System)
 		}
 		r.add(l)
 	}

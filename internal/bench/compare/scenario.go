@@ -51,7 +51,7 @@ var scenarios = []scenario{
 	overloadScenario("10mbit", uplink, 90, 1),
 	overloadScenario("1mbit", satellite, 85, 1),
 	overloadScenario("100mbit", fibre, 90, 0.6),
-	overloadScenario("64kbit", radio, 70, 4),
+	overloadScenario("64kbit", radio, 70, 3),
 	changeScenario("rate",
 		phase{table: "drop", title: "The link drops to a tenth of its rate", link: droppedUplink},
 		phase{table: "recover", title: "The link recovers", link: uplink}),
@@ -63,6 +63,7 @@ var scenarios = []scenario{
 	readingsScenario,
 	idleScenario,
 	sensorsScenario("sensors", "over "+describe(uplink), uplink),
+	sensorsScenario("sensors-near", "over a link with no delay", netem.Shape{}),
 	kernelScenario("cubic", 0),
 	kernelScenario("cubic", 1),
 	kernelScenario("bbr", 0),
@@ -70,6 +71,16 @@ var scenarios = []scenario{
 	refineryScenario,
 	tenTimesScenario,
 	idleNodeScenario,
+}
+
+// tableNamed is zero if there is none.
+func tableNamed(name string) table {
+	for _, sc := range scenarios {
+		if i := slices.IndexFunc(sc.tables, func(t table) bool { return t.name == name }); i >= 0 {
+			return sc.tables[i]
+		}
+	}
+	return table{}
 }
 
 // ofTiers takes weir, and the peers with these settings.
@@ -81,8 +92,8 @@ func describe(link netem.Shape) string {
 	return fmt.Sprintf("%s, %s", units.FormatRate(float64(link.BitsPerSecond)), units.FormatDuration(link.Delay))
 }
 
-// weightOf lets full links of 20 Mbit/s in all run side by side, which leaves two cores mostly idle.
-func weightOf(link netem.Shape) float64 { return float64(link.BitsPerSecond) / 20e6 }
+// weightOf lets full links of 40 Mbit/s in all run side by side. On the fastest, only two untuned peers may.
+func weightOf(link netem.Shape) float64 { return min(float64(link.BitsPerSecond)/40e6, 1.5) }
 
 var overloadColumns = []column{
 	{"alarm_p50_ms", "alarm p50, ms"}, {"alarm_p99_ms", "alarm p99, ms"}, {"alarms_lost", "alarms lost"}, {"alarms_sent", "of"},

@@ -55,10 +55,7 @@ func (b *zenohBrokers) command(role string, settings []string, args ...string) *
 	// Nothing may find a way round the link.
 	common := []string{"scouting/multicast/enabled=false", "scouting/gossip/enabled=false", "transport/shared_memory/enabled=false"}
 	if b.system.tier != defaults {
-		common = append(common, "timestamping/enabled=false")
-	}
-	if b.system.isTuned() && b.aim == manyMessages {
-		common = append(common, "transport/link/tx/queue/size/data=16")
+		common = append(common, "timestamping/enabled=false", "transport/link/tx/queue/size/data=16", "transport/link/tx/queue/size/background=16")
 	}
 	return exec.Command(b.tools.programs[zenoh], append([]string{role, strings.Join(append(common, settings...), "\n")}, args...)...)
 }
@@ -68,10 +65,13 @@ func (b *zenohBrokers) routerConfig(hub, clients, link string) []string {
 	switch {
 	case b.system.tier == defaults:
 	case b.aim == fewBytes:
-		settings = append(settings, "transport/unicast/compression/enabled=true", "transport/link/tx/queue/size/data=16")
+		settings = append(settings, "transport/unicast/compression/enabled=true")
 	case b.aim == promptAlarms:
 		socket, links = fmt.Sprintf("#so_sndbuf=%d", b.sendBuffer()), []string{"?prio=0-2", "?prio=3-7"}
-		settings = append(settings, "transport/unicast/max_links=2", "transport/link/tx/batch_size=4096", "transport/unicast/compression/enabled=true")
+		settings = append(settings, "transport/unicast/max_links=2", "transport/unicast/compression/enabled=true")
+		if b.system.tier == general { // a throttled publisher leaves no backlog to batch
+			settings = append(settings, "transport/link/tx/batch_size=4096")
+		}
 	}
 	settings = append(settings, fmt.Sprintf(`listen/endpoints=["tcp/%s","tcp/%s%s"]`, clients, link, socket))
 	if hub == "" {
@@ -80,7 +80,8 @@ func (b *zenohBrokers) routerConfig(hub, clients, link string) []string {
 	for i, priorities := range links {
 		links[i] = fmt.Sprintf(`"tcp/%s%s%s"`, hub, priorities, socket)
 	}
-	return append(settings, "connect/endpoints=["+strings.Join(links, ",")+"]")
+	// The router then opens its links one by one before it is ready. Opened at once, they sometimes carry nothing.
+	return append(settings, "connect/exit_on_failure=true", "connect/endpoints=["+strings.Join(links, ",")+"]")
 }
 
 // sendBuffer is small, so that the backlog stays where priorities count. Over real TCP
