@@ -2,4 +2,6 @@
 // time and reports what it measured:
 //
 //	go test ./internal/bench -run '^$' -bench . -benchtime 1x
+//
+// The command in ./compare measures weir beside its peers.
 package bench

@@ -12,28 +12,11 @@ import (
 
 	"github.com/weir-mesh/weir/internal/lab"
 	"github.com/weir-mesh/weir/internal/load"
-	"github.com/weir-mesh/weir/internal/netem"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/topology"
 )
 
 const setupWait = testmesh.Patience
-
-// line starts field → relay → control with the given last link, and returns
-// the URLs of its ends.
-type line func(b *testing.B, last netem.Shape) (field, control string)
-
-func weirLine(b *testing.B, last netem.Shape) (field, control string) {
-	mesh := startLab(b, topology.Topology{
-		Nodes: []string{"control", "relay", "field"},
-		Links: []topology.Link{{A: "field", B: "relay"}, {A: "relay", B: "control"}},
-	}, lab.Options{Shape: func(link topology.Link, s *netem.Shape) {
-		if link.B == "control" {
-			*s = last
-		}
-	}})
-	return mesh.Node("field").URL(), mesh.Node("control").URL()
-}
 
 func startLab(b *testing.B, t topology.Topology, o lab.Options) *lab.Lab {
 	ctx, cancel := context.WithTimeout(b.Context(), setupWait)
@@ -48,14 +31,6 @@ func startLab(b *testing.B, t topology.Topology, o lab.Options) *lab.Lab {
 		}
 	})
 	return mesh
-}
-
-// leafLine is the same line of plain NATS servers.
-func leafLine(b *testing.B, last netem.Shape) (field, control string) {
-	control, controlLeaf := startLeafServer(b, "control", "")
-	_, relayLeaf := startLeafServer(b, "relay", testmesh.Proxy(b, controlLeaf, last).Addr())
-	field, _ = startLeafServer(b, "field", testmesh.Proxy(b, relayLeaf, netem.Shape{}).Addr())
-	return field, control
 }
 
 // startLeafServer starts a NATS server, as a leaf of hub unless that is empty.

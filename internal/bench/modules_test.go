@@ -24,7 +24,7 @@ func startModulePair(b *testing.B, link topology.Link, alarmsPerSecond float64) 
 }
 
 func reportAlarms(b *testing.B, alarms *load.Flow, run load.Period, name string) {
-	report := alarms.Settled(b.Context(), run, backlogWait)
+	report := alarms.Settled(b.Context(), run, setupWait)
 	reportMS(b, report.Percentile(50), name+"-p50")
 	reportMS(b, report.Percentile(99), name+"-p99")
 }

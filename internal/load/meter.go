@@ -124,12 +124,6 @@ func (r Report) Percentile(percent float64) time.Duration {
 	return r.latencies[max(int(math.Ceil(percent*float64(len(r.latencies))/100)), 1)-1]
 }
 
-// SlowerThan counts the events that took longer than limit to arrive.
-func (r Report) SlowerThan(limit time.Duration) int {
-	within, _ := slices.BinarySearch(r.latencies, limit+1)
-	return len(r.latencies) - within
-}
-
 // Arrivals counts the events that arrived in p, and finds its longest silence.
 func (m *Meter) Arrivals(p Period) (count int, longestGap time.Duration) {
 	times := []time.Time{p.From, p.To}

@@ -17,8 +17,11 @@ func TestReport(t *testing.T) {
 	m.Arrive(7, at(500_000))
 	m.Arrive(999, at(0))
 	r := m.Report(Period{at(0), at(200_000)})
-	if r.Sent != 102 || r.Missing != 2 || r.Duplicates != 1 || r.SlowerThan(97*time.Millisecond) != 3 {
+	if r.Sent != 102 || r.Missing != 2 || r.Duplicates != 1 {
 		t.Errorf("got %+v", r)
+	}
+	if fates := m.Fates(); len(fates) != 102 || fates[7] != (Fate{at(7000), at(7008)}) || !fates[101].Arrived.IsZero() {
+		t.Errorf("got the fates %v", fates)
 	}
 	for _, percent := range []int{1, 50, 99, 100} {
 		if got, want := r.Percentile(float64(percent)), time.Duration(percent)*time.Millisecond; got != want {

@@ -41,7 +41,8 @@ func pumpReadings(size int) func(n int) []byte {
 		out = strconv.AppendInt(append(out[:0], `{"site":"north","device":"pump-`...), int64(100+pump), 10)
 		at := epoch.Add(time.Duration(n)*time.Second/pumps + time.Duration(random.IntN(5))*time.Millisecond)
 		out = at.AppendFormat(append(out, `","time":"`...), time.RFC3339Nano)
-		out = append(out, `","state":"running","measurements":[`...)
+		out = strconv.AppendInt(append(out, `","model":"centrifugal","firmware":"4.2.1","sequence":`...), int64(n/pumps), 10)
+		out = append(out, `,"state":"running","measurements":[`...)
 		for _, g := range gauges {
 			value := g.usual*(900+pump)/1000 + random.IntN(g.noise) // no two pumps are alike
 			out = append(append(append(out, `{"name":"`...), g.name...), `","value":`...)

@@ -17,7 +17,7 @@ import (
 func TestEverySystemCarriesAlarmsThroughTheLink(t *testing.T) {
 	tools, err := findTools(t.Context(), options{weir: os.Getenv("WEIR_TEST_BINARY"), zenoh: os.Getenv("ZENOH_PREFIX")}, t.TempDir(), systems)
 	must(t, err)
-	smoke := scenario{link: uplink, tables: []table{{name: "smoke"}}, run: sendOneAlarmEachWay}
+	smoke := scenario{link: uplink, tables: []table{{name: "smoke"}}, run: firstAlarmEachWay}
 	for _, r := range smoke.runBatch(t.Context(), tools, systems) {
 		t.Run(r.System, func(t *testing.T) {
 			if r.Skipped != "" {
@@ -27,15 +27,15 @@ func TestEverySystemCarriesAlarmsThroughTheLink(t *testing.T) {
 				t.Fatalf("got %+v, want two alarms", r)
 			}
 			for _, a := range r.Alarms {
-				if a.MS == never || a.MS < milliseconds(uplink.Delay) {
-					t.Errorf("an alarm took %v ms, want it to arrive, and no sooner than the link allows", a.MS)
+				if a.MS < milliseconds(uplink.Delay) {
+					t.Errorf("an alarm took %v ms, want no less than the link's delay", a.MS)
 				}
 			}
 		})
 	}
 }
 
-func sendOneAlarmEachWay(t *trial) ([]result, error) {
+func firstAlarmEachWay(t *trial) ([]result, error) {
 	if _, err := t.emulate(); err != nil {
 		return nil, err
 	}
@@ -52,13 +52,14 @@ func sendOneAlarmEachWay(t *trial) ([]result, error) {
 		if err != nil {
 			return nil, err
 		}
-		p := lasting(time.Hour)
-		f.PerSecond = 1 / p.Seconds()
-		if err := f.publish(p, func() bool { return f.sent.Load() > 0 }); err != nil {
+		p := lasting(setupPatience)
+		first := func() int { return slices.IndexFunc(f.fates(p.From), func(a alarm) bool { return a.MS != never }) }
+		if err := f.publish(p, func() bool { return first() >= 0 }); err != nil {
 			return nil, err
 		}
-		f.meter.Settled(t.ctx, p, setupPatience)
-		alarms = append(alarms, f.fates(p.From)...)
+		if i := first(); i >= 0 {
+			alarms = append(alarms, f.fates(p.From)[i])
+		}
 	}
 	return []result{{Alarms: alarms}}, nil
 }
