@@ -14,13 +14,11 @@ import (
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/mqtt"
 	"github.com/weir-mesh/weir/internal/recordfile"
+	"github.com/weir-mesh/weir/internal/storedir"
 )
 
-const (
-	mqttFile = "mqtt.db"
-	// lazySave is how long changes wait that nobody is waiting for.
-	lazySave = time.Second
-)
+// lazySave is how long changes wait that nobody is waiting for.
+const lazySave = time.Second
 
 // devices is the MQTT server and its way to the disk. The file belongs to runMQTTSaves, and the rest needs a turn.
 type devices struct {
@@ -46,7 +44,7 @@ func (c *core) startDevices(config Config, address string) (err error) {
 	var saved []mqtt.Record
 	if c.storage != nil {
 		terms.Store = c.storage.store
-		d.file, saved, d.damaged, err = recordfile.Open[mqtt.Record](filepath.Join(config.Store, mqttFile), "give up its sessions and retained messages")
+		d.file, saved, d.damaged, err = recordfile.Open[mqtt.Record](filepath.Join(config.Store, storedir.MQTTFile), "give up its sessions and retained messages")
 		if err != nil {
 			return err
 		}
@@ -55,7 +53,7 @@ func (c *core) startDevices(config Config, address string) (err error) {
 	d.Server, unreadable, err = mqtt.New(terms, (*mqttHost)(c), saved)
 	c.devices, d.damaged = d, append(d.damaged, unreadable...)
 	if len(d.damaged) > 0 {
-		c.log.Error("records of "+mqttFile+" are damaged, and left out", "records", len(d.damaged), "first", d.damaged[0])
+		c.log.Error("records of "+storedir.MQTTFile+" are damaged, and left out", "records", len(d.damaged), "first", d.damaged[0])
 	}
 	return err
 }
@@ -126,7 +124,7 @@ func (d *devices) addTo(s *api.Status, asker *room) {
 		s.Dropped[why] += count
 	}
 	if len(d.damaged) > 0 {
-		s.Problems = append(s.Problems, fmt.Sprintf("%d records of %s were damaged, so sessions, wills or retained messages are lost; see the node's log", len(d.damaged), mqttFile))
+		s.Problems = append(s.Problems, fmt.Sprintf("%d records of %s were damaged, so sessions, wills or retained messages are lost; see the node's log", len(d.damaged), storedir.MQTTFile))
 	}
 	if d.failure != nil {
 		s.Problems = append(s.Problems, d.failure.Error())

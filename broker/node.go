@@ -19,6 +19,7 @@ import (
 	"github.com/weir-mesh/weir/internal/gateway/adapter"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
+	"github.com/weir-mesh/weir/internal/storedir"
 	"github.com/weir-mesh/weir/internal/telemetry"
 )
 
@@ -91,7 +92,8 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	if n.creds, err = loadCredentials(&n.config, wall()); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
-	if n.identity, err = identity.Open(n.config.Store, n.config.Name); err != nil {
+	checkStore := func() error { return storedir.Check(n.config.Store, n.config.MQTT != "") }
+	if n.identity, err = identity.Open(n.config.Store, n.config.Name, checkStore); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.identity.Close)
@@ -172,6 +174,9 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 	}
 	n.closers = append(n.closers, n.core.Close)
 	close(started)
+	if kept != nil {
+		n.closers = append(n.closers, n.core.offerBackups(n.config.Store))
+	}
 
 	if n.links, err = listenForLinks(n.core, n.config.LinkListen); err != nil {
 		return err

@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/recordfile"
+	"github.com/weir-mesh/weir/internal/storedir"
 	"github.com/weir-mesh/weir/internal/stream/engine"
 )
-
-const queriesFile = "queries.db"
 
 // saves is the queries' way to the disk. The file belongs to runSaves, and the rest needs a turn.
 type saves struct {
@@ -29,7 +28,7 @@ type saves struct {
 func openSaves(dir string) (s *saves, saved []engine.Record, err error) {
 	s = &saves{wake: make(chan struct{}, 1)}
 	if dir != "" {
-		s.db, saved, s.damaged, err = recordfile.Open[engine.Record](filepath.Join(dir, queriesFile), "submit its queries again")
+		s.db, saved, s.damaged, err = recordfile.Open[engine.Record](filepath.Join(dir, storedir.QueriesFile), "submit its queries again")
 	}
 	return s, saved, err
 }
@@ -44,7 +43,7 @@ func (s *saves) Close() error {
 func (s *saves) problems() (problems []string) {
 	if len(s.damaged) > 0 {
 		problems = append(problems, fmt.Sprintf("%d records of %s were damaged, the first %.80q; see `weir query ls`, and submit again what is missing",
-			len(s.damaged), queriesFile, s.damaged[0]))
+			len(s.damaged), storedir.QueriesFile, s.damaged[0]))
 	}
 	if s.failure != nil {
 		problems = append(problems, s.failure.Error())

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -48,7 +49,11 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 func (l *serverLog) Errorf(format string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.warnings.warn(l.log, time.Since(l.started), "NATS server", slog.String("says", clientsOwnWords.ReplaceAllString(fmt.Sprintf(format, args...), "$1")))
+	l.warnings.warn(l.log, time.Since(l.started), "NATS server", says(format, args))
+}
+
+func says(format string, args []any) slog.Attr {
+	return slog.String("says", clientsOwnWords.ReplaceAllString(fmt.Sprintf(format, args...), "$1"))
 }
 
 func (l *serverLog) Warnf(format string, args ...any) {
@@ -60,8 +65,11 @@ func (l *serverLog) Warnf(format string, args ...any) {
 func (l *serverLog) Noticef(format string, args ...any) {
 	if strings.Contains(format, "Slow Consumer") {
 		l.Errorf(format, args...)
+	} else if l.log.Enabled(context.Background(), slog.LevelDebug) {
+		l.log.Debug("NATS server", says(format, args))
 	}
 }
 
+// Debugf and Tracef would quote clients' messages and logins.
 func (*serverLog) Debugf(string, ...any) {}
 func (*serverLog) Tracef(string, ...any) {}

@@ -8,12 +8,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+
+	"github.com/weir-mesh/weir/internal/storedir"
 )
 
-const (
-	stampKeyFile  = "reply.key"
-	stampKeyBytes = 32
-)
+const stampKeyBytes = 32
 
 // loadStampKey keeps the key in the store, if there is one, so that a request can
 // be answered across a restart. Nothing else is lost with it, so no failure stops the node.
@@ -23,7 +22,7 @@ func loadStampKey(store string, log *slog.Logger) []byte {
 	if store == "" {
 		return key
 	}
-	path := filepath.Join(store, stampKeyFile)
+	path := filepath.Join(store, storedir.ReplyKeyFile)
 	stored, err := os.ReadFile(path)
 	if err == nil && len(stored) == stampKeyBytes {
 		return stored

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/backup"
 	"github.com/weir-mesh/weir/internal/store"
 	"github.com/weir-mesh/weir/internal/store/jet"
 )
@@ -21,6 +22,8 @@ const (
 type storage struct {
 	store *store.Store
 	disk  *jet.Disk
+	// journal is the way to the disk once the store is open.
+	journal *backup.Journal
 	// idle is set while runStore waits for wake.
 	idle bool
 	wake chan struct{}
@@ -32,7 +35,7 @@ func openStorage(config Config, generation uint64, random *rand.Rand, wall time.
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the store: %w; check its permissions and free space", err), disk.Close())
 	}
-	return &storage{store: s, disk: disk, wake: make(chan struct{}, 1)}, nil
+	return &storage{store: s, disk: disk, journal: &backup.Journal{Disk: disk}, wake: make(chan struct{}, 1)}, nil
 }
 
 // runStore does the store's I/O, one job at a time. What comes in during a sync shares the next.
@@ -56,7 +59,7 @@ func (c *core) runStore() {
 		default:
 		}
 		if job != nil {
-			job.Run(s.disk)
+			s.journal.Run(job)
 			continue
 		}
 		select {
@@ -75,4 +78,18 @@ func (c *core) finishStore() {
 		c.woken = append(c.woken, s.wake)
 		c.await(time.Now().Add(finishFor), s.store.AtRest)
 	}
+}
+
+// offerBackups returns what ends that. A node that can offer none still runs.
+func (c *core) offerBackups(dir string) (stop func() error) {
+	source := backup.Source{Dir: dir, Journal: c.storage.journal, Queries: c.saves.db}
+	if c.devices != nil {
+		source.MQTT = c.devices.file
+	}
+	stop, err := backup.Serve(source, c.log)
+	if err != nil {
+		c.log.Warn("the store can be backed up only while the node is stopped", "error", err)
+		return func() error { return nil }
+	}
+	return stop
 }

@@ -32,6 +32,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newTraceCommand(),
 		newKeysCommand(),
+		newStoreCommand(),
 		newVersionCommand(),
 	}
 }
@@ -46,6 +47,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}")
 	root.AddCommand(commands()...)
+	addCompletions(root)
 	return root
 }
 

@@ -34,8 +34,8 @@ type Identity struct {
 
 // Open reads or creates the identity in dir, stores its next generation, and
 // locks dir until Close. With no dir it keeps nothing. With no name it takes
-// the stored one, or else makes one from the host's.
-func Open(dir, name string) (*Identity, error) {
+// the stored one, or else makes one from the host's. The checks run under the lock, before anything is written.
+func Open(dir, name string, checks ...func() error) (*Identity, error) {
 	if name != "" {
 		if err := CheckName(name); err != nil {
 			return nil, err
@@ -48,7 +48,7 @@ func Open(dir, name string) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := advance(filepath.Join(dir, recordFile), name)
+	r, err := advance(filepath.Join(dir, RecordFile), name, checks)
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
@@ -67,7 +67,7 @@ func lockStore(dir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w: %w; give --store a directory that this user may write to", ErrUnwritable, err)
 	}
-	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))
+	lock := flock.New(filepath.Join(dir, LockFile), flock.SetPermissions(0o600))
 	switch locked, err := lock.TryLock(); {
 	case err != nil:
 		return nil, fmt.Errorf("%w: locking it: %w; give --store a local directory that this user may write to", ErrUnwritable, err)
@@ -77,7 +77,7 @@ func lockStore(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func advance(path, name string) (record, error) {
+func advance(path, name string, checks []func() error) (record, error) {
 	r, err := readRecord(path)
 	now := time.Now()
 	// A full disk must not keep a node from delivering what fills it. The next
@@ -91,6 +91,11 @@ func advance(path, name string) (record, error) {
 	case name != "" && name != r.Name:
 		return record{}, fmt.Errorf("%w: %s names it %q, not %q; use --name %s, or another --store",
 			ErrOtherNode, path, r.Name, name, r.Name)
+	}
+	for _, check := range checks {
+		if err := check(); err != nil {
+			return record{}, err
+		}
 	}
 	r = r.next(now)
 	if err := r.write(path); err != nil && (!clockSuffices || errors.Is(err, fs.ErrPermission)) {

@@ -29,7 +29,7 @@ func TestRestartKeepsIdentityAndRaisesGeneration(t *testing.T) {
 	if second.Name != first.Name || second.ID != first.ID || first.Generation < before || second.Generation <= first.Generation {
 		t.Errorf("first %+v, then %+v", first, second)
 	}
-	for _, path := range []string{dir, filepath.Join(dir, recordFile)} {
+	for _, path := range []string{dir, filepath.Join(dir, RecordFile)} {
 		if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s is not private: %v, %v", path, info, err)
 		}
@@ -48,7 +48,7 @@ func TestMigratesFormat1(t *testing.T) {
 			t.Errorf("got %+v, want the stored id and generation %d", i, generation)
 		}
 		i.Close()
-		if r, err := readRecord(filepath.Join(dir, recordFile)); err != nil || r.Format != 2 {
+		if r, err := readRecord(filepath.Join(dir, RecordFile)); err != nil || r.Format != 2 {
 			t.Errorf("the store holds %+v, %v; want format 2", r, err)
 		}
 	}
@@ -61,7 +61,7 @@ func TestStartsWithoutWritingOnlyIfThatIsSafe(t *testing.T) {
 		`"format":2,"generation":4102444800000`: false,
 	} {
 		dir := t.TempDir()
-		path := filepath.Join(dir, recordFile)
+		path := filepath.Join(dir, RecordFile)
 		content := `{"name":"a","id":"6f1c0a9e3b7d4c25a8e09b1f5d2c7a43",` + members + `}`
 		// A directory in the place of the temporary file fails the write.
 		if err := errors.Join(os.WriteFile(path, []byte(content), 0o600), os.Mkdir(path+".new", 0o700)); err != nil {
@@ -103,7 +103,7 @@ func TestRefusalLeavesTheStoreAlone(t *testing.T) {
 		{`{"format":1,"name":"a",` + id + `,"generation":18446744073709551615}`, "its generation"},
 	} {
 		dir := t.TempDir()
-		path := filepath.Join(dir, recordFile)
+		path := filepath.Join(dir, RecordFile)
 		if err := os.WriteFile(path, []byte(c.content), 0o600); err != nil {
 			t.Fatal(err)
 		}

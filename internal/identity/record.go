@@ -14,11 +14,13 @@ import (
 	"github.com/weir-mesh/weir/internal/safefile"
 )
 
+// The package's files in a store.
 const (
-	recordFile     = "identity.json"
-	lockFile       = "lock"
-	maxRecordBytes = 64 << 10
+	RecordFile = "identity.json"
+	LockFile   = "lock"
 )
+
+const maxRecordBytes = 64 << 10
 
 // Format is that of the stores that this release writes, and OldestFormat the oldest that it reads.
 // Format 2 has the members of format 1. It says that the directory may hold
@@ -28,7 +30,7 @@ const (
 	Format       = 2
 )
 
-// record is the content of recordFile. Every later release must read it.
+// record is the content of RecordFile. Every later release must read it.
 type record struct {
 	Format     int    `json:"format"`
 	Name       string `json:"name"`

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -119,6 +120,8 @@ func handshakeError(err error) error {
 		return fmt.Errorf("the peer did not finish the TLS handshake in time (%w); check the address and the link", err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the peer hung up during the TLS handshake (%w); see its log, and check that it runs with --creds", err)
+	case strings.Contains(err.Error(), "application protocol"): // TLS has no type for either end's error
+		return fmt.Errorf("the peer does not speak %s, the link protocol of this release (%w); if it is a weir node, upgrade the older one", protocol, err)
 	}
 	return fmt.Errorf("the TLS handshake failed (%w); check that the peer is a weir node that runs with --creds", err)
 }

@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -28,7 +29,8 @@ type Record interface {
 	}
 }
 
-type record struct {
+// Plain is a Record for whoever has no type of its own.
+type Plain struct {
 	Key   string
 	Value []byte
 }
@@ -41,42 +43,75 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // reopenAfter bounds the pages that stay mapped, and so resident, though no record is read after Open.
 const reopenAfter = 8 << 20
 
-// DB is for one goroutine. Its file appears with the first record.
+// DB is for one goroutine, beside which another may lock it and call Each. Its file appears with the first record.
 type DB[R Record] struct {
-	path string
-	file *bolt.DB
+	sync.Mutex
+	path     string
+	file     *bolt.DB
+	readOnly bool
 	// written counts the bytes since it was opened.
 	written int
 }
 
+var errLaterFormat = errors.New("which is of a later release; run that release")
+
+// New opens nothing yet.
+func New[R Record](path string) *DB[R] { return &DB[R]{path: path} }
+
 // Open returns the records in the order of their keys, and the keys of those that are damaged.
 // Its error for a file that cannot be read ends with the price of moving that away.
 func Open[R Record](path, price string) (db *DB[R], records []R, damaged []string, err error) {
-	db = &DB[R]{path: path}
-	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
-		return db, nil, nil, nil
+	db = New[R](path)
+	damaged, err = db.Each(func(key, value []byte) { records = append(records, R{Key: string(key), Value: bytes.Clone(value)}) })
+	if err != nil {
+		return nil, nil, nil, errors.Join(fmt.Errorf("%w; restore it, or move it away and %s", err, price), db.Close())
 	}
-	err = db.guard(func() error {
+	return db, records, damaged, nil
+}
+
+// CheckFormat refuses a file of a later release, and changes nothing. Any other fault is for Open to find.
+func CheckFormat(path string) error {
+	db := &DB[Plain]{path: path, readOnly: true}
+	defer db.Close()
+	if err := db.view(func(*bolt.Bucket) error { return nil }); errors.Is(err, errLaterFormat) {
+		return err
+	}
+	return nil
+}
+
+// Each visits the records that are whole, which visit must not keep, and returns the keys of the others.
+func (db *DB[R]) Each(visit func(key, value []byte)) (damaged []string, err error) {
+	err = db.view(func(b *bolt.Bucket) error {
+		return b.ForEach(func(key, stored []byte) error {
+			if end := len(stored) - crc32.Size; end >= 0 && binary.LittleEndian.Uint32(stored[end:]) == checksum(key, stored[:end]) {
+				visit(key, stored[:end])
+			} else {
+				damaged = append(damaged, string(key))
+			}
+			return nil
+		})
+	})
+	return damaged, err
+}
+
+func (db *DB[R]) view(use func(*bolt.Bucket) error) error {
+	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	err := db.guard(func() error {
 		return db.file.View(func(tx *bolt.Tx) error {
 			return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
 				if !bytes.Equal(name, bucket) {
-					return fmt.Errorf("it has the format %.40q, which is of a later release", name)
+					return fmt.Errorf("it has the format %.40q, %w", name, errLaterFormat)
 				}
-				return b.ForEach(func(key, stored []byte) error {
-					if end := len(stored) - crc32.Size; end >= 0 && binary.LittleEndian.Uint32(stored[end:]) == checksum(key, stored[:end]) {
-						records = append(records, R{Key: string(key), Value: bytes.Clone(stored[:end])})
-					} else {
-						damaged = append(damaged, string(key))
-					}
-					return nil
-				})
+				return use(b)
 			})
 		})
 	})
 	if err != nil {
-		return nil, nil, nil, errors.Join(fmt.Errorf("cannot read %s: %w; restore it, or move it away and %s", db.path, err, price), db.Close())
+		return fmt.Errorf("cannot read %s: %w", db.path, err)
 	}
-	return db, records, damaged, nil
+	return nil
 }
 
 func checksum(key, value []byte) uint32 {
@@ -92,7 +127,7 @@ func (db *DB[R]) guard(use func() error) (err error) {
 		}
 	}()
 	if db.file == nil {
-		options := &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType}
+		options := &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType, ReadOnly: db.readOnly}
 		if db.file, err = bolt.Open(db.path, 0o600, options); err != nil {
 			return err
 		}
@@ -106,6 +141,8 @@ func (db *DB[R]) guard(use func() error) (err error) {
 // Write applies records in order, all or none, and syncs them.
 func (db *DB[R]) Write(all []R) error {
 	records := lastOfEach(all)
+	db.Lock()
+	defer db.Unlock()
 	err := db.guard(func() error {
 		return db.file.Update(func(tx *bolt.Tx) error {
 			b, err := tx.CreateBucketIfNotExists(bucket)
@@ -135,13 +172,13 @@ func (db *DB[R]) Write(all []R) error {
 }
 
 // lastOfEach sorts by key, since bbolt takes quadratic time over a large write in any other order.
-func lastOfEach[R Record](all []R) []record {
-	records := make([]record, 0, len(all))
+func lastOfEach[R Record](all []R) []Plain {
+	records := make([]Plain, 0, len(all))
 	for _, r := range slices.Backward(all) {
-		records = append(records, record(r))
+		records = append(records, Plain(r))
 	}
-	slices.SortStableFunc(records, func(a, b record) int { return strings.Compare(a.Key, b.Key) })
-	return slices.CompactFunc(records, func(a, b record) bool { return a.Key == b.Key })
+	slices.SortStableFunc(records, func(a, b Plain) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(records, func(a, b Plain) bool { return a.Key == b.Key })
 }
 
 // Close may follow a failed Open.

@@ -11,11 +11,11 @@ import (
 
 const fileName = "queries.db"
 
-func open(dir string) (*DB[record], []record, []string, error) {
-	return Open[record](filepath.Join(dir, fileName), "submit its queries again")
+func open(dir string) (*DB[Plain], []Plain, []string, error) {
+	return Open[Plain](filepath.Join(dir, fileName), "submit its queries again")
 }
 
-func written(t *testing.T, batches ...[]record) (dir string) {
+func written(t *testing.T, batches ...[]Plain) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	db, _, _, err := open(dir)
@@ -39,10 +39,10 @@ func reopened(dir string) string {
 	return fmt.Sprintf("%s %v", records, damaged)
 }
 
-func pair(key, value string) record { return record{Key: key, Value: []byte(value)} }
+func pair(key, value string) Plain { return Plain{Key: key, Value: []byte(value)} }
 
 func TestTheLastWordOnEachKeyCounts(t *testing.T) {
-	dir := written(t, []record{pair("b", "1"), pair("a", "2"), pair("c", "3")}, []record{{Key: "b"}, pair("a", "4"), pair("b", "5"), {Key: "c"}, pair("a", "6")})
+	dir := written(t, []Plain{pair("b", "1"), pair("a", "2"), pair("c", "3")}, []Plain{{Key: "b"}, pair("a", "4"), pair("b", "5"), {Key: "c"}, pair("a", "6")})
 	if got := reopened(dir); got != "[{a 6} {b 5}] []" {
 		t.Errorf("got %s", got)
 	}
@@ -60,7 +60,7 @@ func TestDamageCostsOneRecordOrIsExplained(t *testing.T) {
 		"a later release":  func(file []byte) []byte { return bytes.ReplaceAll(file, bucket, []byte("format-2")) },
 		"submit its queri": func(file []byte) []byte { return file[:2*os.Getpagesize()+100] },
 	} {
-		dir := written(t, []record{pair("a", "sound"), pair("b", "doomed")})
+		dir := written(t, []Plain{pair("a", "sound"), pair("b", "doomed")})
 		path := filepath.Join(dir, fileName)
 		file, err := os.ReadFile(path)
 		if err != nil || os.WriteFile(path, damage(file), 0o600) != nil {
@@ -73,7 +73,7 @@ func TestDamageCostsOneRecordOrIsExplained(t *testing.T) {
 }
 
 func TestWritingGoesOnAfterTheFileIsLetGo(t *testing.T) {
-	dir := written(t, []record{pair("a", "1"), pair("big", strings.Repeat("x", reopenAfter))}, []record{{Key: "big"}, pair("b", "2")})
+	dir := written(t, []Plain{pair("a", "1"), pair("big", strings.Repeat("x", reopenAfter))}, []Plain{{Key: "big"}, pair("b", "2")})
 	if got := reopened(dir); got != "[{a 1} {b 2}] []" {
 		t.Errorf("got %.80s", got)
 	}

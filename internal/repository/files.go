@@ -57,7 +57,7 @@ func (r *Repository) restore() error {
 			} else if d, ok := readCanonical(text); ok {
 				r.types[digest] = &kept{Descriptor: d, added: suffix == addedSuffix}
 			} else {
-				return fmt.Errorf("the store's type %s is from a later release of weir; run that, or remove the file", name)
+				return laterType(name)
 			}
 		}
 	}

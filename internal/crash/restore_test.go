@@ -1,0 +1,158 @@
+//go:build linux
+
+package crash
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/testmesh"
+	"github.com/weir-mesh/weir/internal/testproc"
+)
+
+func backUp(t *testing.T, n *testproc.Node) (file string) {
+	t.Helper()
+	file = filepath.Join(t.TempDir(), "backup")
+	testproc.Run(t, "store", "backup", file, "--store", n.Store).Exits(0)
+	return file
+}
+
+// replace loses a node with its disk, and leaves it ready to start from a backup.
+func replace(t *testing.T, n *testproc.Node, file string) {
+	t.Helper()
+	n.Kill()
+	n.Store = t.TempDir()
+	testproc.Run(t, "store", "restore", file, "--store", n.Store).Exits(0)
+}
+
+func TestBackupUnderLoadHoldsAllThatWasAcknowledged(t *testing.T) {
+	a, b, _ := pair(t)
+	a.Config = "limits: {store: 32MiB}" // for frequent checkpoints
+	testproc.Start(a, b)
+	register(t, b, "s", "x")
+	b.Stop()
+	s, stop, ended := series{subject: "x", source: "meter", size: 2000}, make(chan struct{}), make(chan error, 1)
+	const before, batch, most = 1500, 20, 8000
+	s.store(t, a, 0, before)
+	go func(nc *nats.Conn) {
+		var err error
+		for first := before; err == nil && first < most; first += batch {
+			select {
+			case <-stop:
+				first = most
+			default:
+				_, err = testproc.Publish(nc, first, first+batch, batch, s.message)
+			}
+		}
+		ended <- err
+	}(a.NATS())
+	file := backUp(t, a)
+	close(stop)
+	must(t, <-ended)
+
+	replace(t, a, file)
+	testproc.Start(a, b)
+	sub, last := attach(t, b, "s", "x"), series{subject: "x", source: "last", size: 1}
+	last.store(t, a, 0, 1)
+	id := 0
+	for m := next(t, sub, "an event"); last.check(m, 0) != nil; m, id = next(t, sub, "an event"), id+1 {
+		must(t, s.check(m, id))
+	}
+	if id < before {
+		t.Errorf("got %d events, want the %d from before the backup at least", id, before)
+	}
+	expectNoDamage(t, a)
+}
+
+func TestRestoredOriginRepeatsNothingAndIsHeard(t *testing.T) {
+	a, b, _ := pair(t)
+	testproc.Start(a, b)
+	register(t, b, "s", "x")
+	b.Stop()
+	s := series{subject: "x", source: "meter", size: 100}
+	s.store(t, a, 0, 50)
+	file := backUp(t, a)
+
+	// The peer gets what the backup holds, and numbers of a later run.
+	a.Stop()
+	testproc.Start(a, b)
+	sub := attach(t, b, "s", "x")
+	s.expect(t, sub, 0, 50)
+	for first := 50; first < 200; first += 50 {
+		s.store(t, a, first, first+50)
+		s.expect(t, sub, first, first+50)
+		replace(t, a, file)
+		a.Start()
+	}
+	expectNoMore(t, a, sub)
+	awaitNoBacklog(t, a)
+}
+
+func TestRestoredSubscriberLosesNothingThatWaitsElsewhere(t *testing.T) {
+	a, b, _ := pair(t)
+	testproc.Start(a, b)
+	register(t, b, "old", "x")
+	s := series{subject: "x", source: "meter", size: 100}
+	s.store(t, a, 0, 20)
+	awaitNoBacklog(t, a)
+	file := backUp(t, b)
+	register(t, b, "new", "x")
+	b.Kill()
+	s.store(t, a, 20, 40)
+
+	replace(t, b, file)
+	b.Start()
+	s.expect(t, attach(t, b, "old", "x"), 0, 40)
+	s.expect(t, attach(t, b, "new", "x"), 20, 40)
+	expectNoDamage(t, b)
+}
+
+func TestQueryGoesOnAfterARestore(t *testing.T) {
+	const query = `{name: q, qos: {delivery: exactly-once}, operators: {
+  in: {type: source, subject: flow}, all: {type: filter, in: in, where: value >= 0}, out: {type: sink, in: all, subject: x}}}`
+	for _, victim := range []string{"source", "home"} {
+		t.Run(victim, func(t *testing.T) {
+			source, home, _ := pair(t)
+			testproc.Start(source, home)
+			// The subscriber's node is not the one that goes back in time.
+			restored, other := source, home
+			if victim == "home" {
+				restored, other = home, source
+			}
+			sub := attach(t, other, "s", "x")
+			testmesh.Submit(t, home.NATS(), query)
+			readings := 0
+			pass := func() {
+				t.Helper()
+				first := readings
+				readings += 30
+				_, err := testproc.Publish(source.NATS(), first, readings, 8, func(n int) *nats.Msg {
+					m := testmesh.Reading("flow", n)
+					m.Header.Set("ce-delivery", "exactly-once")
+					return m
+				})
+				must(t, err)
+				for want := first; want < readings; want++ {
+					var got struct{ Value int }
+					if must(t, json.Unmarshal(next(t, sub, "a result").Event.Data(), &got)); got.Value != want {
+						t.Fatalf("got the result %d, want %d", got.Value, want)
+					}
+				}
+			}
+			pass()
+			file := backUp(t, restored)
+			pass()
+			// The hosts get a plan that the backup knows nothing of.
+			home.Command("query", "set", "q", "all.where=value > -1").Exits(0)
+			replace(t, restored, file)
+			restored.Start()
+			testproc.AwaitRoutes(source, home)
+			testmesh.AwaitQuery(t, home.NATS(), "q", func(q api.Query) bool { return q.State == api.QueryRunning })
+			pass()
+		})
+	}
+}
