@@ -100,14 +100,19 @@ func TestRestoredSubscriberLosesNothingThatWaitsElsewhere(t *testing.T) {
 	s.store(t, a, 0, 20)
 	awaitNoBacklog(t, a)
 	file := backUp(t, b)
+	s.store(t, a, 20, 30) // these are lost with its disk, and leave a gap in the flow
+	awaitNoBacklog(t, a)
 	register(t, b, "new", "x")
 	b.Kill()
-	s.store(t, a, 20, 40)
+	s.store(t, a, 30, 50)
 
 	replace(t, b, file)
 	b.Start()
-	s.expect(t, attach(t, b, "old", "x"), 0, 40)
-	s.expect(t, attach(t, b, "new", "x"), 20, 40)
+	testproc.AwaitRoutes(a, b)
+	old := attach(t, b, "old", "x")
+	s.expect(t, old, 0, 20)
+	s.expect(t, old, 30, 50)
+	s.expect(t, attach(t, b, "new", "x"), 30, 50)
 	expectNoDamage(t, b)
 }
 
