@@ -35,7 +35,7 @@ var (
 	decades      = []struct {
 		ms   figure
 		name string
-	}{{10, "10 ms"}, {100, "100 ms"}, {1000, "1 s"}, {10_000, "10 s"}}
+	}{{10, "10 ms"}, {100, "0.1 s"}, {1000, "1 s"}, {10_000, "10 s"}}
 )
 
 // canvas is an SVG that grows downwards.
@@ -74,10 +74,13 @@ func (c *canvas) box(colour string, opacity, x, y, width, height float64) {
 	c.add(`<rect fill="%s" opacity="%.2f" x="%.1f" y="%.1f" width="%.1f" height="%.1f"/>`, colour, opacity, x, y, width, height)
 }
 
-func (c *canvas) heading(title, note string) {
+func (c *canvas) heading(title string, notes ...string) {
 	c.text("title", margin, c.y+14, title)
-	c.text("note", margin, c.y+32, note)
-	c.y += 46
+	for _, note := range notes {
+		c.text("note", margin, c.y+32, note)
+		c.y += 15
+	}
+	c.y += 31
 }
 
 // scaled is a latency's place on a scale, from 0 to 1.
@@ -112,7 +115,8 @@ func (c *canvas) bars(saved record) {
 		return !slices.ContainsFunc(panels, func(sc scenario) bool { return len(saved.rows(sc.name).of(s.is)) > 0 })
 	})
 	c.heading("Alarm p99 on a link that is offered twice its capacity",
-		"Shorter is better; the scale is logarithmic, and the dashed line is weir's target. In grey, the share of the link that carried bulk data. A hand-tuned peer is set anew for each link.")
+		"Shorter is better. The scale is logarithmic, and the dashed line is weir's target. In grey: the share of the link that carried bulk data.",
+		"General settings are a peer's best that need no knowledge of the link. Hand-tuned ones are made anew for each link's rate and delay.")
 	top, width := c.y+24, (chartWidth-2*margin-namesWidth)/float64(len(panels))
 	bottom := top + barPitch*float64(len(shown))
 	for i, s := range shown {
@@ -123,7 +127,7 @@ func (c *canvas) bars(saved record) {
 		c.text(class, margin+namesWidth-10, top+barPitch*float64(i)+15, s.label())
 	}
 	for i, sc := range panels {
-		left, span := margin+namesWidth+width*float64(i), width-50
+		left, span := margin+namesWidth+width*float64(i), width-56
 		x := func(ms figure) float64 { return left + span*scaled(ms) }
 		c.text("strong", left, top-8, describe(sc.link))
 		for _, d := range decades {
@@ -143,7 +147,7 @@ func (c *canvas) bars(saved record) {
 			} else {
 				c.text("value end", end-3, y+15, latencyLabel(p99))
 			}
-			c.text("note end", left+width-18, y+15, fmt.Sprintf("%.0f%%", float64(r.median("payload_pct"))))
+			c.text("note end", left+width-22, y+15, fmt.Sprintf("%.0f%%", float64(r.median("payload_pct"))))
 		}
 	}
 	c.y = bottom + 40

@@ -33,14 +33,16 @@ func startNATS(t *trial) (brokers, error) {
 
 func (b *natsBrokers) compression() string {
 	switch tier := b.system.tier; {
-	case tier == defaults, tier == general:
-		return "s2_auto" // the default, which chooses by the round trip
+	case tier == general && b.aim == fewBytes:
+		return "s2_better"
 	case tier == tuned && b.aim == fewBytes:
 		return "s2_best"
 	case tier == tuned && b.aim == promptAlarms:
 		return "s2_fast"
-	default:
+	case tier == tuned, tier == uncompressed:
 		return "off"
+	default:
+		return "s2_auto" // nats-server's default, which chooses by the round trip
 	}
 }
 

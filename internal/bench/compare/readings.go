@@ -10,13 +10,14 @@ import (
 )
 
 const (
-	// readingsPerSecond is 16 times what the link holds, so that it stays full whatever the compression.
+	// readingsPerSecond is 16 times what the link holds uncompressed.
 	readingsPerSecond = 20_000
 	pumps             = 200
 )
 
 var readingsScenario = scenario{
-	name: "json", group: "throughput", aim: fewBytes, link: uplink, length: 0.3, weight: 1, takes: ofTiers(defaults, tuned), run: readings,
+	name: "json", group: "throughput", aim: fewBytes, link: uplink, length: 0.3, weight: 1, run: readings,
+	takes: func(s system) bool { return ofTiers(defaults, tuned)(s) || s == system{natsLeaf, general} },
 	tables: []table{{"json", "1 KiB JSON readings: " + describe(uplink),
 		[]column{{"per_second", "delivered a second"}, {"offered_per_second", "offered a second"}, {"link_pct", "link used, %"}}, judgeReadings}},
 }

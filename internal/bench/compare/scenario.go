@@ -89,7 +89,7 @@ func ofTiers(tiers ...tier) func(system) bool {
 }
 
 func describe(link netem.Shape) string {
-	return fmt.Sprintf("%s, %s", units.FormatRate(float64(link.BitsPerSecond)), units.FormatDuration(link.Delay))
+	return fmt.Sprintf("%s, %v ms", units.FormatRate(float64(link.BitsPerSecond)), milliseconds(link.Delay))
 }
 
 // weightOf lets full links of 40 Mbit/s in all run side by side. On the fastest, only two untuned peers may.
