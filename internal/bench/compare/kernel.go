@@ -3,6 +3,8 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,11 +41,11 @@ func kernelScenario(congestion string, lossPercent int) scenario {
 			}
 			results, err := overload(t)
 			if err == nil {
-				results[0].Figures["packets_lost_pct"] = 100 - 100*figure(k.fromRouter[control].packets.Load())/figure(k.toRouter[plant].packets.Load())
+				results[0].Figures["packets_lost_pct"], err = k.lostPercent(t.ctx)
 			}
 			return results, err
 		},
-		tables: []table{{name, title, append([]column{{"packets_lost_pct", "packets lost or still queued, %"}}, overloadColumns...),
+		tables: []table{{name, title, append([]column{{"packets_lost_pct", "packets lost at random, %"}}, overloadColumns...),
 			func(weir row, _ rows) []verdict { return []verdict{judgeAlarms(weir, uplink)} }}},
 	}
 }
@@ -52,8 +54,9 @@ func kernelScenario(congestion string, lossPercent int) scenario {
 // bottlenecks and loses packets. Only tun devices join them, so no offload merges packets, and
 // a sender learns of the bottleneck as it would of a distant one.
 type kernelNetwork struct {
-	sites                [2]*namespace
-	toRouter, fromRouter [2]wire
+	sites     [2]*namespace
+	router    *namespace
+	delivered [2]atomic.Int64 // bytes, to each site
 }
 
 func (k *kernelNetwork) within(at site, f func() error) error { return k.sites[at].within(f) }
@@ -61,19 +64,19 @@ func (k *kernelNetwork) host(at site) string                  { return fmt.Sprin
 func (k *kernelNetwork) route(address string) string          { return address }
 
 // carried counts IP's bytes, as the bottleneck does.
-func (k *kernelNetwork) carried() (bytes [2]int64) {
+func (k *kernelNetwork) carried() (counts [2]int64) {
 	for _, from := range []site{plant, control} {
-		bytes[from] = k.fromRouter[from.other()].bytes.Load()
+		counts[from] = k.delivered[from.other()].Load()
 	}
-	return bytes
+	return counts
 }
 
 func (t *trial) buildKernelNetwork(congestion string, lossPercent int) (*kernelNetwork, error) {
-	k := new(kernelNetwork)
 	router, err := t.newNamespace()
 	if err != nil {
 		return nil, err
 	}
+	k := &kernelNetwork{router: router}
 	for _, at := range []site{plant, control} {
 		if k.sites[at], err = t.newNamespace(); err != nil {
 			return nil, err
@@ -86,8 +89,8 @@ func (t *trial) buildKernelNetwork(congestion string, lossPercent int) (*kernelN
 		if err != nil {
 			return nil, err
 		}
-		t.lay(&k.toRouter[at], near, far, 0)
-		t.lay(&k.fromRouter[at], far, near, t.link.Delay)
+		t.lay(near, far, 0, new(atomic.Int64))
+		t.lay(far, near, t.link.Delay, &k.delivered[at])
 		err = t.configure(k.sites[at], "ip link set lo up", "ip link set uplink up", "ip address add "+k.host(at)+"/32 dev uplink",
 			fmt.Sprintf("ip route add %s dev uplink congctl %s", k.host(at.other()), congestion))
 		if err != nil {
@@ -99,15 +102,32 @@ func (t *trial) buildKernelNetwork(congestion string, lossPercent int) (*kernelN
 			return nil, err
 		}
 	}
-	if lossPercent > 0 {
-		err := t.configure(router, "nft add table ip weir", "nft add chain ip weir lossy { type filter hook forward priority 0 ; }",
-			fmt.Sprintf("nft add rule ip weir lossy numgen random mod 100 < %d drop", lossPercent))
-		if err != nil {
-			return nil, err
-		}
+	err = t.configure(router, "nft add table ip weir", "nft add chain ip weir lossy { type filter hook forward priority 0 ; }",
+		fmt.Sprintf("nft add rule ip weir lossy counter numgen random mod 100 < %d counter drop", lossPercent))
+	if err != nil {
+		return nil, err
 	}
 	t.network = k
 	return k, router.within(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) })
+}
+
+// lostPercent reads the rule's counters, of the packets that came and of those that it dropped.
+func (k *kernelNetwork) lostPercent(ctx context.Context) (percent figure, err error) {
+	err = k.router.within(func() error {
+		rules, err := output(ctx, "nft", "list", "ruleset")
+		if err != nil {
+			return err
+		}
+		parts := bytes.Split([]byte(rules), []byte("counter packets "))
+		if len(parts) != 3 {
+			return fmt.Errorf("nft lists no two counters: %s", rules)
+		}
+		came, _ := leadingNumber(parts[1])
+		dropped, _ := leadingNumber(parts[2])
+		percent = 100 * figure(dropped) / figure(max(came, 1))
+		return nil
+	})
+	return percent, err
 }
 
 func (t *trial) configure(n *namespace, commands ...string) error {
@@ -122,11 +142,8 @@ func (t *trial) configure(n *namespace, commands ...string) error {
 	})
 }
 
-// wire counts what it has carried from one tun device to another.
-type wire struct{ packets, bytes atomic.Int64 }
-
-// lay carries packets, each after the delay, until the devices close.
-func (t *trial) lay(w *wire, from, to *os.File, delay time.Duration) {
+// lay makes a wire from one tun device to another. It carries each packet after the delay, until they close.
+func (t *trial) lay(from, to *os.File, delay time.Duration, carriedBytes *atomic.Int64) {
 	type packet struct {
 		due  time.Time
 		size int
@@ -148,8 +165,7 @@ func (t *trial) lay(w *wire, from, to *os.File, delay time.Duration) {
 		for p = range travelling {
 			time.Sleep(time.Until(p.due))
 			if _, err := to.Write(p.data[:p.size]); err == nil {
-				w.packets.Add(1)
-				w.bytes.Add(int64(p.size))
+				carriedBytes.Add(int64(p.size))
 			}
 		}
 	})

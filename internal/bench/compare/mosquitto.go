@@ -19,28 +19,19 @@ type mosquittoBrokers struct {
 	clients [2]string
 }
 
-func startMosquitto(t *trial) (brokers, error) {
-	b := &mosquittoBrokers{trial: t}
-	var hub string
-	for _, at := range []site{control, plant} {
-		clients, link, err := t.onFreePorts(at, func(clients, link string) error {
-			path, err := t.file(at.String()+".conf", b.config(hub, clients, link))
-			if err == nil {
-				_, err = t.spawn(at, exec.Command(t.tools.programs[mosquitto], "-c", path), `mosquitto version \S+ running`)
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
+func startMosquitto(t *trial) (b *mosquittoBrokers, err error) {
+	b = &mosquittoBrokers{trial: t}
+	b.clients, err = t.startOnFreePorts(func(at site, a addresses) error {
+		path, err := t.file(at.String()+".conf", b.config(a))
+		if err == nil {
+			_, err = t.spawn(at, exec.Command(t.tools.programs[mosquitto], "-c", path), `mosquitto version \S+ running`)
 		}
-		if b.clients[at] = clients; at == control {
-			hub = t.network.route(link)
-		}
-	}
-	return b, nil
+		return err
+	})
+	return b, err
 }
 
-func (b *mosquittoBrokers) config(hub string, listeners ...string) string {
+func (b *mosquittoBrokers) config(a addresses) string {
 	// Started by root it would change its user, and so no longer die with this process.
 	lines := []string{"user root", "allow_anonymous true"}
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
@@ -57,13 +48,13 @@ func (b *mosquittoBrokers) config(hub string, listeners ...string) string {
 		add("max_queued_messages 1") // version 2.0.11 lets what is queued overrun the window
 		bulkQoS = 1
 	}
-	for _, address := range listeners {
+	for _, address := range []string{a.clients, a.link} {
 		host, port, _ := net.SplitHostPort(address) // it is a listener's
 		add("listener %s %s", port, host)
 	}
 	bridge := func(name, topics string, qos int) {
-		if hub != "" {
-			add("connection %s\naddress %s\ncleansession true\nnotifications false\nrestart_timeout 1", name, hub)
+		if a.hub != "" {
+			add("connection %s\naddress %s\ncleansession true\nnotifications false\nrestart_timeout 1", name, a.hub)
 			add("topic %[1]s/%[3]s out %[4]d\ntopic %[2]s/%[3]s in %[4]d", plant, control, topics, qos)
 		}
 	}

@@ -90,7 +90,7 @@ func (b *natsBrokers) record(path, subject string) ([]message, error) {
 			cancel()
 		}
 	}}
-	if _, err := b.trial.connectUnder(b, subject, to); err != nil {
+	if _, err := connectUnder(b.trial, b, subject, to); err != nil {
 		return nil, err
 	}
 	pub := exec.CommandContext(ctx, b.tools.programs[weir], "pub", subject, "--csv", path, "--split", "--rate", capturePerSecond, "-s", b.clients[plant])
@@ -111,7 +111,7 @@ func (b *natsBrokers) record(path, subject string) ([]message, error) {
 const probeToken = ".bench-probe"
 
 // connectUnder is for all the subjects under one. It returns once they cross the link.
-func (t *trial) connectUnder(b brokers, subject string, to *sink) (publisher, error) {
+func connectUnder(t *trial, b brokers, subject string, to *sink) (publisher, error) {
 	client, err := b.connect(channel{load.Stream{Subject: subject + ".>"}, plant}, to)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func replay(t *trial) ([]result, error) {
 		return nil, err
 	}
 	var to sink
-	client, err := t.connectUnder(b, plant.String(), &to)
+	client, err := connectUnder(t, b, plant.String(), &to)
 	if err != nil {
 		return nil, err
 	}

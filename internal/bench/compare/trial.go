@@ -170,20 +170,30 @@ func (t *trial) crashes() (err error) {
 	return err
 }
 
-// onFreePorts starts a broker that cannot pick its own ports. Another process may take one first, so it tries again.
-func (t *trial) onFreePorts(at site, start func(clients, link string) error) (clients, link string, err error) {
-	for range 3 {
-		if clients, err = t.freeAddress(at, loopback); err != nil {
-			break
+// addresses are a broker's two listeners, and at the plant the address that it dials.
+type addresses struct{ clients, link, hub string }
+
+// startOnFreePorts starts two brokers that cannot pick their own ports, and returns where they serve clients.
+func (t *trial) startOnFreePorts(start func(site, addresses) error) (clients [2]string, err error) {
+	var a addresses
+	for _, at := range []site{control, plant} {
+		err = errEnded
+		for try := 0; try < 3 && errors.Is(err, errEnded); try++ { // another process may take a port first
+			if a.clients, err = t.freeAddress(at, loopback); err == nil {
+				a.link, err = t.freeAddress(at, t.network.host(at))
+			}
+			if err == nil {
+				err = start(at, a)
+			}
 		}
-		if link, err = t.freeAddress(at, t.network.host(at)); err != nil {
-			break
+		if err != nil {
+			return clients, err
 		}
-		if err = start(clients, link); !errors.Is(err, errEnded) {
-			break
+		if clients[at] = a.clients; at == control {
+			a.hub = t.network.route(a.link)
 		}
 	}
-	return clients, link, err
+	return clients, nil
 }
 
 func (t *trial) freeAddress(at site, host string) (address string, err error) {

@@ -32,22 +32,13 @@ type zenohBrokers struct {
 	clients [2]string
 }
 
-func startZenoh(t *trial) (brokers, error) {
-	b := &zenohBrokers{trial: t}
-	var hub string
-	for _, at := range []site{control, plant} {
-		clients, link, err := t.onFreePorts(at, func(clients, link string) error {
-			_, err := t.spawn(at, b.command("router", b.routerConfig(hub, clients, link)), zenohReady)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		if b.clients[at] = clients; at == control {
-			hub = t.network.route(link)
-		}
-	}
-	return b, nil
+func startZenoh(t *trial) (b *zenohBrokers, err error) {
+	b = &zenohBrokers{trial: t}
+	b.clients, err = t.startOnFreePorts(func(at site, a addresses) error {
+		_, err := t.spawn(at, b.command("router", b.routerConfig(a)), zenohReady)
+		return err
+	})
+	return b, err
 }
 
 // command takes settings as KEY=JSON5.
@@ -60,7 +51,7 @@ func (b *zenohBrokers) command(role string, settings []string, args ...string) *
 	return exec.Command(b.tools.programs[zenoh], append([]string{role, strings.Join(append(common, settings...), "\n")}, args...)...)
 }
 
-func (b *zenohBrokers) routerConfig(hub, clients, link string) []string {
+func (b *zenohBrokers) routerConfig(a addresses) []string {
 	settings, socket, links := []string{`mode="router"`}, "", []string{""}
 	switch {
 	case b.system.tier == defaults:
@@ -73,12 +64,12 @@ func (b *zenohBrokers) routerConfig(hub, clients, link string) []string {
 			settings = append(settings, "transport/link/tx/batch_size=4096")
 		}
 	}
-	settings = append(settings, fmt.Sprintf(`listen/endpoints=["tcp/%s","tcp/%s%s"]`, clients, link, socket))
-	if hub == "" {
+	settings = append(settings, fmt.Sprintf(`listen/endpoints=["tcp/%s","tcp/%s%s"]`, a.clients, a.link, socket))
+	if a.hub == "" {
 		return settings
 	}
 	for i, priorities := range links {
-		links[i] = fmt.Sprintf(`"tcp/%s%s%s"`, hub, priorities, socket)
+		links[i] = fmt.Sprintf(`"tcp/%s%s%s"`, a.hub, priorities, socket)
 	}
 	// The router then opens its links one by one before it is ready. Opened at once, they sometimes carry nothing.
 	return append(settings, "connect/exit_on_failure=true", "connect/endpoints=["+strings.Join(links, ",")+"]")
