@@ -6,7 +6,9 @@
 //	go run ./internal/bench/compare
 //
 // Two sites each run a broker as a process of its own. The peers are a leaf link
-// of nats-server, a Mosquitto bridge and a pair of Zenoh routers.
+// of nats-server, a Mosquitto bridge and a pair of Zenoh routers. A peer runs with
+// its defaults, with the best general settings, which need no knowledge of the link,
+// and tuned by hand to the link. All carry the same CloudEvents.
 package main
 
 import (

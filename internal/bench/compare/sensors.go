@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 const (
 	replayPerSecond  = 1000
 	capturePerSecond = "5000"
+	probeToken       = ".bench-probe"
 )
 
 // sensorsScenario counts the bytes of real readings. Each log plays for the scenario's length.
@@ -98,6 +100,11 @@ func (b *natsBrokers) record(path, subject string) ([]message, error) {
 	if said, err := pub.CombinedOutput(); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		return nil, fmt.Errorf("publishing %s: %w: %s", path, err, said)
 	}
+	if ctx.Err() == nil { // the log is short, and its end may be on the way
+		if _, _, err := b.awaitArrivals(to, math.MaxInt64); err != nil {
+			return nil, err
+		}
+	}
 	if len(events) == 0 {
 		return nil, fmt.Errorf("%s gave no event; take it out of --sensors", path)
 	}
@@ -107,8 +114,6 @@ func (b *natsBrokers) record(path, subject string) ([]message, error) {
 	}
 	return recorded, nil
 }
-
-const probeToken = ".bench-probe"
 
 // connectUnder is for all the subjects under one. It returns once they cross the link.
 func connectUnder(t *trial, b brokers, subject string, to *sink) (publisher, error) {

@@ -58,10 +58,10 @@ func (b *zenohBrokers) routerConfig(a addresses) []string {
 	case b.aim == fewBytes:
 		settings = append(settings, "transport/unicast/compression/enabled=true")
 	case b.aim == promptAlarms:
-		socket, links = fmt.Sprintf("#so_sndbuf=%d", b.sendBuffer()), []string{"?prio=0-2", "?prio=3-7"}
+		links = []string{"?prio=0-2", "?prio=3-7"}
 		settings = append(settings, "transport/unicast/max_links=2", "transport/unicast/compression/enabled=true")
-		if b.system.tier == general { // a throttled publisher leaves no backlog to batch
-			settings = append(settings, "transport/link/tx/batch_size=4096")
+		if b.system.tier == general { // the backlog stays where priorities count; a throttled publisher leaves none
+			socket, settings = "#so_sndbuf=8192", append(settings, "transport/link/tx/batch_size=4096")
 		}
 	}
 	settings = append(settings, fmt.Sprintf(`listen/endpoints=["tcp/%s","tcp/%s%s"]`, a.clients, a.link, socket))
@@ -73,16 +73,6 @@ func (b *zenohBrokers) routerConfig(a addresses) []string {
 	}
 	// The router then opens its links one by one before it is ready. Opened at once, they sometimes carry nothing.
 	return append(settings, "connect/exit_on_failure=true", "connect/endpoints=["+strings.Join(links, ",")+"]")
-}
-
-// sendBuffer is small, so that the backlog stays where priorities count. Over real TCP
-// that also bounds what is in flight, so one who knows the link allows for its round trip.
-func (b *zenohBrokers) sendBuffer() int {
-	const least = 8192
-	if !b.system.isTuned() {
-		return least
-	}
-	return max(least, int(float64(b.link.BitsPerSecond)/8*2*b.link.Delay.Seconds()))
 }
 
 // zenohClient feeds a publishing process.
