@@ -3,8 +3,8 @@
 package crash
 
 import (
-	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,72 +12,119 @@ import (
 	"github.com/weir-mesh/weir/internal/testproc"
 )
 
+// fault is one way to go wrong.
+type fault struct {
+	name    string
+	inflict func()
+}
+
+// link is an emulated one, with the shape that it has when all is well.
+type link struct {
+	*netem.Link
+	name  string
+	ends  [2]*testproc.Node
+	shape netem.Shape
+}
+
+func join(from, to *testproc.Node, shape netem.Shape) link {
+	return link{testproc.Join(from, to, shape), from.Name + "-" + to.Name, [2]*testproc.Node{from, to}, shape}
+}
+
 // faults makes nodes and links fail. A fault may outlast the next few.
 type faults struct {
 	random *rand.Rand
 	nodes  []*testproc.Node
-	links  []*netem.Link
-	done   []string
+	links  []link
+	// kinds are dealt from a shuffled deck, so that even a short run has each of them.
+	kinds, deck []fault
+	count       int
+	// history has a line for each fault and each repair.
+	history []string
 }
 
-func newFaults(t *testing.T, seed uint64, nodes []*testproc.Node, links []*netem.Link) *faults {
+// newFaults has no kinds yet.
+func newFaults(t *testing.T, seed uint64, nodes []*testproc.Node, links []link) *faults {
 	f := &faults{random: rand.New(rand.NewPCG(seed, 0)), nodes: nodes, links: links}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("WEIR_SEED=%d; after %d faults, the last: %q", seed, len(f.done), f.done[max(len(f.done)-30, 0):])
+			t.Logf("WEIR_SEED=%d; after %d faults, the last:\n%s", seed, f.count, strings.Join(f.history[max(len(f.history)-40, 0):], "\n"))
 		}
 	})
 	return f
 }
 
-// inflict deals the kinds of fault from a shuffled deck, so that even a short run has each of them.
+func (f *faults) add(name string, inflict func()) { f.kinds = append(f.kinds, fault{name, inflict}) }
+
+func (f *faults) addKills(nodes ...*testproc.Node) {
+	for _, n := range nodes {
+		f.add("kill "+n.Name, n.Kill)
+		f.add("kill "+n.Name, n.Kill)
+		f.add("kill "+n.Name+", and again as it starts", func() {
+			n.Kill()
+			n.Launch()
+			f.pause(100 * time.Millisecond)
+			n.Kill()
+		})
+	}
+}
+
+func (f *faults) addCuts() {
+	for _, l := range f.links {
+		f.add("stall "+l.name, l.Stall)
+		f.add("reset "+l.name, l.Reset)
+		f.add("abandon "+l.name, l.Abandon)
+	}
+}
+
+// inflict deals so many faults in quick succession, and then repairs all.
 func (f *faults) inflict(count int) {
-	var deck []func() string
 	for range count {
-		if len(deck) == 0 {
-			deck = f.deck()
-		}
 		f.pause(500 * time.Millisecond)
-		f.done, deck = append(f.done, deck[0]()), deck[1:]
+		f.deal()
 		f.pause(200 * time.Millisecond)
 		f.repair(0.8)
 	}
 	f.repair(1)
 }
 
-func (f *faults) deck() (deck []func() string) {
-	for _, n := range f.nodes {
-		kill := func() string { n.Kill(); return "kill " + n.Name }
-		deck = append(deck, kill, kill, func() string {
-			n.Kill()
-			n.Launch()
-			f.pause(100 * time.Millisecond)
-			n.Kill()
-			return "kill " + n.Name + ", and again as it starts"
-		})
+func (f *faults) deal() {
+	if len(f.deck) == 0 {
+		f.deck = append(f.deck, f.kinds...)
+		f.random.Shuffle(len(f.deck), func(i, j int) { f.deck[i], f.deck[j] = f.deck[j], f.deck[i] })
 	}
-	for i, l := range f.links {
-		deck = append(deck,
-			func() string { l.Stall(); return fmt.Sprint("stall link ", i) },
-			func() string { l.Reset(); return fmt.Sprint("reset link ", i) },
-			func() string { l.Abandon(); return fmt.Sprint("abandon link ", i) })
-	}
-	f.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-	return deck
+	next := f.deck[0]
+	f.deck, f.count = f.deck[1:], f.count+1
+	f.note(next.name)
+	next.inflict()
 }
 
 // repair ends each fault with a probability.
 func (f *faults) repair(chance float64) {
 	for _, n := range f.nodes {
-		if f.random.Float64() < chance && !n.Up() {
+		switch {
+		case f.random.Float64() >= chance:
+		case !n.Up():
+			f.note("  start " + n.Name)
 			n.Start()
+		case !n.Running():
+			f.note("  thaw " + n.Name)
+			if n.Thaw(); !n.Running() {
+				n.Kill() // which reports that it has ended by itself
+			}
 		}
 	}
 	for _, l := range f.links {
-		if f.random.Float64() < chance {
+		if shape, stalled := l.State(); f.random.Float64() < chance && (stalled || shape.BitsPerSecond != l.shape.BitsPerSecond) {
+			f.note("  mend " + l.name)
+			l.SetShape(l.shape)
 			l.Resume()
 		}
 	}
 }
 
+func (f *faults) note(what string) { f.history = append(f.history, clock(time.Now())+" "+what) }
+
 func (f *faults) pause(most time.Duration) { time.Sleep(time.Duration(f.random.Int64N(int64(most)))) }
+
+// clock gives a time as the nodes' logs do.
+func clock(t time.Time) string { return t.Format("15:04:05.000") }

@@ -48,7 +48,9 @@ func surviveFaults(t *testing.T, stays bool) {
 	a, b, c := testproc.NewNode(t, "a"), testproc.NewNode(t, "b"), testproc.NewNode(t, "c")
 	a.Config, c.Config = "limits: {store: 16GiB}", "limits: {store: 16GiB}"
 	shape := netem.Shape{Delay: 5 * time.Millisecond, Jitter: time.Millisecond}
-	f := newFaults(t, seed, []*testproc.Node{a, b, c}, []*netem.Link{testproc.Join(a, b, shape), testproc.Join(b, c, shape)})
+	f := newFaults(t, seed, []*testproc.Node{a, b, c}, []link{join(a, b, shape), join(b, c, shape)})
+	f.addKills(a, b, c)
+	f.addCuts()
 	testproc.Start(b, c)
 	a.Start()
 	if testproc.AwaitRoutes(a, b); !horizon.IsZero(t) {
@@ -118,7 +120,10 @@ type retrier struct {
 	burst int
 	// drains is set if its node is stopped cleanly, and so says that it is unavailable.
 	drains bool
-	nc     *nats.Conn
+	// compose, if set, makes the events in place of mixed.
+	compose func(id int) *nats.Msg
+	options []nats.Option
+	nc      *nats.Conn
 	// recognised counts the events that were stored by an attempt that got no answer.
 	acknowledged, recognised int
 }
@@ -126,6 +131,9 @@ type retrier struct {
 func mixedSubject(id int) string { return fmt.Sprintf("plant.%d.reading", id%7) }
 
 func (p *retrier) mixed(id int) *nats.Msg {
+	if p.compose != nil {
+		return p.compose(id)
+	}
 	m := p.message(id)
 	m.Subject = mixedSubject(id)
 	m.Header.Set("ce-priority", strconv.Itoa(id*7%10))
@@ -166,7 +174,7 @@ func (p *retrier) insist(ctx context.Context, n *testproc.Node, end int) error {
 
 func (p *retrier) attempt(n *testproc.Node, end int) (err error) {
 	if p.nc == nil {
-		if p.nc, err = n.Connect(); err != nil {
+		if p.nc, err = n.Connect(p.options...); err != nil {
 			return err
 		}
 		// A kill seldom falls between a sync and its answers, so it acts as if the last of them were lost.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,15 +33,22 @@ type Node struct {
 	Store, Config string
 	// Binary, if set, is another build of weir, and counts from the next start too.
 	Binary string
+	// HTTP makes it serve that too, from the next start.
+	HTTP bool
+	// Token is what the clients here log in with, if Config has users.
+	Token string
 
 	t       testing.TB
 	peers   []string
 	inbound []*netem.Link
-	// address is for clients, and nil while the node is down.
-	address atomic.Pointer[string]
+	// ports is nil while the node is down.
+	ports atomic.Pointer[Ports]
 	// earlier holds the logs of the runs before the latest.
 	earlier []byte
 }
+
+// Ports holds the HOST:PORT of each listener of a run, or nothing for one that is off.
+type Ports struct{ NATS, HTTP, MQTT, link string }
 
 // NewNode has a new store, and is not started yet.
 func NewNode(t testing.TB, name string) *Node {
@@ -59,8 +67,7 @@ func Join(from, to *Node, shape netem.Shape) *netem.Link {
 
 // JoinDirectly makes from, at its next start, dial the present run of to with no emulator.
 func JoinDirectly(from, to *Node) {
-	_, link := to.awaitReady()
-	from.peers = append(from.peers, "--peer", link)
+	from.peers = append(from.peers, "--peer", to.awaitReady().link)
 }
 
 // Start starts the nodes, and returns once each has a route to the others.
@@ -91,7 +98,11 @@ func (n *Node) Reaches(to *Node) bool {
 // Launch starts a run, and does not wait for it. Nothing can reach it.
 func (n *Node) Launch() {
 	n.t.Helper()
-	args := []string{"node", "--name", n.Name, "--store", n.Store, "--listen", "127.0.0.1:0", "--link-listen", "127.0.0.1:0", "--http", "off"}
+	http := "off"
+	if n.HTTP {
+		http = "127.0.0.1:0"
+	}
+	args := []string{"node", "--name", n.Name, "--store", n.Store, "--listen", "127.0.0.1:0", "--link-listen", "127.0.0.1:0", "--http", http}
 	if horizon.IsZero(n.t) {
 		args = append(args, "--horizon", "0")
 	}
@@ -110,25 +121,33 @@ func (n *Node) Launch() {
 func (n *Node) Start() {
 	n.t.Helper()
 	n.Launch()
-	clients, link := n.awaitReady()
-	n.address.Store(&clients)
+	ports := n.awaitReady()
+	n.ports.Store(&ports)
 	for _, l := range n.inbound {
-		l.SetTarget(link)
+		l.SetTarget(ports.link)
 	}
 }
 
-func (n *Node) awaitReady() (clients, link string) {
+func (n *Node) awaitReady() Ports {
 	n.t.Helper()
-	ready := n.Await(`msg=ready .*nats=nats://(\S+) .*link=(\S+) `)
-	return ready[1], ready[2]
+	ready := n.Await(`msg=ready .*nats=nats://(\S+) (?:http=http://(\S+) )?(?:.*mqtt=mqtt://(\S+) )?.*link=(\S+) `)
+	return Ports{NATS: ready[1], HTTP: ready[2], MQTT: ready[3], link: ready[4]}
+}
+
+// Ports fails while the node is down. Any goroutine may call it.
+func (n *Node) Ports() (Ports, error) {
+	if ports := n.ports.Load(); ports != nil {
+		return *ports, nil
+	}
+	return Ports{}, errors.New("node " + n.Name + " is down")
 }
 
 // Up reports whether the node has been started, and not ended since.
-func (n *Node) Up() bool { return n.address.Load() != nil }
+func (n *Node) Up() bool { return n.ports.Load() != nil }
 
 // withdraw keeps everybody from dialling ports that may soon be another process's.
 func (n *Node) withdraw() {
-	n.address.Store(nil)
+	n.ports.Store(nil)
 	for _, l := range n.inbound {
 		l.SetTarget("")
 	}
@@ -152,16 +171,28 @@ func (n *Node) Stop() {
 	n.Process.Stop()
 }
 
+// Dump ends the run with SIGQUIT, and returns the stacks of its goroutines, which stay out of its log.
+func (n *Node) Dump() string {
+	n.withdraw()
+	n.earlier = append(n.earlier, n.Stderr.String()...)
+	run, logged := n.Process, len(n.Stderr.String())
+	n.Process = nil
+	run.signal(syscall.SIGQUIT)
+	run.Thaw()
+	<-run.ended
+	return run.Stderr.String()[logged:]
+}
+
 // Log is that of all its runs.
 func (n *Node) Log() string {
 	if n.Process == nil {
-		return ""
+		return string(n.earlier)
 	}
 	return string(n.earlier) + n.Stderr.String()
 }
 
 // URL is where the present run serves clients.
-func (n *Node) URL() string { return "nats://" + *n.address.Load() }
+func (n *Node) URL() string { return "nats://" + n.ports.Load().NATS }
 
 // Command runs a client command against the present run.
 func (n *Node) Command(args ...string) *Process {
@@ -171,17 +202,17 @@ func (n *Node) Command(args ...string) *Process {
 
 // Dial implements nats.CustomDialer, for whichever run is up.
 func (n *Node) Dial(network, _ string) (net.Conn, error) {
-	address := n.address.Load()
-	if address == nil {
-		return nil, errors.New("node " + n.Name + " is down")
+	ports, err := n.Ports()
+	if err != nil {
+		return nil, err
 	}
-	return net.Dial(network, *address)
+	return net.Dial(network, ports.NATS)
 }
 
 // Client follows the node through its restarts, until the test ends.
 func (n *Node) Client() *client.Client {
 	n.t.Helper()
-	c, err := client.Connect(n.URL(), nats.SetCustomDialer(n), nats.Timeout(testmesh.Patience),
+	c, err := client.Connect(n.URL(), nats.SetCustomDialer(n), nats.Token(n.Token), nats.Timeout(testmesh.Patience),
 		nats.CustomReconnectDelay(func(int) time.Duration { return 20 * time.Millisecond }))
 	Must(n.t, err)
 	n.t.Cleanup(func() { c.Close() })
@@ -189,8 +220,9 @@ func (n *Node) Client() *client.Client {
 }
 
 // Connect makes a plain connection to the present run. Any goroutine may call it.
-func (n *Node) Connect() (*nats.Conn, error) {
-	return nats.Connect("127.0.0.1:0", nats.SetCustomDialer(n), nats.NoReconnect(), nats.Timeout(testmesh.Patience))
+func (n *Node) Connect(options ...nats.Option) (*nats.Conn, error) {
+	usual := []nats.Option{nats.SetCustomDialer(n), nats.Token(n.Token), nats.NoReconnect(), nats.Timeout(testmesh.Patience)}
+	return nats.Connect("127.0.0.1:0", append(usual, options...)...)
 }
 
 // NATS is Connect for a connection that lasts until the test or the run ends.

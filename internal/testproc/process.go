@@ -100,9 +100,10 @@ func showOnFailure(t testing.TB, what string, text func() string) {
 type Process struct {
 	Stdout, Stderr Output
 
-	t     testing.TB
-	cmd   *exec.Cmd
-	ended chan struct{}
+	t      testing.TB
+	cmd    *exec.Cmd
+	ended  chan struct{}
+	frozen bool
 }
 
 // Run starts a command, which is killed when the test ends.
@@ -164,8 +165,29 @@ func (p *Process) Kill() {
 func (p *Process) Stop() {
 	p.t.Helper()
 	p.signal(syscall.SIGTERM)
+	p.Thaw()
 	p.Exits(0)
 }
+
+// HangUp sends SIGHUP.
+func (p *Process) HangUp() { p.signal(syscall.SIGHUP) }
+
+// Freeze sends SIGSTOP.
+func (p *Process) Freeze() {
+	p.signal(syscall.SIGSTOP)
+	p.frozen = true
+}
+
+// Thaw ends a Freeze, if there is one.
+func (p *Process) Thaw() {
+	if p.frozen {
+		p.signal(syscall.SIGCONT)
+		p.frozen = false
+	}
+}
+
+// Running reports whether the process has neither ended nor been frozen.
+func (p *Process) Running() bool { return !p.frozen && !p.hasEnded() }
 
 // Exits waits for the end, which must have this code.
 func (p *Process) Exits(want int) {
@@ -188,15 +210,4 @@ func (p *Process) Await(pattern string) (match []string) {
 		return match != nil
 	})
 	return match
-}
-
-// PeakRSS is the most memory, in bytes, that the process has had resident.
-func (p *Process) PeakRSS() (bytes int64) {
-	p.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	Must(p.t, err)
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, &bytes)
-	Must(p.t, err)
-	return bytes << 10
 }

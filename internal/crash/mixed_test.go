@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +19,6 @@ import (
 	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
-	"github.com/weir-mesh/weir/internal/pki"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/testproc"
 	"github.com/weir-mesh/weir/qos"
@@ -66,9 +64,7 @@ const noHorizon = "horizon: 0\n"
 
 func startMixed(t *testing.T, oldBinary, layout string, withCreds bool) mixed {
 	layout, ring := strings.CutPrefix(layout, "ring-")
-	releases, authority := strings.Split(layout, "-"), t.TempDir()
-	_, err := pki.Init(authority, time.Now())
-	must(t, err)
+	releases, authority := strings.Split(layout, "-"), newAuthority(t)
 	m, far := mixed{t: t}, min(len(releases)-1, 3)
 	for i, release := range releases {
 		n, group := testproc.NewNode(t, fmt.Sprint("n", i)), "telco"
@@ -76,11 +72,7 @@ func startMixed(t *testing.T, oldBinary, layout string, withCreds bool) mixed {
 			group = "plant"
 		}
 		if n.Config = "group: " + group + "\n"; withCreds {
-			issued, err := pki.Issue(authority, pki.Request{Name: n.Name, Groups: []string{group}, Validity: pki.DefaultValidity}, time.Now())
-			must(t, err)
-			path := filepath.Join(t.TempDir(), "node.creds")
-			must(t, os.WriteFile(path, issued.Creds.PEM(), 0o600))
-			n.Config = fmt.Sprintf("creds: %q\n", path)
+			n.Config = credentials(t, authority, n.Name, group)
 		}
 		if release == "old" {
 			n.Binary = oldBinary
