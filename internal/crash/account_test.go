@@ -18,6 +18,8 @@ type stream struct {
 	subject      string
 	delivery     qos.Delivery
 	confidential bool
+	// computed is set for the results of a query.
+	computed bool
 	// owed counts the events that must arrive: those that were acknowledged, or the results of those.
 	owed func() int
 	// identify tells an event's number from its data, and whether the data is right for that number.
@@ -47,6 +49,8 @@ type entry struct {
 	// next is the first event that has not come, and owedSince the time at which that was first seen to be owed.
 	next      int
 	owedSince time.Time
+	// lapsed is set while it is owed nothing.
+	lapsed bool
 }
 
 // newAccount picks the streams that the subscriber may get.
@@ -83,12 +87,23 @@ func (a *account) take(subject string, data []byte) error {
 	case a.need.Order == qos.BySource && id != e.next:
 		return fmt.Errorf("event %d of %s came before %d", id, subject, e.next)
 	}
-	e.latest = time.Now()
+	if e.latest = time.Now(); e.lapsed {
+		e.next, e.lapsed = id, false
+	}
 	e.arrived[id] = e.latest
 	for ; !e.arrived[e.next].IsZero(); e.next += a.stride {
 		e.owedSince = time.Time{}
 	}
 	return nil
+}
+
+// lapse is for a subscription that has ended. The next one is owed each stream from the first event that it gets.
+func (a *account) lapse() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, e := range a.entries {
+		e.lapsed, e.latest = true, time.Time{}
+	}
 }
 
 // overdue names the first event of each stream that has been owed for so long. Time counts from the first call that finds it owed.
@@ -97,7 +112,7 @@ func (a *account) overdue(limit time.Duration) (err error) {
 	defer a.mu.Unlock()
 	for _, e := range a.entries {
 		owed := e.owed()
-		if e.next >= owed {
+		if e.lapsed || e.next >= owed {
 			continue
 		}
 		if e.owedSince.IsZero() {

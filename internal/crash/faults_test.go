@@ -4,6 +4,7 @@ package crash
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,6 +74,15 @@ func (f *faults) addCuts() {
 		f.add("stall "+l.name, l.Stall)
 		f.add("reset "+l.name, l.Reset)
 		f.add("abandon "+l.name, l.Abandon)
+	}
+}
+
+// cutOff stalls all the links of a node.
+func (f *faults) cutOff(n *testproc.Node) {
+	for _, l := range f.links {
+		if slices.Contains(l.ends[:], n) {
+			l.Stall()
+		}
 	}
 }
 

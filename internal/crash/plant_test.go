@@ -71,7 +71,7 @@ func credentials(t *testing.T, authority, node, group string) string {
 	return fmt.Sprintf("creds: %q\n", path)
 }
 
-// startPlant returns once every subscriber has had some of each of its streams. An empty binary is the tree's own.
+// startPlant starts the nodes. An empty binary is the tree's own.
 func startPlant(t *testing.T, binary string) *plant {
 	p := &plant{t: t, enough: make(chan struct{})}
 	engineerToken, engineer := login.NewToken()
@@ -110,8 +110,6 @@ func startPlant(t *testing.T, binary string) *plant {
 		p.reading.Wait()
 	})
 	testproc.Start(nodes...)
-	p.startTraffic()
-	p.awaitTraffic()
 	return p
 }
 

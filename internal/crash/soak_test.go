@@ -30,6 +30,7 @@ func TestSoak(t *testing.T) {
 		pause = 3 * time.Second
 	}
 	p := startPlant(t, "")
+	p.startTraffic()
 	// These are never restarted: a publisher's node, a relay, and a subscriber's.
 	steady := []*testproc.Node{p.pump, p.carrier, p.control}
 	p.addSoakFaults(steady)
@@ -69,13 +70,7 @@ func (p *plant) addSoakFaults(steady []*testproc.Node) {
 		}
 		p.add("freeze "+n.Name, ifUp(func() { n.Freeze() }))
 		p.add("reload "+n.Name, ifUp(func() { n.HangUp() }))
-		p.add("cut off "+n.Name, func() {
-			for _, l := range p.links {
-				if slices.Contains(l.ends[:], n) {
-					l.Stall()
-				}
-			}
-		})
+		p.add("cut off "+n.Name, func() { p.cutOff(n) })
 		p.add("drop the clients of "+n.Name, func() { p.atWires(n, (*wire).cut) })
 		p.add("crash the clients of "+n.Name, func() { p.atWires(n, (*wire).cutAndCrash) })
 		// The home must refuse to move the confidential query to an outsider.

@@ -26,7 +26,7 @@ import (
 type subscriber struct {
 	*account
 	wire *wire
-	// ready is closed once the mesh knows the subscription.
+	// ready is closed once it has subscribed.
 	ready     chan struct{}
 	readyOnce sync.Once
 }
@@ -37,31 +37,41 @@ func (p *plant) readerLogin(s *subscriber) []nats.Option {
 	return []nats.Option{nats.SetCustomDialer(s.wire), nats.Token(p.readerToken), nats.Timeout(testmesh.Patience)}
 }
 
-// withNATS is owed events only while it stays connected, so its node must never restart under a soak.
+// withNATS is owed events only while it stays connected. It may lose its connection to nothing but its node's end.
 func (p *plant) withNATS(s *subscriber) error {
 	s.wire.set(func() { s.wire.spared = true })
-	nc, err := s.wire.node.Connect(p.readerLogin(s)...)
-	if err != nil {
-		return err
-	}
-	defer nc.Close()
-	sub, err := nc.SubscribeSync(s.subject)
-	if err != nil {
-		return err
-	}
-	// Once a later subscription of the node is ready, so is this.
-	if err := nc.Flush(); err != nil {
-		return err
-	}
-	for s.isReady(); ; {
-		m, err := sub.NextMsgWithContext(p.ctx)
+	for p.ctx.Err() == nil {
+		var nc *nats.Conn
+		err := persist(p.ctx, func() (err error) {
+			nc, err = s.wire.node.Connect(p.readerLogin(s)...)
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		if err := s.take(m.Subject, m.Data); err != nil {
+		run, _ := s.wire.node.Ports() // none, if it has ended already
+		err = s.listen(p.ctx, nc)
+		nc.Close()
+		if now, down := s.wire.node.Ports(); !errors.Is(err, nats.ErrConnectionClosed) || down == nil && now == run {
 			return err
 		}
+		s.lapse()
 	}
+	return nil
+}
+
+func (s *subscriber) listen(ctx context.Context, nc *nats.Conn) error {
+	sub, err := nc.SubscribeSync(s.subject)
+	if err == nil {
+		err = nc.Flush()
+	}
+	for s.isReady(); err == nil; {
+		var m *nats.Msg
+		if m, err = sub.NextMsgWithContext(ctx); err == nil {
+			err = s.take(m.Subject, m.Data)
+		}
+	}
+	return err
 }
 
 // withClient keeps nothing through a crash but the receipts of the events that it may not have acknowledged.
@@ -88,11 +98,9 @@ func (p *plant) withClient(s *subscriber) error {
 		receipts, err = s.consume(life, sub, receipts)
 		crashed := life.Err() != nil && errors.Is(err, context.Canceled)
 		crash()
-		if !crashed {
-			defer c.Close()
+		if c.Close(); !crashed {
 			return err
 		}
-		c.Close()
 	}
 	return nil
 }
@@ -120,7 +128,7 @@ func (s *subscriber) consume(ctx context.Context, sub *client.Subscription, rece
 	}
 }
 
-// withHTTP resumes a durable stream after its last event. It also does so each second that is idle, which acknowledges.
+// withHTTP resumes a durable stream after its last event. Only that acknowledges, so it ends each stream after a while.
 func (p *plant) withHTTP(s *subscriber) error {
 	client := s.wire.http()
 	defer client.CloseIdleConnections()

@@ -44,7 +44,7 @@ operators:
 // plantQueries names them. The operator with the state is "work" in each.
 var plantQueries = []string{"total", "windows", "pairs"}
 
-// startTraffic says who publishes what, and who must get it.
+// startTraffic says who publishes what, and who must get it. It returns once each subscriber has had some of each of its streams.
 func (p *plant) startTraffic() {
 	const ms = time.Millisecond
 	var publishers []func()
@@ -78,47 +78,48 @@ func (p *plant) startTraffic() {
 	exactly := qos.Requirement{Delivery: qos.ExactlyOnce}
 	ordered := qos.Requirement{Delivery: qos.ExactlyOnce, Order: qos.BySource}
 	thirds := qos.Requirement{Delivery: qos.ExactlyOnce, Confidential: "plant", Where: everyThird + ` && note != "` + secretMarker + `-filter"`}
-	var subscribers []*subscriber
-	subscribe := func(by func(*subscriber) error, at *testproc.Node, name, subject string, need qos.Requirement) {
-		s := &subscriber{account: newAccount(name, subject, need, p.streams, p.lookout.watches(at)), wire: p.newWire(name, at), ready: make(chan struct{})}
-		p.accounts, subscribers = append(p.accounts, s.account), append(subscribers, s)
-		p.run(&p.reading, name, func() error { return by(s) })
-	}
-	subscribe(p.withClient, p.control, "historian", "plant.>", qos.Requirement{Delivery: qos.AtLeastOnce})
-	subscribe(p.withClient, p.control, "recipes", "secret.>", exactly)
-	subscribe(p.withClient, p.control, "results", "result.>", exactly)
-	subscribe(p.withNATS, p.control, "plain", "plant.>", qos.Requirement{})
-	subscribe(p.withHTTP, p.control, "browser", "plant.*.alarm", qos.Requirement{Delivery: qos.AtLeastOnce})
-	subscribe(p.withMQTT, p.control, "siren", "plant.tank.alarm", exactly)
-	subscribe(p.withClient, p.office, "ledger", "plant.*.flow", ordered)
-	subscribe(p.withClient, p.office, "vault", "secret.*.recipe", thirds)
-	subscribe(p.withHTTP, p.office, "report", "plant.tank.*", exactly)
-	subscribe(p.withClient, p.hub, "alarms", "plant.*.alarm", qos.Requirement{Delivery: qos.AtLeastOnce, WarnLatency: 100 * ms})
-	subscribe(p.withClient, p.hub, "panel", "plant.pump.vibration", qos.Requirement{Where: everyThird})
-	subscribe(p.withClient, p.hub, "mixer", "secret.tank.mix", qos.Requirement{Confidential: "plant"})
-	subscribe(p.withMQTT, p.hub, "display", "plant.*.flow", exactly)
-	subscribe(p.withClient, p.well, "valve", "secret.well.valve", ordered)
-	subscribe(p.withNATS, p.carrier, "eavesdropper", "secret.>", qos.Requirement{})
-	subscribe(p.withClient, p.carrier, "hoarder", "secret.>", exactly)
-	subscribe(p.withClient, p.partner, "snooper", "secret.>", exactly)
-	for _, s := range subscribers {
-		select {
-		case <-s.ready:
-		case <-p.ctx.Done():
-			p.t.FailNow()
-		}
-	}
+	p.subscribe(p.withClient, p.control, "recipes", "secret.>", exactly)
+	p.subscribe(p.withClient, p.control, "results", "result.>", exactly)
+	p.subscribe(p.withNATS, p.control, "plain", "plant.>", qos.Requirement{})
+	// Once this is ready, so is the plain one before it.
+	p.subscribe(p.withClient, p.control, "historian", "plant.>", qos.Requirement{Delivery: qos.AtLeastOnce})
+	p.subscribe(p.withHTTP, p.control, "browser", "plant.*.alarm", qos.Requirement{Delivery: qos.AtLeastOnce})
+	p.subscribe(p.withMQTT, p.control, "siren", "plant.tank.alarm", exactly)
+	p.subscribe(p.withClient, p.office, "ledger", "plant.*.flow", ordered)
+	p.subscribe(p.withClient, p.office, "vault", "secret.*.recipe", thirds)
+	p.subscribe(p.withHTTP, p.office, "report", "plant.tank.*", exactly)
+	p.subscribe(p.withClient, p.hub, "alarms", "plant.*.alarm", qos.Requirement{Delivery: qos.AtLeastOnce, WarnLatency: 100 * ms})
+	p.subscribe(p.withClient, p.hub, "panel", "plant.pump.vibration", qos.Requirement{Where: everyThird})
+	p.subscribe(p.withClient, p.hub, "mixer", "secret.tank.mix", qos.Requirement{Confidential: "plant"})
+	p.subscribe(p.withMQTT, p.hub, "display", "plant.*.flow", exactly)
+	p.subscribe(p.withClient, p.well, "valve", "secret.well.valve", ordered)
+	p.subscribe(p.withNATS, p.carrier, "eavesdropper", "secret.>", qos.Requirement{})
+	p.subscribe(p.withClient, p.carrier, "hoarder", "secret.>", exactly)
+	p.subscribe(p.withClient, p.partner, "snooper", "secret.>", exactly)
 
 	testmesh.Submit(p.t, p.control.NATS(), totalQuery, pairsQuery)
 	testmesh.Submit(p.t, p.office.NATS(), windowsQuery)
 	for _, start := range publishers {
 		start()
 	}
+	p.awaitTraffic()
+}
+
+// subscribe returns once the subscriber reads.
+func (p *plant) subscribe(by func(*subscriber) error, at *testproc.Node, name, subject string, need qos.Requirement) {
+	s := &subscriber{account: newAccount(name, subject, need, p.streams, p.lookout.watches(at)), wire: p.newWire(name, at), ready: make(chan struct{})}
+	p.accounts = append(p.accounts, s.account)
+	p.run(&p.reading, name, func() error { return by(s) })
+	select {
+	case <-s.ready:
+	case <-p.ctx.Done():
+		p.t.FailNow()
+	}
 }
 
 // result is the stream of a query's sink. Its identify tells an event's number from its data, and whether that is right.
 func result(subject string, owed func() int, identify func(data []byte) (id int, right bool)) *stream {
-	return &stream{subject: subject, delivery: qos.ExactlyOnce, confidential: strings.HasPrefix(subject, "secret."), owed: owed, identify: identify}
+	return &stream{subject: subject, delivery: qos.ExactlyOnce, confidential: strings.HasPrefix(subject, "secret."), computed: true, owed: owed, identify: identify}
 }
 
 // sum is an aggregate's result.
@@ -165,7 +166,7 @@ func (p *plant) summary() string {
 	var acknowledged, results, deliveries int
 	var longest time.Duration
 	for _, s := range p.streams {
-		if strings.HasPrefix(s.subject, "result.") || s.subject == "secret.both.pair" {
+		if s.computed {
 			results += s.owed()
 		} else {
 			acknowledged += s.owed()
