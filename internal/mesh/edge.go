@@ -56,6 +56,11 @@ func (v *queryEnv) Reads(node, within string) bool {
 	return within == "" || m != nil && m.reads(within)
 }
 
+func (v *queryEnv) Groups(node string) ([]string, bool) {
+	m := v.n.members[node]
+	return v.n.groupsOf(node), m != nil && m.hasKeys()
+}
+
 func (v *queryEnv) Tell(to placement.Site, message []byte) {
 	v.n.approach(to)
 	v.n.post(&wire.Routed{To: to.Name, Kind: &wire.Routed_Engine{Engine: message}})

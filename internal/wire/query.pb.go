@@ -1868,6 +1868,9 @@ type QueryRecord struct {
 	// i: an instance at its home; p: at a host.
 	Plan  *Plan    `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	Owing []string `protobuf:"bytes,9,rep,name=owing,proto3" json:"owing,omitempty"` // the hosts that may lack the plan
+	// p: the groups that the host last saw the home in, if it has seen it.
+	HomeGroups []string `protobuf:"bytes,14,rep,name=home_groups,json=homeGroups,proto3" json:"home_groups,omitempty"`
+	HomeSeen   bool     `protobuf:"varint,15,opt,name=home_seen,json=homeSeen,proto3" json:"home_seen,omitempty"`
 	// t: a task's checkpoint; s: state that is kept for another host.
 	State         *TaskState `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1986,6 +1989,20 @@ func (x *QueryRecord) GetOwing() []string {
 		return x.Owing
 	}
 	return nil
+}
+
+func (x *QueryRecord) GetHomeGroups() []string {
+	if x != nil {
+		return x.HomeGroups
+	}
+	return nil
+}
+
+func (x *QueryRecord) GetHomeSeen() bool {
+	if x != nil {
+		return x.HomeSeen
+	}
+	return false
 }
 
 func (x *QueryRecord) GetState() *TaskState {
@@ -2735,7 +2752,7 @@ const file_query_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"!\n" +
 	"\vQueryReturn\x12\x12\n" +
-	"\x04body\x18\x01 \x01(\fR\x04body\"\xc9\x03\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\"\x87\x04\n" +
 	"\vQueryRecord\x12\x12\n" +
 	"\x04home\x18\x01 \x01(\tR\x04home\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x18\n" +
@@ -2748,7 +2765,10 @@ const file_query_proto_rawDesc = "" +
 	"\x05ended\x18\f \x01(\tR\x05ended\x12\x19\n" +
 	"\bsince_us\x18\r \x01(\x12R\asinceUs\x12#\n" +
 	"\x04plan\x18\b \x01(\v2\x0f.weir.link.PlanR\x04plan\x12\x14\n" +
-	"\x05owing\x18\t \x03(\tR\x05owing\x12*\n" +
+	"\x05owing\x18\t \x03(\tR\x05owing\x12\x1f\n" +
+	"\vhome_groups\x18\x0e \x03(\tR\n" +
+	"homeGroups\x12\x1b\n" +
+	"\thome_seen\x18\x0f \x01(\bR\bhomeSeen\x12*\n" +
 	"\x05state\x18\n" +
 	" \x01(\v2\x14.weir.link.TaskStateR\x05state\x1a7\n" +
 	"\tHeldEntry\x12\x10\n" +

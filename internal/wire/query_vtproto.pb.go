@@ -2502,6 +2502,25 @@ func (m *QueryRecord) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.HomeSeen {
+		i--
+		if m.HomeSeen {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x78
+	}
+	if len(m.HomeGroups) > 0 {
+		for iNdEx := len(m.HomeGroups) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.HomeGroups[iNdEx])
+			copy(dAtA[i:], m.HomeGroups[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.HomeGroups[iNdEx])))
+			i--
+			dAtA[i] = 0x72
+		}
+	}
 	if m.SinceUs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64((uint64(m.SinceUs)<<1)^uint64((m.SinceUs>>63))))
 		i--
@@ -3757,6 +3776,15 @@ func (m *QueryRecord) SizeVT() (n int) {
 	}
 	if m.SinceUs != 0 {
 		n += 1 + protohelpers.SizeOfZigzag(uint64(m.SinceUs))
+	}
+	if len(m.HomeGroups) > 0 {
+		for _, s := range m.HomeGroups {
+			l = len(s)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.HomeSeen {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -9987,6 +10015,58 @@ func (m *QueryRecord) UnmarshalVT(dAtA []byte) error {
 			}
 			v = (v >> 1) ^ uint64((int64(v&1)<<63)>>63)
 			m.SinceUs = int64(v)
+		case 14:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HomeGroups", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.HomeGroups = append(m.HomeGroups, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HomeSeen", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.HomeSeen = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
-	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
@@ -225,9 +224,7 @@ func TestAFullBufferShedsTheLowestPriorityAndReportsTheGap(t *testing.T) {
 func TestConfidentialEventsKeepTheirOperatorsInsideTheGroup(t *testing.T) {
 	w := newWorld(t, 1, "home", "carrier", "site")
 	home, carrier, site := w.node("home"), w.node("carrier"), w.node("site")
-	for _, n := range []*node{home, site} {
-		n.restartWith(func(c *Config) { c.Groups = func() []string { return []string{"ops"} } })
-	}
+	w.join("plant", home, site)
 	site.restartWith(func(c *Config) { c.Capacity = 1 })
 	home.submit(over("q", "x", 5))
 	carrier.submit(over("spy", "y", 5))
@@ -235,12 +232,11 @@ func TestConfidentialEventsKeepTheirOperatorsInsideTheGroup(t *testing.T) {
 	if w.run(time.Second); nodesOf(home.shown("q"), "high") != "carrier" {
 		t.Fatalf("the filter runs on %s", nodesOf(home.shown("q"), "high"))
 	}
-	secret := func(e *event.Event) { e.Group = "ops" }
 	site.send("x", 9, secret)
 	site.send("y", 9, secret)
 	w.run(10 * time.Second)
 	w.countsTo("out.q", 2)
-	if q := home.shown("q"); slices.Contains(q.Nodes, "carrier") || w.results[1].Offer.Confidentiality != "ops" || len(w.results) != 2 {
+	if q := home.shown("q"); slices.Contains(q.Nodes, "carrier") || w.results[1].Offer.Confidentiality != "plant" || len(w.results) != 2 {
 		t.Errorf("it runs on %v, with the results %+v", q.Nodes, w.results)
 	}
 	if _, err := await(w, func(done func(api.Query, error)) { carrier.Show(w.now, api.QueryRequest{Name: "q"}, done) }); codeOf(err) != api.CodeForbidden {

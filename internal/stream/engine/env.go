@@ -33,6 +33,8 @@ type Mesh interface {
 	Reaches(node string) bool
 	// Reads reports whether a node, this one too, is known to be in a group. All are in "".
 	Reads(node, group string) bool
+	// Groups is not ok for a node that this one has yet to hear of in this run, or has forgotten. Reads is then false.
+	Groups(node string) (groups []string, ok bool)
 	// Tell sends up to 8 MiB to another node's Engine.Hear, encrypted and ahead of events. It may be lost.
 	Tell(to placement.Site, message []byte)
 	// Send queues up to 1 MiB for another node's Engine.Receive, as an event. It may

@@ -193,8 +193,10 @@ func (e *Engine) answerFetch(h *hosted, from string, m *wire.EngineMessage, id u
 		return
 	}
 	answer, s := &wire.Fetch{Id: id}, h.spares[id]
-	switch {
+	switch _, known := e.env.Groups(from); {
 	case s == nil:
+	case !known && len(s.Groups) > 0:
+		return // it asks again, where an answer with no state would start it empty
 	case s.unsafe:
 		h.whenSafe = append(h.whenSafe[:min(len(h.whenSafe), maxShares)], func() { e.answerFetch(h, from, m, id) })
 		return

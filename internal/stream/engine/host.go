@@ -44,6 +44,7 @@ type hosted struct {
 	// promised is the room that is set aside for next, and alone says that the plan has no other host.
 	promised int
 	alone    bool
+	clearance
 
 	// checkpoints is nil unless it is guaranteed.
 	*checkpoints
@@ -157,6 +158,7 @@ func (e *Engine) commit(h *hosted, epoch uint64, p *wire.Plan) {
 		}
 		e.pin(h) // a host that was out of reach has not prepared
 		e.takeAge(h, p)
+		e.seeHome(h)
 		e.apply(h, epoch, p, q, steps, nil)
 		e.env.Save([]Record{e.planRecord(h)}, nil)
 		for _, node := range hostsOf(p) {

@@ -186,10 +186,7 @@ operators:
 
 func TestAnOutsiderSharesASource(t *testing.T) {
 	w := newWorld(t, 1, "home", "outsider", "site")
-	for _, name := range []string{"home", "site"} {
-		w.node(name).restartWith(func(c *Config) { c.Groups = func() []string { return []string{"plant"} } })
-	}
-	secret := func(e *event.Event) { e.Group = "plant" }
+	w.join("plant", w.node("home"), w.node("site"))
 	w.node("home").submit(over("q", "x", 0))
 	w.node("site").sendEvery("x", 5, time.Second, secret)
 	w.node("outsider").submit("name: spy\noperators:\n  in: {type: source, subject: x}\n  out: {type: sink, in: in, subject: spy}\n")

@@ -37,7 +37,7 @@ func (in *instance) record() Record {
 }
 
 func (e *Engine) planRecord(h *hosted) Record {
-	r := &wire.QueryRecord{Epoch: h.epoch, Plan: h.standing.read()}
+	r := &wire.QueryRecord{Epoch: h.epoch, Plan: h.standing.read(), HomeGroups: h.homeGroups, HomeSeen: h.homeSeen}
 	if h.oversight != nil && r.Plan.GetAgeUs() > 0 {
 		r.SinceUs = e.since(h.bornAt)
 	}
@@ -81,6 +81,7 @@ func (e *Engine) load(saved []Record) error {
 			continue
 		}
 		h := e.hostedOf(key(r))
+		h.clearance = clearance{r.HomeGroups, r.HomeSeen}
 		if r.SinceUs != 0 {
 			e.oversee(h).bornAt = e.moment(r.SinceUs)
 		}

@@ -101,17 +101,24 @@ func TestMovesUnderLoadLoseAndDoubleNothing(t *testing.T) {
 func TestAGuaranteedQuerySurvivesCrashesAndPartitions(t *testing.T) {
 	// These have a crash just after the first reading, a host that misses two plans, and faults in the middle of a move.
 	for _, seed := range []uint64{67, 540, 3069, 3510, 4322} {
-		surviveFaults(t, seed)
+		surviveFaults(t, seed, false)
 	}
-	rapid.Check(t, func(t *rapid.T) { surviveFaults(t, rapid.Uint64().Draw(t, "seed")) })
+	rapid.Check(t, func(t *rapid.T) {
+		surviveFaults(t, rapid.Uint64().Draw(t, "seed"), rapid.Bool().Draw(t, "confidential"))
+	})
 }
 
-func surviveFaults(t failer, seed uint64) {
+func surviveFaults(t failer, seed uint64, confidential bool) {
 	w := ringWorld(t, seed)
 	home, dice := w.node("home"), w.rand
 	pick := func(names ...string) string { return names[dice.IntN(len(names))] }
+	options := []func(*event.Event){kept}
+	if confidential {
+		w.join("plant", w.nodes...)
+		options = append(options, secret)
+	}
 	home.submit(counting + exactlyOnce)
-	stop := w.feed(kept)
+	stop := w.feed(options...)
 	for range 1 + dice.IntN(6) {
 		if dice.IntN(2) == 0 {
 			home.Move(w.now, api.QueryMoveRequest{Name: "count", Operator: pick("total", "both"), Node: pick("x", "y", "z")}, func(api.QuerySummary, error) {})

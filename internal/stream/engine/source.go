@@ -34,6 +34,8 @@ type source struct {
 	// gated is set while its events go to the hold, where they begin at heldFrom.
 	gated    bool
 	heldFrom int
+	// unsure is set while the next event in its tap is confidential, and a home's groups are unknown.
+	unsure bool
 }
 
 // cover counts the plans that have a source here for a watch. They are of the submission that drew that number.
@@ -269,7 +271,7 @@ func (e *Engine) push(t *task, it *stream.Item) {
 	}
 	defer e.charge(t, e.stopwatch(t))
 	if it.Group != "" {
-		if slices.ContainsFunc(t.uses, func(u use) bool { return !e.env.Reads(u.plan.home, it.Group) }) {
+		if slices.ContainsFunc(t.uses, func(u use) bool { return !e.homeReads(u.plan, it.Group) }) {
 			t.note().gaps++
 			e.drop("confidential", 1)
 			return
@@ -302,7 +304,7 @@ func (e *Engine) Readable(now time.Duration, tap uint64) {
 func (e *Engine) readTap(t *task) {
 	for s := t.source; s.tap != 0 && !s.gated && !t.blocked(); {
 		published, number := e.env.ReadTap(s.tap, s.tapped)
-		if published == nil {
+		if published == nil || published.Group != "" && e.awaitsHome(t) {
 			return
 		}
 		s.tapped = number

@@ -249,7 +249,7 @@ func (e *Engine) tend(t *task) {
 	if !t.paused {
 		due = min(due, t.run.Due())
 	}
-	if delayed := lags || t.run.Delayed() || t.guaranteed && t.logBytes >= maxLogBytes; delayed != t.delayed {
+	if delayed := lags || t.run.Delayed() || t.source != nil && t.source.unsure || t.guaranteed && t.logBytes >= maxLogBytes; delayed != t.delayed {
 		t.delayed = delayed
 		e.wakeReaders(t)
 		for _, o := range t.outs {

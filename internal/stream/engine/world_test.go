@@ -70,7 +70,9 @@ type node struct {
 	// user submits its queries.
 	user string
 	// heard counts the bytes of frames and messages that have come.
-	heard   int
+	heard int
+	// met holds when this run last had a message from each node.
+	met     map[string]time.Duration
 	watches map[uint64]*Watch
 	disk    map[string][]byte
 	taps    map[uint64]*fakeTap
@@ -110,7 +112,7 @@ func (n *node) start() {
 		saved = append(saved, Record{key, n.disk[key]})
 	}
 	n.life++
-	n.watches = map[uint64]*Watch{}
+	n.watches, n.met = map[uint64]*Watch{}, map[string]time.Duration{}
 	var err error
 	if n.Engine, err = New(n.w.now, n.config, (*fakeEnv)(n), saved); err != nil {
 		n.w.t.Fatalf("%v", err)
@@ -262,13 +264,25 @@ func (v *fakeEnv) Reaches(name string) bool {
 }
 
 func (v *fakeEnv) Reads(name, within string) bool {
-	return within == "" || v.w.node(name) != nil && group.Member(v.w.node(name).config.Groups(), within)
+	groups, _ := v.Groups(name)
+	return within == "" || group.Member(groups, within)
+}
+
+// Groups forgets a node that is out of reach after ten minutes or a restart, as the mesh does.
+func (v *fakeEnv) Groups(name string) ([]string, bool) {
+	if at, met := v.met[name]; name != v.config.Name && !v.Reaches(name) && (!met || v.w.now-at > 10*time.Minute) {
+		return nil, false
+	}
+	return v.w.node(name).config.Groups(), true
 }
 
 func (v *fakeEnv) carry(to string, bytes int, arrive func(*node)) {
 	if other := v.w.node(to); v.Reaches(to) && v.w.rand.Float64() >= v.w.loss {
 		other.heard += bytes
-		other.after(10*ms, func() { arrive(other) })
+		other.after(10*ms, func() {
+			other.met[v.config.Name] = v.w.now
+			arrive(other)
+		})
 	}
 }
 
@@ -277,7 +291,7 @@ func (v *fakeEnv) Tell(to placement.Site, message []byte) {
 }
 
 func (v *fakeEnv) Send(to placement.Site, f Frame) {
-	if !v.Reads(to.Name, f.Group) {
+	if f.Group != "" && !group.Member(v.w.node(to.Name).config.Groups(), f.Group) {
 		v.w.t.Fatalf("%s sends what is kept within %s to %s", v.config.Name, f.Group, to.Name)
 	}
 	v.carry(to.Name, len(f.Body), func(other *node) { other.Receive(v.w.now, v.config.Name, f.Body, 10*ms) })
