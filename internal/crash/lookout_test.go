@@ -71,11 +71,11 @@ func (l *lookout) conclude() {
 	for _, n := range l.outsiders {
 		for _, control := range [][2]string{{"the memory of " + n.Name, relayedMarker}, {"the store of " + n.Name, deliveredMarker}} {
 			if l.seen[control] == 0 {
-				l.t.Errorf("the search of %s never found %s, so it would miss a leak too", control[0], control[1])
+				l.t.Fatalf("the search of %s never found %s, so it would miss a leak too", control[0], control[1])
 			}
 		}
 	}
-	l.t.Logf("%d searches of the outsiders found %v", l.searches, l.seen)
+	l.t.Logf("%d searches of the outsiders' memory, stores and logs; each of the two controls was found at each outsider", l.searches)
 }
 
 // copyFiles leaves out those that go meanwhile.

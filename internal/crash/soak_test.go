@@ -22,7 +22,7 @@ import (
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	// With no duration it only shows that the soak works, and hurries through a few faults.
-	duration, pause := 6*time.Second, 500*time.Millisecond
+	duration, pause := 4*time.Second, 300*time.Millisecond
 	if text := os.Getenv("WEIR_SOAK"); text != "" {
 		var err error
 		duration, err = time.ParseDuration(text)

@@ -132,7 +132,7 @@ func (s *subscriber) consume(ctx context.Context, sub *client.Subscription, rece
 func (p *plant) withHTTP(s *subscriber) error {
 	client := s.wire.http()
 	defer client.CloseIdleConnections()
-	address := "http://127.0.0.1/v1/events/" + s.subject + "?" + url.Values{"name": {s.name}, "delivery": {s.need.Delivery.String()}, "timeout": {"5s"}}.Encode()
+	address := "http://127.0.0.1/v1/events/" + s.subject + "?" + url.Values{"name": {s.name}, "delivery": {s.need.Delivery.String()}, "timeout": {"3s"}}.Encode()
 	for last := ""; p.ctx.Err() == nil; {
 		var response *http.Response
 		err := persist(p.ctx, func() error {

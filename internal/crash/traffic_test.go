@@ -103,6 +103,7 @@ func (p *plant) startTraffic() {
 		start()
 	}
 	p.awaitTraffic()
+	p.lookout.search()
 }
 
 // subscribe returns once the subscriber reads.
