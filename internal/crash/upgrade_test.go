@@ -25,7 +25,13 @@ func TestRollingUpgrade(t *testing.T) {
 		t.Fatalf("WEIR_UPGRADE is %q; give OLD..NEW, where no OLD is the last release, and no NEW the working tree", revisions)
 	}
 	from = cmp.Or(from, lastRelease)
-	old, upgraded := testproc.Build(t, from), testproc.Build(t, to)
+	build := func(revision string) string {
+		if revision == "" {
+			return testproc.Weir(t)
+		}
+		return testproc.Build(t, revision)
+	}
+	old, upgraded := build(from), build(to)
 
 	p := startPlant(t, old)
 	// This one is away until the end, so the new nodes must deliver what the old ones have stored.
