@@ -53,6 +53,9 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	if why != drop.Duplicate && n.stale(e) {
 		why = drop.Expired
 	}
+	if why == drop.Overtaken && !e.Supersede && f.remembers(t.Seq) {
+		t, why = n.spareUrgent(e, t)
+	}
 	if why != drop.None && (why != drop.Overtaken || len(t.Ordered) == 0) {
 		n.dropped(n.copyOf(e, []event.Target{t}), "", why, "")
 		return

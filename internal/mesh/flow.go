@@ -88,11 +88,11 @@ func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
 	if f.count == 0 {
 		f.lowest, f.highest = seq, seq
 	}
-	index, newest := seq/pageBits, f.highest/pageBits
+	index := seq / pageBits
 	if seq <= f.floor && f.floor > 0 {
 		return drop.Duplicate
 	}
-	if index+flowPages <= newest {
+	if !f.remembers(seq) {
 		return drop.Overtaken
 	}
 	p, known := f.pages[index]
@@ -124,6 +124,9 @@ func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
 	}
 	return drop.None
 }
+
+// remembers reports whether a number is recent enough to be told from a duplicate.
+func (f *flow) remembers(seq uint64) bool { return seq/pageBits+flowPages > f.highest/pageBits }
 
 // missing counts the gaps between the first and the last number seen.
 func (f *flow) missing() uint64 { return f.highest - f.lowest + 1 - f.count }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
 	"github.com/weir-mesh/weir/internal/timer"
 )
@@ -66,8 +67,34 @@ func (n *Node) mergeIn(e *event.Event, t event.Target) {
 func (n *Node) hurries(e *event.Event, t event.Target) bool {
 	return e.Twice || e.MaxLatency > 0 || t.Lane != 0 || slices.ContainsFunc(t.Subscriptions, func(id uint64) bool {
 		r := n.own.receivers[id]
-		return r != nil && (r.need.MaxLatency > 0 || r.need.WarnLatency > 0)
+		return r != nil && r.boundsLatency()
 	})
+}
+
+func (r *receiver) boundsLatency() bool { return r.need.MaxLatency > 0 || r.need.WarnLatency > 0 }
+
+// spareUrgent narrows the target of an overtaken event to those who get it all the same, if there are any.
+// A bound on latency let its successor pass without waiting, and must not cost an alarm. But a subscription
+// that thins, or has a deadband, counts on the last event being the newest.
+func (n *Node) spareUrgent(e *event.Event, t event.Target) (event.Target, drop.Reason) {
+	spared, lost := event.Route{Ordered: t.Ordered}, event.Route{}
+	if e.MaxLatency > 0 {
+		spared.Plain, spared.Queues = t.Plain, t.Queues
+	}
+	for _, id := range t.Subscriptions {
+		if r := n.own.receivers[id]; r != nil && (e.MaxLatency > 0 || r.boundsLatency()) && r.gate == nil && r.need.Deadband == 0 {
+			spared.Subscriptions = append(spared.Subscriptions, id)
+		} else {
+			lost.Subscriptions = append(lost.Subscriptions, id)
+		}
+	}
+	if !spared.Plain && len(spared.Queues)+len(spared.Subscriptions) == 0 {
+		return t, drop.Overtaken
+	}
+	c := event.Copy{Event: e, Targets: []event.Target{{Route: &lost}}}
+	n.reportLoss(c, drop.Overtaken, func() string { return n.dropReason(c, "", drop.Overtaken) })
+	t.Route = &spared
+	return t, drop.None
 }
 
 func (n *Node) endMerge(f *flow) {
