@@ -88,6 +88,13 @@ func publish(b *testing.B, d time.Duration, flows ...*load.Flow) load.Period {
 	return load.Since(start)
 }
 
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
 func reportMS(b *testing.B, d time.Duration, name string) {
 	b.ReportMetric(d.Seconds()*1000, name+"-ms")
 }

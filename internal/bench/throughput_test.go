@@ -1,7 +1,10 @@
+//go:build linux
+
 package bench
 
 import (
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,13 +31,6 @@ func leafPair(b *testing.B) (from, to string) {
 	return from, to
 }
 
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 // connectPair returns once a request from the first client reaches the second.
 func connectPair(b *testing.B, fromURL, toURL string, subscribe func(to *nats.Conn)) (from *nats.Conn) {
 	from, err := nats.Connect(fromURL)
@@ -54,38 +50,63 @@ func connectPair(b *testing.B, fromURL, toURL string, subscribe func(to *nats.Co
 	}
 }
 
-// BenchmarkThroughput sends 128-byte messages between plain NATS clients as
-// fast as the publisher can, over a link that is no bottleneck.
+// BenchmarkThroughput sends 128-byte messages between plain NATS clients as fast as the publisher can, over a
+// link that is no bottleneck. Processor time and allocations are those of both nodes and both clients.
 func BenchmarkThroughput(b *testing.B) {
-	const count = 2_000_000
-	for _, pair := range directPairs {
-		b.Run(pair.name, func(b *testing.B) {
-			var arrived, lastAt atomic.Int64
-			fromURL, toURL := pair.start(b)
-			from := connectPair(b, fromURL, toURL, func(to *nats.Conn) {
-				sub, err := to.Subscribe("reading", func(*nats.Msg) {
-					if arrived.Add(1)%1000 == 0 {
-						lastAt.Store(time.Now().UnixNano())
-					}
-				})
-				check(b, err)
-				check(b, sub.SetPendingLimits(-1, -1))
+	for _, form := range []struct {
+		name    string
+		count   int
+		message func() func(n int) *nats.Msg
+	}{{"bare", 2_000_000, bareMessages}, {"cloudevents", 1_000_000, cloudEvents}} {
+		for _, pair := range directPairs {
+			b.Run(form.name+"/"+pair.name, func(b *testing.B) {
+				from, to := pair.start(b)
+				throughput(b, from, to, form.count, form.message())
 			})
-			body := make([]byte, 128)
-			for b.Loop() {
-				arrived.Store(0)
-				began := time.Now()
-				for range count {
-					check(b, from.Publish("reading", body))
-				}
-				for seen := int64(-1); seen < arrived.Load(); time.Sleep(time.Second) {
-					seen = arrived.Load()
-				}
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(float64(arrived.Load())/time.Unix(0, lastAt.Load()).Sub(began).Seconds(), "msgs/s")
-				b.ReportMetric(float64(count-arrived.Load()), "lost")
+		}
+	}
+}
+
+func bareMessages() func(int) *nats.Msg {
+	m := &nats.Msg{Subject: "reading", Data: make([]byte, 128)}
+	return func(int) *nats.Msg { return m }
+}
+
+func cloudEvents() func(int) *nats.Msg {
+	m := bareMessages()(0)
+	m.Header = nats.Header{"ce-specversion": {"1.0"}, "ce-type": {"sensor.reading"}, "ce-source": {"/plant/meter"}, "ce-id": {""}, "ce-time": {""}}
+	return func(n int) *nats.Msg {
+		m.Header["ce-id"][0], m.Header["ce-time"][0] = strconv.Itoa(n), time.Now().UTC().Format(time.RFC3339Nano)
+		return m
+	}
+}
+
+func throughput(b *testing.B, fromURL, toURL string, count int, message func(int) *nats.Msg) {
+	var arrived, lastAt atomic.Int64
+	from := connectPair(b, fromURL, toURL, func(to *nats.Conn) {
+		sub, err := to.Subscribe("reading", func(*nats.Msg) {
+			if arrived.Add(1)%1000 == 0 {
+				lastAt.Store(time.Now().UnixNano())
 			}
 		})
+		check(b, err)
+		check(b, sub.SetPendingLimits(-1, -1))
+	})
+	for b.Loop() {
+		arrived.Store(0)
+		before, began := usedSoFar(b), time.Now()
+		for n := range count {
+			if err := from.PublishMsg(message(n)); err != nil {
+				b.Fatal(err)
+			}
+		}
+		for seen := int64(-1); seen < arrived.Load(); time.Sleep(time.Second) {
+			seen = arrived.Load()
+		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(float64(arrived.Load())/time.Unix(0, lastAt.Load()).Sub(began).Seconds(), "msgs/s")
+		b.ReportMetric(float64(int64(count)-arrived.Load()), "lost")
+		before.report(b, count, "msg")
 	}
 }
 
@@ -97,12 +118,14 @@ func BenchmarkRoundTrip(b *testing.B) {
 			from := connectPair(b, fromURL, toURL, func(*nats.Conn) {})
 			times := make([]time.Duration, 5000)
 			for b.Loop() {
+				before := usedSoFar(b)
 				for i := range times {
 					began := time.Now()
 					_, err := from.Request("echo", nil, setupWait)
 					check(b, err)
 					times[i] = time.Since(began)
 				}
+				before.report(b, len(times), "request")
 			}
 			slices.Sort(times)
 			b.ReportMetric(0, "ns/op")
