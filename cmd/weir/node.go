@@ -70,6 +70,7 @@ func serveNode(cmd *cobra.Command, flags *nodeFlags, config broker.Config, log *
 	if err != nil {
 		return startFailure(cmd, err)
 	}
+	releaseStartupPages()
 	for {
 		select {
 		case <-cmd.Context().Done():

@@ -94,12 +94,13 @@ func backlogCost(b *testing.B, count int) cost {
 }
 
 // BenchmarkIdleNode starts a node five times, each with a new store and all its usual listeners. It gives
-// the median time until it says that it is ready, and the most that any has had resident after 2 s.
+// the median time until it says that it is ready, and the most that any has resident after 2 s. The peak
+// counts the pages of the program that it has touched to start, which it then lets go.
 func BenchmarkIdleNode(b *testing.B) {
 	testproc.Run(b, "--help").Exits(0) // builds it
 	for b.Loop() {
 		var times []time.Duration
-		var resident int64
+		var resident, peak int64
 		for range 5 {
 			const anyPort = "127.0.0.1:0"
 			store, began := b.TempDir(), time.Now()
@@ -111,12 +112,13 @@ func BenchmarkIdleNode(b *testing.B) {
 			}
 			times = append(times, time.Since(began))
 			time.Sleep(2 * time.Second)
-			resident = max(resident, node.PeakRSS())
+			resident, peak = max(resident, node.RSS()), max(peak, node.PeakRSS())
 			node.Stop()
 		}
 		slices.Sort(times)
 		b.ReportMetric(0, "ns/op")
 		reportMS(b, times[len(times)/2], "ready")
 		b.ReportMetric(float64(resident)/1e6, "resident-MB")
+		b.ReportMetric(float64(peak)/1e6, "starting-peak-MB")
 	}
 }

@@ -3,6 +3,8 @@
 package testproc
 
 import (
+	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,4 +17,15 @@ func (p *Process) CPU() time.Duration {
 	var used unix.Timespec
 	Must(p.t, unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|scheduledTime), &used))
 	return time.Duration(used.Nano())
+}
+
+// RSS is the memory, in bytes, that the process has resident now.
+func (p *Process) RSS() int64 {
+	p.t.Helper()
+	pages, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.cmd.Process.Pid))
+	Must(p.t, err)
+	var all, resident int64
+	_, err = fmt.Sscan(string(pages), &all, &resident)
+	Must(p.t, err)
+	return resident * int64(os.Getpagesize())
 }
