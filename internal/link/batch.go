@@ -100,6 +100,9 @@ func (l *Link) addNext(now time.Duration, room, whole int, record *sentFrame) bo
 	l.queue.Sent(it, l.add(out), last)
 	if last {
 		l.cutting = slices.DeleteFunc(l.cutting, func(other *cut) bool { return other == c })
+		if record.events == nil {
+			record.events = l.flight.spareList()
+		}
 		record.events = append(record.events, it.Copy)
 		l.counts.SentEvents++
 		l.options.Sent(it.Copy, began)

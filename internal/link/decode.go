@@ -1,6 +1,8 @@
 package link
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +29,7 @@ type decoder struct {
 	peer    string
 	slots   slots
 	partial map[uint32]*arrival
+	in      unpacked
 }
 
 // arrival is an event whose body may not be whole yet.
@@ -37,8 +40,19 @@ type arrival struct {
 	sent time.Duration
 }
 
-// decode returns a Copy without an Event unless in completes one.
-func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Copy, error) {
+// decoded is the one allocation that an event needs beside its texts, if it has one target and has come over two links at most.
+type decoded struct {
+	event.Event
+	targets [1]event.Target
+	timesUS [4]uint64
+}
+
+// decode returns a Copy without an Event unless the serialized DataEvent completes one. It keeps no part of that.
+func (d *decoder) decode(now, sent time.Duration, serialized []byte) (event.Copy, error) {
+	in := &d.in
+	if err := in.read(serialized); err != nil {
+		return event.Copy{}, fmt.Errorf("a DataEvent is malformed: %w", err)
+	}
 	if a := d.partial[in.PieceOf]; a != nil {
 		return d.extend(now, a, in)
 	}
@@ -54,7 +68,7 @@ func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Cop
 		return event.Copy{}, err
 	}
 	if in.PieceOf == 0 {
-		a.Body = in.Body
+		a.Body = slices.Clip(bytes.Clone(in.Body))
 		return a.finish(now), nil
 	}
 	if len(d.partial) >= maxPartial {
@@ -69,7 +83,7 @@ func (d *decoder) decode(now, sent time.Duration, in *wire.DataEvent) (event.Cop
 	return d.extend(now, &kept, in)
 }
 
-func (d *decoder) extend(now time.Duration, a *arrival, in *wire.DataEvent) (event.Copy, error) {
+func (d *decoder) extend(now time.Duration, a *arrival, in *unpacked) (event.Copy, error) {
 	if len(a.Body)+len(in.Body) > a.size {
 		return event.Copy{}, errors.New("an event's pieces exceed its size")
 	}
@@ -89,7 +103,7 @@ func (a *arrival) finish(now time.Duration) event.Copy {
 	if a.headerInBody > 0 {
 		a.Header, a.Body = a.Body[:a.headerInBody:a.headerInBody], a.Body[a.headerInBody:]
 	}
-	a.TimesUS = append(a.TimesUS, wire.Micros(now-a.sent))
+	a.TimesUS = slices.Clip(append(a.TimesUS, wire.Micros(now-a.sent)))
 	var ageUS uint64
 	for _, us := range a.TimesUS {
 		ageUS += min(us, 1<<49)
@@ -98,12 +112,12 @@ func (a *arrival) finish(now time.Duration) event.Copy {
 	return a.Copy
 }
 
-func (d *decoder) describe(in *wire.DataEvent) (event.Copy, error) {
+func (d *decoder) describe(in *unpacked) (event.Copy, error) {
 	if in.Slot >= numSlots {
 		return event.Copy{}, fmt.Errorf("there is no slot %d", in.Slot)
 	}
 	s := d.slots.use(in.Slot)
-	if err := errors.Join(s.editTexts(in), s.setProfile(in.Profile, d.peer), s.setTargets(in)); err != nil {
+	if err := cmp.Or(s.editTexts(in), s.setProfile(in.Profile, d.peer), s.setTargets(in)); err != nil {
 		return event.Copy{}, err
 	}
 	if len(in.TimesUs) != 2*len(s.profile.Via)-1 {
@@ -114,16 +128,16 @@ func (d *decoder) describe(in *wire.DataEvent) (event.Copy, error) {
 	}
 	s.serial += uint64(in.SerialStep)
 	s.unixNano += in.TimeStep
-	e := &event.Event{
-		Profile: s.profile, Subject: s.subject, Reply: s.reply, Header: s.header,
-		Publisher: s.publisher, Serial: s.serial, UnixNano: s.unixNano, TimesUS: in.TimesUs, Trace: event.TraceOf(in.Trace),
-		Aged: wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0))),
-	}
-	return event.Copy{Event: e, Targets: s.targets}, nil
+	e := new(decoded)
+	e.Profile, e.Subject, e.Reply, e.Header = s.profile, s.subject, s.reply, s.header
+	e.Publisher, e.Serial, e.UnixNano = s.publisher, s.serial, s.unixNano
+	e.TimesUS, e.Trace = append(e.timesUS[:0], in.TimesUs...), event.TraceOf(in.Trace)
+	e.Aged = wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0)))
+	return event.Copy{Event: &e.Event, Targets: append(e.targets[:0], s.targets...)}, nil
 }
 
 // editTexts checks the subjects, because they go into protocol lines.
-func (s *slot) editTexts(in *wire.DataEvent) (err error) {
+func (s *slot) editTexts(in *unpacked) (err error) {
 	if s.subject, err = applyEdit(s.subject, in.SubjectEdit); err != nil {
 		return err
 	}
@@ -159,8 +173,8 @@ func (s *slot) setProfile(p *wire.Profile, peer string) error {
 	return checkAll(p.Via, identity.CheckName)
 }
 
-func (s *slot) setTargets(in *wire.DataEvent) error {
-	count := len(in.Routes)
+func (s *slot) setTargets(in *unpacked) error {
+	count := len(in.routes)
 	if count == 0 {
 		count = len(s.targets)
 	}
@@ -168,26 +182,17 @@ func (s *slot) setTargets(in *wire.DataEvent) error {
 		len(in.Proofs) > 0 && count*len(event.Proof{}) != len(in.Proofs) {
 		return errors.New("an event's numbers do not match its routes")
 	}
-	targets := make([]event.Target, count)
+	targets := slices.Grow(s.targets, max(count-len(s.targets), 0))[:count] // each takes its predecessor's place
 	for i := range targets {
-		targets[i].Seq = s.seq(i) + uint64(in.SeqSteps[i])
+		targets[i] = event.Target{Route: targets[i].Route, Seq: s.seq(i) + uint64(in.SeqSteps[i])}
 		if len(in.Proofs) > 0 {
 			targets[i].Proof = event.Proof(in.Proofs[i*len(event.Proof{}):])
 		}
 		if len(in.Skips) > 0 {
 			targets[i].Skip = decodeSkip(in.Skips[i], targets[i].Seq)
 		}
-		if len(in.Routes) == 0 {
-			targets[i].Route = s.targets[i].Route
-			continue
-		}
-		r := in.Routes[i]
-		if err := errors.Join(checkAll(r.Path, identity.CheckName), checkAll(r.Queues, subject.CheckQueue)); err != nil {
-			return err
-		}
-		targets[i].Route = &event.Route{
-			Path: r.Path, Plain: r.Plain, Queues: r.Queues, Subscriptions: r.Subscriptions, Ordered: r.Ordered, Lane: r.Lane,
-			Flow: r.Flow, InOrder: r.InOrder, Grant: r.Grant, Prompt: r.Prompt,
+		if len(in.routes) > 0 {
+			targets[i].Route = in.routes[i]
 		}
 	}
 	ordinals := in.Ordinals

@@ -26,6 +26,10 @@ func appendEdit[T text](dst []byte, base, next T) []byte {
 	for guess := 0; len(rest) > 0; {
 		line := rest[:lineLength(rest)]
 		rest = rest[len(line):]
+		if line[len(line)-1] == '\n' && bytes.HasPrefix(old[guess:], line) { // most lines stay as they were
+			dst, guess = s.copy(dst, guess, len(line)), guess+len(line)
+			continue
+		}
 		at := findLike(old, line, guess)
 		like := old[at : at+lineLength(old[at:])]
 		guess = at + len(like)
@@ -99,6 +103,9 @@ func commonPrefix(a, b []byte) int {
 		return len(a)
 	}
 	n := 0
+	for n+8 <= min(len(a), len(b)) && binary.LittleEndian.Uint64(a[n:]) == binary.LittleEndian.Uint64(b[n:]) {
+		n += 8
+	}
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}

@@ -39,6 +39,7 @@ func (s *slots) use(i uint32) *slot {
 		if s.last != nil {
 			*s.all[i] = *s.last
 			s.all[i].header = slices.Clone(s.last.header)
+			s.all[i].targets = slices.Clone(s.last.targets)
 		}
 	}
 	s.last = s.all[i]
@@ -56,7 +57,8 @@ func (s *slot) seq(i int) uint64 {
 type encoder struct {
 	slots slots
 	// out is reused for each event, so that its slices are too.
-	out wire.DataEvent
+	out    wire.DataEvent
+	routes []wire.Route
 }
 
 // payload is what goes in the body field of an event's pieces.
@@ -73,6 +75,7 @@ func (enc *encoder) blank() *wire.DataEvent {
 	*o = wire.DataEvent{
 		SubjectEdit: o.SubjectEdit[:0], ReplyEdit: o.ReplyEdit[:0], HeaderEdit: o.HeaderEdit[:0],
 		SeqSteps: o.SeqSteps[:0], TimesUs: o.TimesUs[:0], Ordinals: o.Ordinals[:0], Skips: o.Skips[:0], Proofs: o.Proofs[:0],
+		Routes: o.Routes[:0],
 	}
 	return o
 }
@@ -99,11 +102,13 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 		out.Profile = c.Wire(new(wire.Profile))
 	}
 	if !event.SameRoutes(s.targets, c.Targets) {
-		for _, t := range c.Targets {
-			out.Routes = append(out.Routes, &wire.Route{
+		enc.routes = slices.Grow(enc.routes[:0], len(c.Targets))[:len(c.Targets)]
+		for i, t := range c.Targets {
+			out.Routes = append(out.Routes, &enc.routes[i])
+			enc.routes[i] = wire.Route{
 				Path: t.Path[1:], Plain: t.Plain, Queues: t.Queues, Subscriptions: t.Subscriptions, Ordered: t.Ordered, Lane: t.Lane,
 				Flow: t.Flow, InOrder: t.InOrder, Grant: t.Grant, Prompt: t.IsPrompt(),
-			})
+			}
 		}
 	}
 	for i, t := range c.Targets {
@@ -120,7 +125,7 @@ func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 			out.Proofs = append(out.Proofs, c.Targets[i].Proof[:]...)
 		}
 	}
-	s.targets = c.Targets
+	s.targets = append(s.targets[:0], c.Targets...) // a copy, as they may share their memory with the event
 	if s.publisher != c.Publisher {
 		s.publisher = c.Publisher
 		out.Publisher = &s.publisher

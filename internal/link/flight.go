@@ -14,7 +14,8 @@ const (
 	// they may be many times the window.
 	maxHeldBytes = 32 << 20
 	// maxFrames bounds the frames that are remembered for their timing alone.
-	maxFrames = 1 << 16
+	maxFrames     = 1 << 16
+	maxSpareLists = 16
 	// A priority may overdraw the window by 1/overdraftShare, or by minOverdraftBytes.
 	overdraftShare    = 8
 	minOverdraftBytes = 2 << 10
@@ -34,6 +35,8 @@ type flight struct {
 	frames     []sentFrame
 	byPriority [qmPriority + 1]int
 	heldBytes  int
+	// spare holds the emptied lists of acknowledged frames, for use again.
+	spare [][]event.Copy
 	// waitingSince is the later of the last acknowledgement and the first frame after it.
 	waitingSince time.Duration
 	confirmed    time.Duration
@@ -48,6 +51,14 @@ func (f *flight) add(frame sentFrame) {
 	for _, c := range frame.events {
 		f.heldBytes += c.Size()
 	}
+}
+
+// spareList is empty, and may be nil.
+func (f *flight) spareList() (list []event.Copy) {
+	if last := len(f.spare) - 1; last >= 0 {
+		list, f.spare[last], f.spare = f.spare[last], nil, f.spare[:last]
+	}
+	return list
 }
 
 // ack forgets the frames up to a number. It returns their bytes, and that
@@ -65,6 +76,9 @@ func (f *flight) ack(now time.Duration, number, sent uint64) (bytes int, stamp w
 			f.heldBytes -= c.Size()
 		}
 		stamp, known = frame.stamp, true
+		if clear(frame.events); frame.events != nil && len(f.spare) < maxSpareLists {
+			f.spare = append(f.spare, frame.events[:0])
+		}
 		*frame = sentFrame{}
 	}
 	f.frames = f.frames[n:]

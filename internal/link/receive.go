@@ -160,7 +160,6 @@ func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) error 
 	if err != nil {
 		return err
 	}
-	var data wire.DataEvent
 	for len(batch) > 0 {
 		field, element, rest, err := wire.NextField(batch)
 		if err != nil {
@@ -169,15 +168,7 @@ func (l *Link) readBatch(now time.Duration, frame *wire.Frame, in *Inbox) error 
 		if batch = rest; field != batchEvents || element == nil {
 			continue
 		}
-		// The edits and steps are used up at once; the rest goes to the event.
-		data = wire.DataEvent{
-			SubjectEdit: data.SubjectEdit[:0], ReplyEdit: data.ReplyEdit[:0], HeaderEdit: data.HeaderEdit[:0],
-			SeqSteps: data.SeqSteps[:0],
-		}
-		if err := data.UnmarshalVT(element); err != nil {
-			return fmt.Errorf("a DataEvent is malformed: %w", err)
-		}
-		c, err := l.decoder.decode(now, l.peerSentAt, &data)
+		c, err := l.decoder.decode(now, l.peerSentAt, element)
 		if err != nil {
 			return err
 		}
