@@ -1,10 +1,10 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,7 +30,7 @@ var (
 // subscribers in its room already.
 func (c *core) take(r *room, op *leaf.Op) {
 	s, from := c.intake.lookUp(op.Subject), asker{r, string(op.Reply)}
-	offer, most := mesh.Offered{Offer: s.topic.offer, Wall: c.wall()}, s.topic.mostPriority
+	offer, most := mesh.Offered{Offer: s.topic.offer, Wall: c.wallOfMessage()}, s.topic.mostPriority
 	back, forbidden := c.wayBackOf(r, s.name)
 	switch {
 	case back != nil:
@@ -72,11 +72,21 @@ func (c *core) take(r *room, op *leaf.Op) {
 	}
 }
 
+// wallOfMessage reads the clock once in a turn, whose messages came together. They stay a nanosecond apart.
+func (c *core) wallOfMessage() time.Time {
+	if in := &c.intake; in.wallAt != c.now {
+		in.wall, in.wallAt = c.wall(), c.now
+	} else {
+		in.wall = in.wall.Add(1)
+	}
+	return c.intake.wall
+}
+
 // admit applies the limits, and gives an event the subject that a responder
 // answers to. The reply subject of one that is kept is for the acknowledgement.
 func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (err error) {
-	bytes := len(e.Header) + len(e.Body)
-	if err := cmp.Or(c.limits.checkSize(bytes, found), from.checkReplyTo(found)); err != nil {
+	size := len(e.Header) + len(e.Body)
+	if err := cmp.Or(c.limits.checkSize(size, found), from.checkReplyTo(found)); err != nil {
 		return err
 	}
 	if e.Reply, err = c.meshReply(from.room, "reply subject", from.reply); err == nil && kept {
@@ -85,13 +95,13 @@ func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (
 	if err = cmp.Or(err, c.checkAnswerIsConfined(e)); err != nil {
 		return err
 	}
-	return c.checkRate(from.room, e.Priority, bytes)
+	return c.checkRate(from.room, e.Priority, size)
 }
 
 // newEvent returns an event that the mesh has taken, even with an error.
 func (c *core) newEvent(s knownSubject, mostPriority int, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
 	header := mqtt.WithoutRetainMark(op.Header)
-	payload := slices.Concat(header, op.Body)
+	payload := bytes.Join([][]byte{header, op.Body}, nil)
 	e := &event.Event{Subject: s.name, Header: payload[:len(header):len(header)], Body: payload[len(header):]}
 	within := offer.Confidentiality
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/attrs"
@@ -14,8 +15,8 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// maxKnownSubjects bounds the subjects whose topic is remembered.
-const maxKnownSubjects = 1 << 16
+// maxKnownBytes bounds the subjects whose topic is remembered. Each counts for knownBytes beside its text.
+const maxKnownBytes, knownBytes = 32 << 20, 64
 
 // intake holds what the configuration says of clients' messages: their topics, and which to trace.
 type intake struct {
@@ -23,10 +24,16 @@ type intake struct {
 	// listed is what publishers are told of them.
 	listed []api.Topic
 	// caps is set if any has a max-priority.
-	caps    bool
-	known   map[string]knownSubject
+	caps       bool
+	known      map[string]knownSubject
+	knownBytes int
+	// latest is the last that was looked up, as events often come in runs.
+	latest  knownSubject
 	sampler telemetry.Sampler
 	rand    *rand.Rand
+	// wall is the time of day of the latest message, and wallAt its turn.
+	wall   time.Time
+	wallAt time.Duration
 }
 
 // knownSubject saves the work that is the same for every event on a subject.
@@ -79,7 +86,11 @@ func newIntake(topics []Topic, sampler telemetry.Sampler, random *rand.Rand) int
 }
 
 func (in *intake) lookUp(name []byte) knownSubject {
+	if string(name) == in.latest.name && in.latest.topic != nil {
+		return in.latest
+	}
 	if s, ok := in.known[string(name)]; ok {
+		in.latest = s
 		return s
 	}
 	s := knownSubject{name: string(name), topic: noTopic}
@@ -96,8 +107,8 @@ func (in *intake) lookUp(name []byte) knownSubject {
 			s.topic = &confined
 		}
 	}
-	if len(in.known) >= maxKnownSubjects {
-		clear(in.known)
+	if in.knownBytes += knownBytes + len(name); in.knownBytes > maxKnownBytes {
+		in.known, in.knownBytes = map[string]knownSubject{}, knownBytes+len(name)
 	}
 	in.known[s.name] = s
 	return s

@@ -34,7 +34,7 @@ var offered = [...]string{
 // Read reads a message's QoS attributes into offer, over what is there, unless
 // that is nil. It returns the other attributes even if one of those is refused.
 func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
-	r := reader{Attrs: Attrs{Data: body, Bytes: len(header)}, offer: offer}
+	r := reader{Attrs: Attrs{Data: body, Bytes: len(header)}}
 	binary := false
 	for name, value := range Headers(header) {
 		r.Count++
@@ -43,13 +43,13 @@ func Read(header, body []byte, offer *qos.Offer) (Attrs, error) {
 			var buf [len("confidentiality")]byte
 			attribute := lower(buf[:0], name[3:])
 			binary = binary || string(attribute) == "specversion"
-			r.set(attribute, unescape(value))
+			r.set(attribute, unescape(value), offer)
 		case bytes.EqualFold(name, []byte("traceparent")):
 			r.Traceparent = value
 		}
 	}
 	if !binary {
-		r.readStructured(body)
+		r.readStructured(body, offer)
 	}
 	return r.Attrs, r.err
 }
@@ -60,15 +60,15 @@ func Of(e *event.Event) Attrs {
 	return found
 }
 
+// reader is handed the offer at each step. As a field, it would move to the heap.
 type reader struct {
 	Attrs
-	offer *qos.Offer
-	err   error
+	err error
 }
 
-func (r *reader) set(name, value []byte) {
+func (r *reader) set(name, value []byte, offer *qos.Offer) {
 	switch string(name) {
-	case "specversion", "type":
+	case "specversion", "type", "datacontenttype":
 	case "source":
 		r.Source = value
 	case "id":
@@ -86,15 +86,18 @@ func (r *reader) set(name, value []byte) {
 		}
 	default:
 		for _, known := range offered {
-			if r.offer != nil && string(name) == known && r.err == nil {
-				r.err = r.offer.Set(known, string(value))
+			if offer != nil && string(name) == known && r.err == nil {
+				r.err = offer.Set(known, string(value))
 			}
 		}
 	}
 }
 
-func (r *reader) readStructured(body []byte) {
-	start := bytes.TrimLeft(body, " \t\r\n")
+func (r *reader) readStructured(body []byte, offer *qos.Offer) {
+	start := body
+	for len(start) > 0 && (start[0] == ' ' || start[0] == '\t' || start[0] == '\r' || start[0] == '\n') {
+		start = start[1:]
+	}
 	if len(start) == 0 || start[0] != '{' || !bytes.Contains(start, []byte(`"specversion"`)) {
 		return
 	}
@@ -117,7 +120,7 @@ func (r *reader) readStructured(body []byte) {
 		if json.Unmarshal(value, &text) == nil {
 			value = []byte(text)
 		}
-		r.set([]byte(name), value)
+		r.set([]byte(name), value, offer)
 	}
 }
 

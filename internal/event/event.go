@@ -56,23 +56,24 @@ type Profile struct {
 	Via                  []string
 	MaxLatency, Validity time.Duration // zero is none
 	Priority             int
-	Supersede            bool
-	// Marker is set on a probe that follows a publisher's events through the
-	// queues. Its Serial names the question that it belongs to.
-	Marker bool
 	// Demotion, from 0 to MaxDemotion, puts it behind others of its priority,
 	// because its subscribers rank other subscriptions higher.
 	Demotion int
+	// The flags stand together, which keeps an Event within 256 bytes.
+	Supersede bool
+	// Marker is set on a probe that follows a publisher's events through the
+	// queues. Its Serial names the question that it belongs to.
+	Marker bool
 	// Twice is set if it goes by two paths, and Excess if its publisher is over its bandwidth.
 	Twice, Excess bool
 	// Kept is set if its origin has it on disk, and sends it again until it has
 	// arrived. Backlog says that it has waited out an outage, and Evictable that a
 	// full store may drop it.
 	Kept, Backlog, Evictable bool
-	// Group is set if only the nodes of that group may read it. Between two of them it is
-	// Sealed: its Body then holds its reply subject, headers and body, encrypted.
-	Group  string
+	// Sealed is set between two nodes of its Group: its Body then holds its reply subject, headers and body, encrypted.
 	Sealed bool
+	// Group is set if only the nodes of that group may read it.
+	Group string
 }
 
 // Equal reports whether two profiles are the same.
@@ -138,7 +139,8 @@ func (e *Event) Series() uint64 {
 
 // GivenID is the id of an event that has none of its own.
 func (e *Event) GivenID() string {
-	return strconv.FormatUint(e.Instance, 36) + "-" + strconv.FormatUint(e.Serial, 10)
+	var room [40]byte
+	return string(strconv.AppendUint(append(strconv.AppendUint(room[:0], e.Instance, 36), '-'), e.Serial, 10))
 }
 
 // PublisherOf is the Publisher of the events with this source attribute.

@@ -27,6 +27,8 @@ type Input struct {
 	maybeStructured      bool
 
 	body, data, attributes lazy
+	// room holds the items of a small body.
+	room []value
 }
 
 // lazy keeps the result of a parse.
@@ -46,6 +48,15 @@ func (l *lazy) get(parse func() (value, error)) (value, error) {
 
 // NewInput parses nothing yet.
 func NewInput(e Event) *Input { return &Input{event: e} }
+
+// Reset makes it a new Input, which uses the memory of the old.
+func (in *Input) Reset(e Event) {
+	const smallItems = 32
+	if in.room == nil {
+		in.room = make([]value, smallItems)
+	}
+	*in = Input{event: e, room: in.room}
+}
 
 // Number reads a member of the data by its exact name, or else by a dotted
 // path, in which a number picks an item of a list.
@@ -116,7 +127,7 @@ func count(b []byte, marks string) (n int64) {
 }
 
 func (in *Input) readBody() (value, error) {
-	return in.body.get(func() (value, error) { return parseJSON(in.event.Body) })
+	return in.body.get(func() (value, error) { return parseJSON(in.event.Body, in.room) })
 }
 
 // envelope returns the body of a structured event.
@@ -152,5 +163,5 @@ func dataIn(envelope value) (value, error) {
 	if err != nil {
 		return value{}, errNotJSON
 	}
-	return parseJSON(decoded)
+	return parseJSON(decoded, nil)
 }

@@ -16,7 +16,8 @@ var (
 	errLargeHeader = fmt.Errorf("the headers are over %d KiB, the most that an expression reads", maxHeaderBytes>>10)
 )
 
-func parseJSON(body []byte) (value, error) {
+// parseJSON puts the items in room, if they fit.
+func parseJSON(body []byte, room []value) (value, error) {
 	switch {
 	case len(body) == 0:
 		return value{}, errNoData
@@ -25,7 +26,11 @@ func parseJSON(body []byte) (value, error) {
 	case !json.Valid(body):
 		return value{}, errNotJSON
 	}
-	s := splitter{rest: string(body), room: make([]value, min(count(body, ",[{"), maxDataValues))}
+	items := int(min(count(body, ",[{"), maxDataValues))
+	if items > len(room) {
+		room = make([]value, items)
+	}
+	s := splitter{rest: string(body), room: room[:items]}
 	v := s.value(0)
 	return v, s.err
 }

@@ -22,7 +22,7 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 	f.Add(` {"a": [1, -2.5e3, true, null, {}, []], "b\"": "\\\ud83d\ude00", "a": 12345678901234567} `)
 	f.Add(`7`)
 	f.Fuzz(func(t *testing.T, body string) {
-		got, err := parseJSON([]byte(body))
+		got, err := parseJSON([]byte(body), nil)
 		if errors.Is(err, errDeepData) || len(body) > maxDataValues || !utf8.ValidString(body) {
 			return
 		}

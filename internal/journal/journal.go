@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/wire"
@@ -46,7 +48,8 @@ type entry struct {
 }
 
 // Add keeps the story of an event that its origin took at the given time.
-func (j *Journal) Add(now, taken time.Duration, trouble bool, story *wire.Story) {
+// It returns the story that has made way, if any, whose memory is free for the next.
+func (j *Journal) Add(now, taken time.Duration, trouble bool, story *wire.Story) (spare *wire.Story) {
 	k := key{story.Subject, trouble}
 	recent := &j.sampled
 	if trouble {
@@ -68,13 +71,13 @@ func (j *Journal) Add(now, taken time.Duration, trouble bool, story *wire.Story)
 	if len(r.entries) < PerRing {
 		r.entries = append(r.entries, entry{})
 	}
-	r.entries[r.next] = entry{story, taken, now}
+	spare, r.entries[r.next] = r.entries[r.next].story, entry{story, taken, now}
 	r.next = (r.next + 1) % PerRing
+	return spare
 }
 
 // Find returns the stories on a pattern that ended within since, or all if
-// that is zero, but of confidential events only for a member of their group. Of too many it keeps the newest of each ring. The stories are
-// valid until the next call.
+// that is zero, but of confidential events only for a member of their group. Of too many it keeps the newest of each ring.
 func (j *Journal) Find(now time.Duration, pattern string, since time.Duration, groups ...string) []*wire.Story {
 	type ranked struct {
 		entry
@@ -93,8 +96,8 @@ func (j *Journal) Find(now time.Duration, pattern string, since time.Duration, g
 	found = found[:min(len(found), MaxAnswer)]
 	stories := make([]*wire.Story, len(found))
 	for i, e := range found {
-		e.story.AgeUs = wire.Micros(now - e.taken)
-		stories[i] = e.story
+		stories[i] = proto.CloneOf(e.story)
+		stories[i].AgeUs = wire.Micros(now - e.taken)
 	}
 	return stories
 }

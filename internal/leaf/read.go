@@ -72,19 +72,28 @@ func (r *Reader) Ready() bool {
 	if end < 0 {
 		return false
 	}
-	const blanks = " \t\r" // as in split
-	line := bytes.Trim(buffered[:end], blanks)
-	if len(line) < 4 || !bytes.EqualFold(line[1:4], []byte("MSG")) {
+	line := buffered[:end]
+	for len(line) > 0 && blank(line[0]) {
+		line = line[1:]
+	}
+	if len(line) < 4 || line[1]|0x20 != 'm' || line[2]|0x20 != 's' || line[3]|0x20 != 'g' {
 		return true
 	}
-	size, _ := number(line[bytes.LastIndexAny(line, blanks)+1:])
+	for blank(line[len(line)-1]) {
+		line = line[:len(line)-1]
+	}
+	last := len(line)
+	for last > 0 && !blank(line[last-1]) {
+		last--
+	}
+	size, _ := number(line[last:])
 	return end+1+size+2 <= len(buffered)
 }
 
 // Read fills in the next operation.
 func (r *Reader) Read(op *Op) error {
 	line, err := r.in.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) || len(line) > MaxLineBytes {
+	if err != nil && errors.Is(err, bufio.ErrBufferFull) || len(line) > MaxLineBytes {
 		return fmt.Errorf("%w: a line exceeds %d bytes", ErrProtocol, MaxLineBytes)
 	}
 	if err != nil {
@@ -137,17 +146,19 @@ func (r *Reader) Read(op *Op) error {
 }
 
 func (r *Reader) split() {
-	r.words = r.words[:0]
-	start := 0
-	for i, c := range r.line {
-		if c == ' ' || c == '\t' || c == '\r' || c == '\n' {
+	line, words, start := r.line, r.words[:0], 0
+	for i, c := range line {
+		if blank(c) {
 			if i > start {
-				r.words = append(r.words, r.line[start:i])
+				words = append(words, line[start:i])
 			}
 			start = i + 1
 		}
 	}
+	r.words = words
 }
+
+func blank(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n') }
 
 func (r *Reader) readInterest(op *Op, args [][]byte, queueArgs int) error {
 	if len(args) != 1 && len(args) != queueArgs {

@@ -36,7 +36,9 @@ type sender struct {
 	ordinals                     map[uint64]uint64
 	firstOrdinal, highestOrdinal uint64
 	deadbandReason               string
-	thinned                      qos.Verdict
+	thinned, filteredOut         qos.Verdict
+	// route is that of its latest event.
+	route *event.Route
 }
 
 // binding is one publisher's standing with one subscription, at the publisher's node.
@@ -125,9 +127,20 @@ func (s *sender) nextOrdinal(stream uint64) uint64 {
 	return next
 }
 
+// share lets a subscription's events have one Route for as long as theirs agree.
+func (s *sender) share(route event.Route) *event.Route {
+	if s.route == nil || !s.route.Equal(&route) || s.route.Need != route.Need {
+		s.route = new(route)
+	}
+	return s.route
+}
+
 func (n *Node) bindingOf(s *subscription, j *judgement) *binding {
 	if s.sender == nil {
 		s.sender = n.newSender(s)
+	}
+	if first := j.publisher.bindings; len(first) > 0 && first[0].subscription == s {
+		return first[0]
 	}
 	series := j.Series()
 	if b := s.sender.bindings[series]; b != nil {
@@ -140,7 +153,6 @@ func (n *Node) bindingOf(s *subscription, j *judgement) *binding {
 		n.unbind(other)
 	}
 	b := &binding{subscription: s, publisher: j.publisher, series: series, standing: newStanding()}
-	b.retell.Fire = func() { n.tell(b) }
 	s.sender.bindings[series] = b
 	j.publisher.bindings = append(j.publisher.bindings, b)
 	n.bindings++
@@ -153,6 +165,7 @@ func (n *Node) unbind(b *binding) {
 		n.account(p)
 	}
 	n.timers.Stop(&b.retell)
+	b.leaveLine()
 	delete(b.subscription.sender.bindings, b.series)
 	b.publisher.bindings = slices.DeleteFunc(b.publisher.bindings, func(other *binding) bool { return other == b })
 	n.bindings--

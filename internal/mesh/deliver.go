@@ -41,7 +41,7 @@ func (n *Node) release(a *arrival) {
 func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	why := drop.None
 	if f != nil {
-		why = f.admit(n.now, t.Seq, e.Series()+uint64(t.Lane))
+		why = f.admit(n.now, t.Seq, func() uint64 { return e.Series() + uint64(t.Lane) })
 	}
 	switch {
 	case why == drop.Duplicate && e.Twice:

@@ -49,7 +49,10 @@ type flowKey struct {
 // flow is what has come to us from one run of one node at one priority.
 type flow struct {
 	// pages has a bit for each number seen. A full page is nil.
-	pages                  map[uint64]*page
+	pages map[uint64]*page
+	// open is the page in use, or nil, and openIndex its key.
+	open                   *page
+	openIndex              uint64
 	lowest, highest, count uint64
 	// latest and earlier hold the highest number of each series.
 	latest, earlier map[uint64]uint64
@@ -83,7 +86,7 @@ func (n *Node) flowOf(e *event.Event) *flow {
 }
 
 // admit records a number, and says why its event must not be delivered.
-func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
+func (f *flow) admit(now time.Duration, seq uint64, series func() uint64) drop.Reason {
 	f.usedAt = now
 	if f.count == 0 {
 		f.lowest, f.highest = seq, seq
@@ -95,6 +98,38 @@ func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
 	if !f.remembers(seq) {
 		return drop.Overtaken
 	}
+	p := f.pageAt(index)
+	word, bit := seq%pageBits/64, uint64(1)<<(seq%64)
+	if p == nil || p.bits[word]&bit != 0 {
+		return drop.Duplicate
+	}
+	p.bits[word] |= bit
+	if p.set++; p.set == pageBits {
+		f.pages[index], f.open = nil, nil
+	}
+	f.count++
+	f.lowest, f.highest = min(f.lowest, seq), max(f.highest, seq)
+
+	if seq == f.highest && seq == f.count && f.lowest == 1 {
+		return drop.None // all before it have come, so it has overtaken none
+	}
+	key := series()
+	if seq < f.highest && max(f.latest[key], f.earlier[key]) > seq {
+		return drop.Overtaken
+	}
+	if f.latest[key] = seq; len(f.latest) > maxSeries {
+		if clear(f.earlier); f.earlier == nil {
+			f.earlier = map[uint64]uint64{}
+		}
+		f.earlier, f.latest = f.latest, f.earlier
+	}
+	return drop.None
+}
+
+func (f *flow) pageAt(index uint64) *page {
+	if f.open != nil && f.openIndex == index {
+		return f.open
+	}
 	p, known := f.pages[index]
 	if !known {
 		p = new(page)
@@ -105,24 +140,8 @@ func (f *flow) admit(now time.Duration, seq, series uint64) drop.Reason {
 			}
 		}
 	}
-	word, bit := seq%pageBits/64, uint64(1)<<(seq%64)
-	if p == nil || p.bits[word]&bit != 0 {
-		return drop.Duplicate
-	}
-	p.bits[word] |= bit
-	if p.set++; p.set == pageBits {
-		f.pages[index] = nil
-	}
-	f.count++
-	f.lowest, f.highest = min(f.lowest, seq), max(f.highest, seq)
-
-	if seq < f.highest && max(f.latest[series], f.earlier[series]) > seq {
-		return drop.Overtaken
-	}
-	if f.latest[series] = seq; len(f.latest) > maxSeries {
-		f.earlier, f.latest = f.latest, map[uint64]uint64{}
-	}
-	return drop.None
+	f.open, f.openIndex = p, index
+	return p
 }
 
 // remembers reports whether a number is recent enough to be told from a duplicate.
@@ -148,7 +167,7 @@ func (n *Node) forgetFlowsIdleFor(idle time.Duration) {
 		}
 		if m := n.members[f.sealedBy]; f.sealedBy != "" && (m == nil || m.life.Instance == key.instance) && spared < maxFlows/2 {
 			if spared++; f.floor < f.highest {
-				f.floor, f.pages, f.latest, f.earlier = f.highest, map[uint64]*page{}, map[uint64]uint64{}, nil
+				f.floor, f.pages, f.open, f.latest, f.earlier = f.highest, map[uint64]*page{}, nil, map[uint64]uint64{}, nil
 			}
 			continue
 		}

@@ -29,27 +29,54 @@ type judgement struct {
 	*parcel
 	publisher *publisher
 	offer     qos.Offer
-	input     *filter.Input
 	// signatures are what durable subscriptions on this node must not accept again, once it is stored.
 	signatures []recent.Key
 	// claimed are the shares for one of whose pools it is kept.
 	claimed []string
+	// putOff is set if it waits for a route.
+	putOff bool
+}
+
+func (n *Node) newJudgement(e *event.Event, p *publisher, offer *qos.Offer) *judgement {
+	j := n.spareJudgement
+	if n.spareJudgement = nil; j == nil {
+		j = &judgement{parcel: new(parcel)}
+	}
+	j.Event, j.publisher, j.offer = e, p, *offer
+	return j
+}
+
+// endJudgement keeps its memory for the next, unless the event is still held.
+func (n *Node) endJudgement(j *judgement) {
+	if j != nil && !j.putOff && len(j.holders) == 0 {
+		*j.parcel = parcel{}
+		*j = judgement{parcel: j.parcel}
+		n.spareJudgement, n.parsed = j, nil
+	}
 }
 
 // Input is an event as an expression sees it at its own node.
-func Input(e *event.Event, node string) *filter.Input {
-	return filter.NewInput(filter.Event{Subject: e.Subject, Node: node, GivenID: e.GivenID(), UnixNano: e.UnixNano, Header: e.Header, Body: e.Body})
-}
+func Input(e *event.Event, node string) *filter.Input { return filter.NewInput(filterEvent(e, node)) }
 
-func (n *Node) inputOf(j *judgement) *filter.Input {
-	if j.input == nil {
-		j.input = Input(j.Event, n.name())
+func filterEvent(e *event.Event, node string) filter.Event {
+	out := filter.Event{Subject: e.Subject, Node: node, UnixNano: e.UnixNano, Header: e.Header, Body: e.Body}
+	if e.Serial != 0 {
+		out.GivenID = e.GivenID()
 	}
-	return j.input
+	return out
 }
 
-// judgeAll returns the bindings of the subscriptions that get the event now.
-func (n *Node) judgeAll(j *judgement, subscriptions []*subscription) (passed []*binding) {
+// inputOf is valid until it is called for another judgement.
+func (n *Node) inputOf(j *judgement) *filter.Input {
+	if n.parsed != j {
+		n.parsed = j
+		n.input.Reset(filterEvent(j.Event, n.name()))
+	}
+	return &n.input
+}
+
+// judgeAll appends to passed the bindings of the subscriptions that get the event now.
+func (n *Node) judgeAll(passed []*binding, j *judgement, subscriptions []*subscription) []*binding {
 	for _, s := range subscriptions {
 		b := n.bindingOf(s, j)
 		n.dropSpare(b)
@@ -125,8 +152,16 @@ func (n *Node) applyRulesOver(j *judgement, s *subscription, path qos.Path) qos.
 		} else {
 			matched, facts.FilterFault = program.Match(input)
 		}
-		facts.FilteredOut = !matched
-		verdict = qos.RulePS(j.offer, s.need, path, facts)
+		// All else has passed the rule, so its verdict on an event that does not match is always the same.
+		switch facts.FilteredOut = !matched; {
+		case facts.FilterFault != nil:
+			verdict = qos.RulePS(j.offer, s.need, path, facts)
+		case facts.FilteredOut:
+			if s.sender.filteredOut.Cause == "" {
+				s.sender.filteredOut = qos.RulePS(j.offer, s.need, path, facts)
+			}
+			verdict = s.sender.filteredOut
+		}
 	}
 	return verdict
 }

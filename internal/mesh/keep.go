@@ -48,7 +48,7 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 		n.engine.Expect(n.now, e.Subject, e.Group)
 	}
 	p := n.prepare(e, o)
-	kept := n.keptPlanFor(p, e)
+	kept := n.keptPlanOf(e)
 	j := n.hear(e, o, p.redundant, p.timely || kept.timely)
 	claims, owed := n.claim(j, kept)
 	if err := cmp.Or(kept.err, s.Room(e, claims)); err != nil {
@@ -77,7 +77,7 @@ func (n *Node) Keep(e *event.Event, o *Offered, key recent.Key, done func(api.St
 // sendOrdinary comes after the sync, so that a retry after a crash reaches nobody twice.
 func (n *Node) sendOrdinary(j *judgement, claimed bool) {
 	n.refresh()
-	p := n.keptPlanFor(n.planOf(j.Event), j.Event).ordinary
+	p := n.keptPlanOf(j.Event).ordinary
 	if len(p.destinations) == 0 && !p.servedLocally && p.stranded == "" {
 		if j.counted = claimed; !claimed && j.detail == "" {
 			n.unwanted(j.Event)
@@ -212,13 +212,6 @@ func (n *Node) pickCreditor(members []*creditor) (picked *creditor) {
 		}
 	}
 	return picked
-}
-
-func (n *Node) keptPlanFor(p *plan, e *event.Event) *keptPlan {
-	if p.kept == nil {
-		p.kept = n.makeKeptPlan(e.Subject, e.Group)
-	}
-	return p.kept
 }
 
 func (n *Node) makeKeptPlan(subject, within string) *keptPlan {

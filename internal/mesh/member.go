@@ -38,6 +38,8 @@ type member struct {
 	charted bool
 	// filterTime limits what its subscriptions' filters cost this node.
 	filterTime bucket
+	// untold is nil until a report has had to wait.
+	untold *untold
 	// booked is set once its subscriptions have been given accounts for its present absence.
 	booked bool
 	// seenAt is when it last had a route or a new record.

@@ -260,7 +260,7 @@ func TestAFlowTellsDuplicatesOvertakenAndMissing(t *testing.T) {
 		{far, 'a', drop.None, far - 6},
 		{2, 'd', drop.Overtaken, far - 6},
 	} {
-		if got := f.admit(0, c.seq, c.series); got != c.want || f.missing() != c.missing {
+		if got := f.admit(0, c.seq, func() uint64 { return c.series }); got != c.want || f.missing() != c.missing {
 			t.Errorf("number %d gave %q with %d missing, want %q with %d", c.seq, got, f.missing(), c.want, c.missing)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
+	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/journal"
 	"github.com/weir-mesh/weir/internal/link"
 	"github.com/weir-mesh/weir/internal/pki"
@@ -33,6 +34,8 @@ const (
 	// It looks at all its members once in rollEvery, and at what it seldom forgets once in sweepEvery.
 	rollEvery  = 5 * time.Second
 	sweepEvery = time.Minute
+	// timersPerTick keeps the timers of many publishers from holding up an alarm.
+	timersPerTick = 256
 )
 
 // Driver acts for a Node. Its methods neither block nor call the Node, and the
@@ -146,7 +149,7 @@ type Node struct {
 
 	own   ownInterest
 	index subject.Trie[*subscription]
-	plans map[string]*plan
+	plans plans
 	// wide holds the subscriptions that require a bandwidth.
 	wide map[*subscription]struct{}
 	// wavesMeasure is set while an echo waits for that.
@@ -166,6 +169,11 @@ type Node struct {
 	dropReports bucket
 	outbox      []*wire.Routed
 	timers      timer.Timers
+	// input is the event of parsed, as filters see it.
+	input  filter.Input
+	parsed *judgement
+	// spareJudgement is one to which nothing refers any more, or nil.
+	spareJudgement *judgement
 
 	serial  uint64
 	sent    map[string]*numbering
@@ -182,6 +190,7 @@ type Node struct {
 	tally                           tally
 	control                         control
 	journal                         journal.Journal
+	spareStory                      *wire.Story
 	tickAt, tidyAt, rollAt, sweepAt time.Duration
 }
 
@@ -190,7 +199,7 @@ func New(now time.Duration, config Config, driver Driver) *Node {
 	config.Probe = cmp.Or(config.Probe, DefaultProbe)
 	n := &Node{
 		config: config, driver: driver, now: now, started: now,
-		peers: map[string]*peer{}, members: map[string]*member{}, plans: map[string]*plan{},
+		peers: map[string]*peer{}, members: map[string]*member{},
 		charted: map[string]*member{}, elders: map[string]*member{}, pressed: map[string]*member{},
 		quests: map[string]*quest{}, watchers: map[string]watcher{}, seeks: map[uint64]*passedSeek{}, extent: extent{true, true},
 		querying: querying{taps: map[uint64]*account{}, homes: map[string][]*member{}},
@@ -221,10 +230,10 @@ func (n *Node) Due() time.Duration {
 	return min(n.tickAt, n.timers.Due(), n.overlay.Due(), n.queriesDue())
 }
 
-// Tick does what is due by now.
+// Tick does what is due by now, or a part of it.
 func (n *Node) Tick(now time.Duration) {
 	n.now = now
-	n.timers.Run(now)
+	n.timers.RunSome(now, timersPerTick)
 	if now >= n.overlay.Due() {
 		n.overlay.Tick(now)
 	}

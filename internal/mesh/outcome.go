@@ -2,8 +2,6 @@ package mesh
 
 import (
 	"encoding/binary"
-	"slices"
-	"sort"
 	"strings"
 	"time"
 
@@ -67,7 +65,11 @@ func (n *Node) delivered(e *event.Event, late string) {
 		l := &n.tally.latency[e.Priority]
 		l.Count++
 		l.SumMS += ms
-		l.Buckets[sort.SearchFloat64s(api.LatencyBoundsMS[:], ms)]++
+		bucket := 0
+		for bucket < len(api.LatencyBoundsMS) && api.LatencyBoundsMS[bucket] < ms {
+			bucket++
+		}
+		l.Buckets[bucket]++
 	}
 	if n.now > e.Due() {
 		late = "its maxlatency is " + e.MaxLatency.String()
@@ -136,11 +138,15 @@ func (n *Node) report(s Stay) {
 	if s.Outcome == "" {
 		return
 	}
-	story := &wire.Story{
+	story := n.spareStory
+	if story == nil {
+		story = new(wire.Story)
+	}
+	*story = wire.Story{
 		Subject: s.Subject, Source: s.Source, Id: s.ID, Priority: uint32(s.Priority),
 		Outcome: s.Outcome, Reason: s.Reason, Detail: s.Detail, To: s.To,
-		Nodes:   append(slices.Clip(s.Via), n.name()),
-		TimesUs: append(slices.Clip(s.TimesUS), wire.Micros(s.Ended-s.Arrived)),
+		Nodes:   append(append(story.Nodes[:0], s.Via...), n.name()),
+		TimesUs: append(append(story.TimesUs[:0], s.TimesUS...), wire.Micros(s.Ended-s.Arrived)),
 	}
 	if !s.Sealed && group.Member(n.self.groups, s.Group) {
 		story.Group = s.Group
@@ -148,7 +154,7 @@ func (n *Node) report(s Stay) {
 	if s.Trace != nil {
 		story.TraceId = s.Trace.TraceID[:]
 	}
-	n.journal.Add(n.now, s.Taken, s.Outcome == api.OutcomeLate || s.Outcome == api.OutcomeDropped, story)
+	n.spareStory = n.journal.Add(n.now, s.Taken, s.Outcome == api.OutcomeLate || s.Outcome == api.OutcomeDropped, story)
 }
 
 // sourceOf is an event's source attribute, or the one that stands in for it.

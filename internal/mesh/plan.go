@@ -8,10 +8,7 @@ import (
 	"github.com/weir-mesh/weir/qos"
 )
 
-// maxPlans bounds the subjects whose plans are kept, and maxGroupPlans the groups for each.
-const maxPlans, maxGroupPlans = 1 << 16, 8
-
-// plan says where the events on one subject go. It holds until a subscription
+// plan says where the events on a subject go. It holds until a subscription
 // or the map changes.
 type plan struct {
 	destinations []destination
@@ -29,8 +26,6 @@ type plan struct {
 	// among publishers, and timely if one cares for the age or the quality of events.
 	demanding, redundant, timely bool
 	demotion                     int
-	// kept is the plan for guaranteed events, once one has come.
-	kept *keptPlan
 	// within holds the plans for confidential events, by group.
 	within map[string]*plan
 }
@@ -66,38 +61,6 @@ type queueGroup struct {
 }
 
 type seat struct{ destination, members int }
-
-func (n *Node) forgetPlans() {
-	if len(n.plans) > 0 {
-		n.plans = map[string]*plan{}
-	}
-}
-
-func (n *Node) planFor(subject string) *plan {
-	p := n.plans[subject]
-	if p == nil {
-		if len(n.plans) >= maxPlans {
-			n.forgetPlans()
-		}
-		p = n.makePlan(n.matching(subject), "")
-		n.plans[subject] = p
-	}
-	return p
-}
-
-func (n *Node) planOf(e *event.Event) *plan {
-	p := n.planFor(e.Subject)
-	if e.Group == "" {
-		return p
-	}
-	if p.within[e.Group] == nil {
-		if p.within == nil || len(p.within) >= maxGroupPlans {
-			p.within = map[string]*plan{}
-		}
-		p.within[e.Group] = n.makePlan(n.matching(e.Subject), e.Group)
-	}
-	return p.within[e.Group]
-}
 
 // hidden is true of the nodes' own events, for a pattern that does not ask for them by name.
 func hidden(subject, pattern string) bool {

@@ -68,6 +68,7 @@ func (n *Node) Publish(e *event.Event, o *Offered) bool {
 	}
 	queried := n.queried(e)
 	sent := n.sendByPlan(e, p, j, queried)
+	n.endJudgement(j)
 	if n.engine != nil {
 		n.engine.Offer(n.now, e)
 	}
@@ -141,7 +142,8 @@ func (n *Node) targetsFor(targets []event.Target, e *event.Event, j *judgement, 
 	if len(d.demanding) == 0 {
 		return n.appendTargets(targets, e, d.member, route, nil)
 	}
-	return n.address(targets, j.parcel, d.member, route, n.judgeAll(j, d.demanding))
+	var few [4]*binding
+	return n.address(targets, j.parcel, d.member, route, n.judgeAll(few[:0], j, d.demanding))
 }
 
 // sendLater parks an event for one destination, and reports whether it is sure to be sent there.
@@ -149,6 +151,9 @@ func (n *Node) sendLater(q *quest, e *event.Event, j *judgement, d destination, 
 	sure, judged := d.wantsAll(queues), len(d.demanding) > 0
 	if !sure && !judged {
 		return false
+	}
+	if j != nil {
+		j.putOff = true
 	}
 	if judged {
 		j.parked++
@@ -211,9 +216,14 @@ func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *eve
 		event.Route
 		ordinals []uint64
 	}
-	var routes []numbered
+	routes := make([]numbered, 0, 2)
 	find := func(path []string) int {
-		return slices.IndexFunc(routes, func(r numbered) bool { return slices.Equal(r.Path, path) })
+		for i := range routes {
+			if slices.Equal(routes[i].Path, path) {
+				return i
+			}
+		}
+		return -1
 	}
 	add := func(b *binding) {
 		r := &routes[find(b.way.path)]
@@ -244,7 +254,13 @@ func (n *Node) address(targets []event.Target, p *parcel, to *member, usual *eve
 		}
 	}
 	for i := range routes {
-		targets = n.appendTargets(targets, p.Event, to, &routes[i].Route, routes[i].ordinals)
+		var route *event.Route
+		if len(passed) > 0 {
+			route = passed[0].subscription.sender.share(routes[i].Route)
+		} else {
+			route = new(routes[i].Route)
+		}
+		targets = n.appendTargets(targets, p.Event, to, route, routes[i].ordinals)
 	}
 	p.counted = true
 	return targets

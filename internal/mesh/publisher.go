@@ -79,10 +79,13 @@ func (n *Node) hear(e *event.Event, o *Offered, redundant, timely bool) *judgeme
 	p.group = cmp.Or(e.Group, p.group)
 	p.period, p.heardAt, p.silent = o.Period, n.now, false
 	if o.Period > 0 || redundant {
+		if p.watch.Fire == nil {
+			p.watch.Fire = func() { n.watchPublisher(p) }
+		}
 		n.timers.By(&p.watch, n.now+p.patience())
 	}
 
-	j := &judgement{parcel: &parcel{Event: e}, publisher: p, offer: o.Offer}
+	j := n.newJudgement(e, p, &o.Offer)
 	j.offer.Validity = e.Validity // with expirytime folded in
 	if !timely {
 		return j
@@ -123,7 +126,6 @@ func (n *Node) publisherOf(e *event.Event, o *Offered) *publisher {
 		n.forgetPublisher(series, p)
 	}
 	p := &publisher{source: n.sourceOf(e, o.Source), subject: e.Subject, hash: e.Publisher, slots: 1}
-	p.watch.Fire = func() { n.watchPublisher(p) }
 	n.publishers[series] = p
 	return p
 }

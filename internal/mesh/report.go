@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"container/list"
 	"maps"
 	"math"
 	"slices"
@@ -46,6 +47,8 @@ type standing struct {
 	told                 told
 	toldAt               time.Duration
 	retell               timer.Timer
+	// inLine is its place among the untold of the subscriber's node, or nil.
+	inLine *list.Element
 	// owed is set by a change of state, even if it changes back: the other node goes by events, too.
 	owed bool
 }
@@ -63,8 +66,8 @@ func newStanding() standing { return standing{objectedAt: longAgo, passedAt: lon
 
 func (s *standing) object(now time.Duration, v qos.Verdict) { s.objection, s.objectedAt = v, now }
 
-// verdict smooths the verdicts on single events into one on their publisher.
-func (b *binding) verdict(now time.Duration) qos.Verdict {
+// verdict smooths the verdicts on single events into one on their publisher. With some, its Reason holds only for some of them.
+func (b *binding) verdict(now time.Duration) (v qos.Verdict, some bool) {
 	v, p := b.objection, b.publisher
 	wait := time.Duration(0)
 	switch v.Cause {
@@ -76,23 +79,23 @@ func (b *binding) verdict(now time.Duration) qos.Verdict {
 	rejected := v.State == qos.Rejected && b.objectedAt >= b.passedAt+wait && b.objectedAt > b.passedAt
 	switch {
 	case p.silent && p.period > 0 && (!rejected || wait > 0):
-		return missedPeriod(p.period)
+		return missedPeriod(p.period), false
 	case rejected:
-		return v
+		return v, false
 	case p.silent && b.subscription.need.Sources > 0:
-		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "silent", Reason: "it has sent nothing for " + p.patience().Round(time.Millisecond).String()}
+		return qos.Verdict{State: qos.Rejected, Rule: qos.PS, Cause: "silent", Reason: "it has sent nothing for " + p.patience().Round(time.Millisecond).String()}, false
 	case now-b.objectedAt > noteFor || v.State == qos.Rejected && wait == 0:
-		return qos.Verdict{}
+		return qos.Verdict{}, false
 	case v.State == qos.Rejected:
-		v.State, v.Reason = qos.Delivering, someHeldBack+v.Reason
+		v.State, some = qos.Delivering, true
 	}
-	return v
+	return v, some
 }
 
 // tell reports to the subscriber's node, if there is news.
 func (n *Node) tell(b *binding) {
 	s, p := b.subscription, b.publisher
-	v := b.verdict(n.now)
+	v, some := b.verdict(n.now)
 	redundant := s.need.Sources > 0
 	if b.toldAt == longAgo && v.Cause == "" && !redundant && s.need.Period == 0 {
 		return // its events say it all
@@ -111,20 +114,22 @@ func (n *Node) tell(b *binding) {
 	urgent := redundant && news.state != b.told.state
 	if redundant && p.silent {
 		// No event will make up for a lost report, and until one gets through it keeps its place.
-		defer func() { n.timers.By(&b.retell, max(b.toldAt+heartbeat, n.now+reportEvery)) }()
+		defer func() { n.retell(b, max(b.toldAt+heartbeat, n.now+reportEvery)) }()
 	}
 	b.owed = b.owed || news.state != b.told.state
 	switch since := n.now - b.toldAt; {
 	case !b.owed && !news.differs(b.told, redundant) && since < reminder && (!redundant || since < heartbeat):
 		return
 	case !urgent && since < reportEvery && (v.Cause != "missed-period" || b.told.cause == v.Cause):
-		n.timers.By(&b.retell, b.toldAt+reportEvery)
+		n.retell(b, b.toldAt+reportEvery)
 		return
 	case !urgent && n.crowded(s.owner):
-		n.timers.By(&b.retell, n.now+reportEvery)
+		n.joinLine(b)
 		return
 	}
-	b.told, b.toldAt, b.owed = news, n.now, false
+	if b.told, b.toldAt, b.owed = news, n.now, false; some {
+		v.Reason = someHeldBack + v.Reason
+	}
 	r := &wire.Report{
 		Binding: &wire.Binding{Subscription: s.Id, Publisher: p.hash, Subject: p.subject}, Source: p.source,
 		State: uint32(v.State), Rule: string(v.Rule), Cause: v.Cause, Reason: v.Reason,
@@ -134,6 +139,55 @@ func (n *Node) tell(b *binding) {
 		r.Path, r.DelayUs, r.Cost = w.path[:w.Links-1], wire.Micros(w.Delay), uint64(w.Cost)
 	}
 	n.post(&wire.Routed{To: s.owner.name(), Kind: &wire.Routed_Report{Report: r}})
+}
+
+func (n *Node) retell(b *binding, at time.Duration) {
+	if b.retell.Fire == nil {
+		b.retell.Fire = func() { n.tell(b) }
+	}
+	n.timers.By(&b.retell, at)
+}
+
+// untold holds the bindings whose reports wait for room on the way to one node. They share a timer, as they may be very many.
+type untold struct {
+	bindings list.List
+	retry    timer.Timer
+}
+
+func (n *Node) joinLine(b *binding) {
+	if b.inLine != nil {
+		return
+	}
+	to := b.subscription.owner
+	if to.untold == nil {
+		to.untold = &untold{retry: timer.Timer{Fire: func() { n.tellUntold(to) }}}
+	}
+	b.inLine = to.untold.bindings.PushBack(b)
+	n.timers.By(&to.untold.retry, n.now+TickEvery)
+}
+
+func (b *binding) leaveLine() {
+	if b.inLine != nil {
+		b.subscription.owner.untold.bindings.Remove(b.inLine)
+		b.inLine = nil
+	}
+}
+
+// tellUntold takes as many as come to about crowdedBytes, since they reach the link only at the end of the call.
+func (n *Node) tellUntold(to *member) {
+	const atOnce = 512
+	line, wait := &to.untold.bindings, TickEvery
+	for told := 0; told < atOnce && line.Len() > 0 && !n.crowded(to); told++ {
+		b := line.Front().Value.(*binding)
+		b.leaveLine()
+		n.tell(b)
+	}
+	if !to.reachable {
+		wait = reportEvery
+	}
+	if line.Len() > 0 {
+		n.timers.By(&to.untold.retry, n.now+wait)
+	}
 }
 
 // eachBinding visits what this node's publishers keep for another's subscriptions.

@@ -76,7 +76,6 @@ func (n *Node) newSighting(r *receiver, key sightingKey, source string) *sightin
 		sightingKey: key, receiver: r, number: n.own.lastSighting, source: source, cutOff: !n.reaches(key.node),
 		arrivedAt: n.now, deliveredAt: longAgo, troubledAt: longAgo, contest: contest{displacedAt: longAgo, leasedAt: longAgo},
 	}
-	s.watch.Fire = func() { n.watchSighting(s) }
 	r.sightings[key] = s
 	if r.need.Sources > 0 {
 		r.rivals[key.subject] = append(r.rivals[key.subject], s)
@@ -102,7 +101,7 @@ func (n *Node) sight(r *receiver, e *event.Event) *sighting {
 		n.clearRejection(s, e)
 		n.review(s)
 	}
-	n.timers.By(&s.watch, s.deadline())
+	n.expect(s)
 	return s
 }
 
@@ -145,7 +144,7 @@ func (n *Node) receiveReport(from string, report *wire.Report) {
 	s.report, s.reportedAt, s.between = report, n.now-wire.Duration(report.DelayUs), report.Path
 	n.review(s)
 	n.renewLease(s, report.Muted)
-	n.timers.By(&s.watch, s.deadline())
+	n.expect(s)
 }
 
 // plausible keeps a peer's report from costing much memory, or explaining what was never asked.
@@ -225,6 +224,16 @@ func (s *sighting) deadline() time.Duration {
 		return event.Never
 	}
 	return s.arrivedAt + overdue(period)
+}
+
+// expect watches for the next event, if one is due by any time.
+func (n *Node) expect(s *sighting) {
+	if deadline := s.deadline(); deadline != event.Never {
+		if s.watch.Fire == nil {
+			s.watch.Fire = func() { n.watchSighting(s) }
+		}
+		n.timers.By(&s.watch, deadline)
+	}
 }
 
 func (n *Node) watchSighting(s *sighting) {

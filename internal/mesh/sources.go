@@ -141,7 +141,7 @@ func (n *Node) place(s *sighting, winning bool) {
 	case winning && !was:
 		// Its first event may need a round trip.
 		s.arrivedAt, s.deliveredWhenChosen = n.now+2*wire.Duration(s.report.GetDelayUs()), s.delivered
-		n.timers.By(&s.watch, s.deadline())
+		n.expect(s)
 		if s.leasedAt != longAgo {
 			n.lease(s, 0)
 		}

@@ -40,6 +40,10 @@ func keeps(m measure, need event.Need) bool {
 
 // wayTo needs a member that has a route.
 func (n *Node) wayTo(to *member, need event.Need) *way {
+	if len(to.ways) > 0 && to.ways[0].need == need { // most have only the one
+		to.ways[0].usedAt = n.now
+		return to.ways[0]
+	}
 	key := wayKey{to, need}
 	w := n.ways[key]
 	if w == nil {

@@ -35,6 +35,7 @@ type class struct {
 	urgentDebt     int
 	started        []*Item
 	picked         pick
+	spares         *spares
 }
 
 // pick is the ground on which next chose an item, and so whom charge bills.
@@ -71,7 +72,8 @@ func (c *class) add(it *Item) {
 		s.tail = it
 		return
 	}
-	s := &stream{key: key, head: it, tail: it, creditBytes: quantumBytes}
+	s := c.spares.stream()
+	s.key, s.head, s.tail, s.creditBytes = key, it, it, quantumBytes
 	it.stream = s
 	if c.streams == nil {
 		c.streams = map[uint64]*stream{}
@@ -123,6 +125,7 @@ func (c *class) remove(it *Item) {
 		} else if c.turn == s {
 			c.turn = s.next
 		}
+		c.spares.keepStream(s)
 	}
 }
 

@@ -32,7 +32,7 @@ const (
 
 func level(e *event.Event) int { return e.Priority*ranks + event.MaxDemotion - e.Demotion }
 
-// Item is an event in a queue.
+// Item is an event in a queue. Once it has left, it is valid until the queue next changes, unless it was partly sent.
 type Item struct {
 	event.Copy
 	// SendBy is when it must have crossed the link to be of any use.
@@ -65,6 +65,7 @@ type Queue struct {
 	replaceable map[uint64]*Item
 	sweepAt     time.Duration
 	dropped     func(event.Copy, drop.Reason)
+	spares      spares
 }
 
 // New makes a queue that reports each drop, before the call that caused it
@@ -94,7 +95,8 @@ func (q *Queue) Push(now time.Duration, c event.Copy, sendBy time.Duration) {
 	}
 	it := q.replace(c)
 	if it == nil {
-		it = &Item{Copy: c, queued: now}
+		it = q.spares.item()
+		it.Copy, it.queued = c, now
 		q.classOf(c.Event).add(it)
 	}
 	it.SendBy, it.bytes, it.patient = sendBy, bytes, c.Patient()
@@ -177,7 +179,7 @@ func (q *Queue) top() *class {
 func (q *Queue) classOf(e *event.Event) *class {
 	l := level(e)
 	if q.byLevel[l] == nil {
-		q.byLevel[l] = &class{level: l}
+		q.byLevel[l] = &class{level: l, spares: &q.spares}
 		q.classes = append(q.classes, q.byLevel[l])
 		slices.SortFunc(q.classes, func(a, b *class) int { return b.level - a.level })
 	}
@@ -187,8 +189,9 @@ func (q *Queue) classOf(e *event.Event) *class {
 func (q *Queue) count(it *Item, sign int) {
 	q.events += sign
 	q.bytes += sign * it.bytes
-	q.classOf(it.Event).load.Events += sign
-	q.classOf(it.Event).load.Bytes += sign * it.bytes
+	load := &q.classOf(it.Event).load
+	load.Events += sign
+	load.Bytes += sign * it.bytes
 	if it.Excess && !it.started {
 		q.excess += sign
 	}
@@ -246,6 +249,9 @@ func (q *Queue) Hopeless(it *Item) { q.drop(it, drop.Expired) }
 
 // Expire drops the events whose time has run out. It is cheap to call often.
 func (q *Queue) Expire(now time.Duration) {
+	if q.events == 0 {
+		q.spares = spares{}
+	}
 	if now < q.sweepAt {
 		return
 	}
@@ -320,4 +326,5 @@ func (q *Queue) remove(it *Item) {
 			delete(q.replaceable, series)
 		}
 	}
+	q.spares.keepItem(it)
 }

@@ -69,6 +69,9 @@ func (t *Trie[V]) Within(pattern string, dst []V) []V {
 
 // Match appends to dst the values whose patterns cover a literal subject.
 func (t *Trie[V]) Match(literal string, dst []V) []V {
+	if len(t.children) == 0 {
+		return dst
+	}
 	if rest := t.children[">"]; rest != nil {
 		dst = append(dst, rest.values...)
 	}
