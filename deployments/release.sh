@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a release from the working tree: for each target an archive with a static program, for each Linux target a
-# Debian package, and SHA256SUMS. It needs Go, GNU tar and coreutils, zip for Windows, and dpkg-deb for Linux.
+# Debian package, and SHA256SUMS. It needs Go, git, GNU tar and coreutils, zip for Windows, and dpkg-deb for Linux.
 set -euo pipefail
 
 all_targets=(linux/amd64 linux/arm64 linux/armv7 darwin/amd64 darwin/arm64 windows/amd64)
@@ -32,10 +32,14 @@ build() {
 	CGO_ENABLED=0 GOOS=$1 GOARCH=${2%v7} GOARM=7 go build -trimpath -ldflags "-s -w -X main.version=v$version" -o "$3" ./cmd/weir
 }
 
+# add_manual DIR leaves out what git does not track, such as keys from trying an example.
+add_manual() { git ls-files -z README.md docs examples | xargs -0 cp --parents -t "$1"; }
+
 # archive OS DIR
 archive() {
 	local name=${2##*/}
-	cp -R LICENSE README.md docs examples "$2"
+	cp LICENSE "$2"
+	add_manual "$2"
 	find "$2" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
 	if [ "$1" = windows ]; then
 		(cd "$work" && find "$name" | sort | zip -qX "$out/$name.zip" -@)
@@ -60,7 +64,7 @@ package() {
 	install -D -m 644 deployments/systemd/weir.service "$root/lib/systemd/system/weir.service"
 	install -D -m 644 deployments/systemd/weir.yaml "$root/etc/weir/weir.yaml"
 	install -D -m 644 LICENSE "$root/usr/share/doc/weir/copyright"
-	cp -R README.md docs examples "$root/usr/share/doc/weir"
+	add_manual "$root/usr/share/doc/weir"
 	completion bash "$root/usr/share/bash-completion/completions/weir"
 	completion zsh "$root/usr/share/zsh/vendor-completions/_weir"
 	completion fish "$root/usr/share/fish/vendor_completions.d/weir.fish"

@@ -25,7 +25,7 @@ spec:
         # A secret's files belong to root and are open to a group, and a node refuses such creds.
         - name: creds
           image: weir
-          command: [install, -m, "600", /secret/node.creds, /etc/weir/creds/node.creds]
+          command: [sh, -c, "umask 077 && cat /secret/node.creds >/etc/weir/creds/node.creds"]
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

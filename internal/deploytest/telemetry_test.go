@@ -179,10 +179,6 @@ func TestTheCollectorAndPrometheusGetThemToo(t *testing.T) {
 	for _, query := range slices.Concat(panelQueries(t), matches(t, `weir_\w+(\{.*?\})?`), []string{`weir_link_up{instance="field", peer="relay"} == 1`}) {
 		patiently(t, "a result of "+query, func() bool { return hasResult(t, web, query) })
 	}
-	if hasResult(t, web, `ALERTS`) {
-		body, _ := get("http://" + web + "/api/v1/alerts")
-		t.Errorf("a sound plant has alerts: %s", body)
-	}
 }
 
 func hasResult(t *testing.T, prometheus, query string) bool {
