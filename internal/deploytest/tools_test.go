@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,7 @@ func TestComposeAcceptsItsFileOnlyWithPasswords(t *testing.T) {
 		need(t, "docker-compose")
 		compose = []string{"docker-compose"}
 	}
-	dir, args := deployed(t, "compose"), append(compose[1:], "--env-file", os.DevNull, "config")
+	dir, args := deployed(t, "compose"), slices.Concat(compose[1:], []string{"--env-file", os.DevNull, "config"})
 	passwords := []string{"FIELD_PASSWORD=a", "RELAY_PASSWORD=b", "CONTROL_PASSWORD=c", "GRAFANA_PASSWORD=d"}
 	succeed(t, command(dir, passwords, compose[0], args...))
 	for _, given := range passwords {

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir-mesh/weir/internal/attrs"
 	"github.com/weir-mesh/weir/internal/event"
 )
 
@@ -24,8 +23,7 @@ func TestEachOperatorGivesASampledEventASpan(t *testing.T) {
 	site.send("x", 1, sampled)
 	site.send("x", 9)
 	site.send("x", 9, func(e *event.Event) { // its node has overruled it
-		header := attrs.AppendHeader(attrs.AppendOpenHeader(nil, nil, nil), "traceparent", fmt.Sprintf("00-%x-%x-01", publisher.TraceID, publisher.SpanID))
-		e.Header = append(header, "\r\n"...)
+		e.Header = fmt.Appendf(nil, "NATS/1.0\r\ntraceparent: 00-%x-%x-01\r\n\r\n", publisher.TraceID, publisher.SpanID)
 	})
 	w.run(10 * time.Second)
 	w.countsTo("out.q", 3)
