@@ -69,7 +69,7 @@ func (ph phase) figures(histories []history, from, to time.Duration) (worst figu
 			switch key {
 			case "offered_pct", "payload_pct", "link_pct":
 				f[key] = min(f[key], other)
-			case "alarms_sent", "alarms_lost":
+			case "alarms_sent", "alarms_lost", "alarms_queued":
 				f[key] += other
 			default:
 				f[key] = max(f[key], other)

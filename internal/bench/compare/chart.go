@@ -90,10 +90,12 @@ func scaled(ms figure) float64 {
 
 func (s system) label() string { return productNames[s.product] + ", " + tierNames[s.tier] }
 
-func latencyLabel(ms figure) string {
-	switch {
+func (r row) p99Label() string {
+	switch ms := r.median("alarm_p99_ms"); {
+	case ms == never && r.median("alarms_lost") == 0:
+		return fmt.Sprintf("over %v s", backlogPatience.Seconds())
 	case ms == never:
-		return "lost"
+		return "some lost"
 	case ms >= 1000:
 		return fmt.Sprintf("%.1f s", float64(ms)/1000)
 	default:
@@ -143,9 +145,9 @@ func (c *canvas) bars(saved record) {
 			}
 			c.box(colours[r.system.product], opacity, left, y+4, x(p99)-left, barPitch-8)
 			if end := x(p99); end < left+span-36 {
-				c.text("value", end+4, y+15, latencyLabel(p99))
+				c.text("value", end+4, y+15, r.p99Label())
 			} else {
-				c.text("value end", end-3, y+15, latencyLabel(p99))
+				c.text("value end", end-3, y+15, r.p99Label())
 			}
 			c.text("note end", left+width-22, y+15, fmt.Sprintf("%.0f%%", float64(r.median("payload_pct"))))
 		}

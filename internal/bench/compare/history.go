@@ -45,22 +45,25 @@ func (h history) during(from, to time.Duration) history {
 
 func (h history) figures(link netem.Shape) figures {
 	var latencies []figure
-	var lost figure
+	var lost, queued figure
 	for _, a := range h.alarms {
-		if latencies = append(latencies, a.MS); a.MS == never {
+		if latencies = append(latencies, a.MS); a.Queued {
+			queued++
+		} else if a.MS == never {
 			lost++
 		}
 	}
 	first, last := h.samples[0], h.samples[len(h.samples)-1]
 	percent := func(bytes int64) figure { return figure(100 * share(bytes, last.at-first.at, link)) }
 	return figures{
-		"alarm_p50_ms": percentile(latencies, 50),
-		"alarm_p99_ms": percentile(latencies, 99),
-		"alarms_sent":  figure(len(latencies)),
-		"alarms_lost":  lost,
-		"offered_pct":  percent(last.offered - first.offered),
-		"payload_pct":  percent(last.payload - first.payload),
-		"link_pct":     percent(last.link - first.link),
+		"alarm_p50_ms":  percentile(latencies, 50),
+		"alarm_p99_ms":  percentile(latencies, 99),
+		"alarms_sent":   figure(len(latencies)),
+		"alarms_lost":   lost,
+		"alarms_queued": queued,
+		"offered_pct":   percent(last.offered - first.offered),
+		"payload_pct":   percent(last.payload - first.payload),
+		"link_pct":      percent(last.link - first.link),
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 func played(latency, usedShare func(at float64) figure) (h history) {
 	for i := range 200 {
 		at := float64(i) / 20
-		h.alarms = append(h.alarms, alarm{figure(at), latency(at)})
+		h.alarms = append(h.alarms, alarm{At: figure(at), MS: latency(at)})
 	}
 	var bytes int64
 	for at := time.Duration(0); at <= 10*time.Second; at += sampleEvery {
@@ -45,6 +45,13 @@ func expectFigures(t *testing.T, got, want figures) {
 func TestLostAlarmsAreInfinitelyLate(t *testing.T) {
 	h := played(between(5, 5.1, never, 25), always(1)).during(warmUp, 10*time.Second)
 	expectFigures(t, h.figures(uplink), figures{"alarm_p50_ms": 25, "alarm_p99_ms": never, "alarms_lost": 2, "alarms_sent": 140})
+}
+
+func TestAlarmsInABacklogAreNotCalledLost(t *testing.T) {
+	h := played(between(9, 10, never, 25), always(1))
+	h.alarms[3].MS = never
+	markQueued(h.alarms)
+	expectFigures(t, h.figures(uplink), figures{"alarm_p99_ms": never, "alarms_lost": 1, "alarms_queued": 20})
 }
 
 func TestTheWarmUpIsLeftOut(t *testing.T) {

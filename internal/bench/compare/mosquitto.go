@@ -12,7 +12,7 @@ import (
 )
 
 // ackTime is allowed for the brokers to turn an acknowledgement into the next message.
-const ackTime = 2 * time.Millisecond
+const ackTime = 4 * time.Millisecond
 
 type mosquittoBrokers struct {
 	*trial

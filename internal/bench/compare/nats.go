@@ -37,7 +37,7 @@ func (b *natsBrokers) compression() string {
 		return "s2_better"
 	case tier == tuned && b.aim == fewBytes:
 		return "s2_best"
-	case tier == tuned && b.aim == promptAlarms:
+	case tier != defaults && tier != uncompressed && b.aim == promptAlarms:
 		return "s2_fast"
 	case tier == tuned, tier == uncompressed:
 		return "off"

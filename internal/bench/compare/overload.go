@@ -87,28 +87,35 @@ func (t *trial) watch(lanes []lane, p load.Period) ([]history, error) {
 		return nil, err
 	}
 	for i, l := range lanes {
-		if err := t.drain(l, p); err != nil {
+		if histories[i].alarms, err = t.drain(l, p); err != nil {
 			return nil, err
 		}
-		histories[i].alarms = l.alarms.fates(p.From)
 	}
 	return histories, nil
 }
 
-func (t *trial) drain(l lane, p load.Period) error {
+func (t *trial) drain(l lane, p load.Period) ([]alarm, error) {
 	var seen int64
-	for heard := time.Now(); time.Since(heard) < silence+2*t.link.Delay && time.Since(p.To) < backlogPatience; {
-		if l.alarms.meter.Report(load.Since(p.From)).Missing == 0 {
-			break
+	for heard := time.Now(); time.Since(heard) < silence+2*t.link.Delay && l.alarms.meter.Report(load.Since(p.From)).Missing > 0; {
+		if time.Since(p.To) > backlogPatience {
+			return markQueued(l.alarms.fates(p.From)), nil
 		}
 		if arrived := l.alarms.arrived.Load() + l.bulk.arrived.Load(); arrived > seen {
 			seen, heard = arrived, time.Now()
 		}
 		if err := t.sleep(sampleEvery); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return l.alarms.fates(p.From), nil
+}
+
+// markQueued is for a backlog that still delivers. What no later alarm has overtaken may be in it.
+func markQueued(alarms []alarm) []alarm {
+	for i := len(alarms) - 1; i >= 0 && alarms[i].MS == never; i-- {
+		alarms[i].Queued = true
+	}
+	return alarms
 }
 
 func lasting(d time.Duration) load.Period {

@@ -68,7 +68,7 @@ func report(saved record) string {
 			writeTable(&out, []string{"target", "measured", "verdict"}, cells)
 		}
 	}
-	fmt.Fprintf(&out, "weir met %d of the %d targets that these runs can judge. A time of ∞ never came.\n", met, judged)
+	fmt.Fprintf(&out, "weir met %d of the %d targets that these runs can judge. ∞ stands for what never came, or not within the wait.\n", met, judged)
 	return out.String()
 }
 

@@ -99,7 +99,7 @@ func TestVerdicts(t *testing.T) {
 
 func TestChartIsWellFormed(t *testing.T) {
 	trace := func(table string, from, to figure) result {
-		return result{Table: table, System: "weir", Figures: figures{"from_s": from, "to_s": to}, Alarms: []alarm{{from, 0}, {to, never}}}
+		return result{Table: table, System: "weir", Figures: figures{"from_s": from, "to_s": to}, Alarms: []alarm{{At: from}, {At: to, MS: never}}}
 	}
 	path := filepath.Join(t.TempDir(), "chart.svg")
 	saved := save(t, full("weir", 31, 92), full("mosquitto-default", never, 81), trace("drop", 4, 12), trace("recover", 12, 20))

@@ -45,6 +45,8 @@ type figures map[string]figure
 type alarm struct {
 	At figure `json:"at_s"`
 	MS figure `json:"ms"`
+	// Queued marks one that never came, but stood in a backlog that outlasted the wait.
+	Queued bool `json:"queued,omitempty"`
 }
 
 // result is one run's row of a table. It has figures, or says why not.

@@ -92,11 +92,22 @@ func describe(link netem.Shape) string {
 	return fmt.Sprintf("%s, %v ms", units.FormatRate(float64(link.BitsPerSecond)), milliseconds(link.Delay))
 }
 
-// weightOf lets full links of 40 Mbit/s in all run side by side. On the fastest, only two untuned peers may.
-func weightOf(link netem.Shape) float64 { return min(float64(link.BitsPerSecond)/40e6, 1.5) }
+// weightOf lets weir run beside the three hand-tuned peers, but on the fastest link alone. The untuned
+// peers join them only on the slowest: on a distant link nats-server's default compression takes much of a core.
+func weightOf(link netem.Shape) float64 {
+	switch {
+	case link.BitsPerSecond > uplink.BitsPerSecond:
+		return 1.5
+	case link.BitsPerSecond >= satellite.BitsPerSecond:
+		return 0.25
+	default:
+		return 0.1
+	}
+}
 
 var overloadColumns = []column{
-	{"alarm_p50_ms", "alarm p50, ms"}, {"alarm_p99_ms", "alarm p99, ms"}, {"alarms_lost", "alarms lost"}, {"alarms_sent", "of"},
+	{"alarm_p50_ms", "alarm p50, ms"}, {"alarm_p99_ms", "alarm p99, ms"},
+	{"alarms_sent", "alarms sent"}, {"alarms_lost", "lost"}, {"alarms_queued", fmt.Sprintf("still queued %v s after the load", backlogPatience.Seconds())},
 	{"payload_pct", "bulk payload, %"}, {"link_pct", "link used, %"}, {"offered_pct", "bulk offered, %"},
 }
 
@@ -110,7 +121,7 @@ func overloadScenario(name string, link netem.Shape, payloadPercent figure, leng
 
 func changeScenario(name string, phases ...phase) scenario {
 	s := scenario{name: name, group: "change", link: uplink, length: 0.8, weight: weightOf(uplink), takes: ofTiers(general, tuned), run: changes(phases)}
-	columns := append([]column{{"alarms_back_s", "alarms back, s"}, {"link_used_s", "link 80% used, s"}}, overloadColumns[:5]...)
+	columns := append([]column{{"alarms_back_s", "alarms back, s"}, {"link_used_s", "link 80% used, s"}}, overloadColumns[:6]...)
 	for _, ph := range phases {
 		s.tables = append(s.tables, table{ph.table, ph.title, columns, judgeChange(ph.link)})
 		if ph.bothWays {

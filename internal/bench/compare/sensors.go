@@ -27,8 +27,9 @@ const (
 // sensorsScenario counts the bytes of real readings. Each log plays for the scenario's length.
 func sensorsScenario(name, where string, link netem.Shape) scenario {
 	return scenario{
-		name: name, group: "bytes", aim: fewBytes, link: link, length: 0.15, weight: 0.25, run: replay,
-		takes: func(s system) bool { return s.isWeir() || s.product == natsLeaf && s.tier != general },
+		name: name, group: "bytes", aim: fewBytes, link: link, length: 0.15, run: replay,
+		weight: 0.33, // the best compression goes alone, lest it starve the others into batching
+		takes:  func(s system) bool { return s.isWeir() || s.product == natsLeaf && s.tier != general },
 		lacks: func(t *tools) string {
 			if len(t.sensorLogs()) == 0 {
 				return "--sensors names no folder of .csv or .dat files"
