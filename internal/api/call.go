@@ -28,7 +28,7 @@ func Call[Reply any](ctx context.Context, nc *nats.Conn, subject string, request
 	msg, err := nc.RequestWithContext(ctx, subject, body)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
-		return reply, fmt.Errorf("%w: nothing answers %s; connect to the address that `weir node` listens on", ErrNotNode, subject)
+		return reply, fmt.Errorf("%w: nothing answers %s; connect to the address that `weir node` listens on, or if this is a cluster, check that an attached node is active", ErrNotNode, subject)
 	case err != nil:
 		return reply, fmt.Errorf("the node did not answer %s: %w", subject, err)
 	}

@@ -107,7 +107,7 @@ func (a *Attachment) run(ctx context.Context) {
 func (a *Attachment) beat() time.Duration { return min(a.Lease/6, 500*time.Millisecond) }
 
 // patience is for one request to the cluster. Several fit a lease.
-func (a *Attachment) patience() time.Duration { return a.Lease / 3 }
+func (a *Attachment) patience() time.Duration { return min(a.Lease/3, 5*time.Second) }
 
 func (a *Attachment) update(change func(*api.Cluster)) {
 	a.mu.Lock()

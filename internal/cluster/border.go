@@ -221,6 +221,7 @@ func (b *border) carryOut(m leaf.Message) {
 		return
 	case b.bypass != "" && b.bypass == markOf(m.Subject, m.Body):
 		b.bypass = ""
+		b.traffic.dropped[drop.Duplicate]++
 		return
 	case strings.HasPrefix(m.Subject, borderPrefix) || b.isFalseNoResponders(m.Header):
 		return

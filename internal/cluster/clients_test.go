@@ -33,11 +33,6 @@ func TestClusterWithoutFaults(t *testing.T) {
 	t.Parallel()
 	c := &calm{natsCluster: startCluster(t), field: testproc.NewNode(t, "field")}
 	c.a, c.b = c.attach("a", "lease: 10m"), c.attach("b", "lease: 10m")
-	// A request to a cluster with no leader gets no answer, for which so long a lease would wait.
-	js := jetStream(t, c.connect(0))
-	persist(t, "a bucket", func(ctx context.Context) (jetstream.KeyValue, error) {
-		return js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "weir", Replicas: 3})
-	})
 	c.toA[0] = testproc.Join(c.field, c.a.Node, netem.Shape{})
 	testproc.Join(c.field, c.b.Node, netem.Shape{})
 	c.toA[1] = testproc.Join(c.b.Node, c.a.Node, netem.Shape{})
@@ -157,7 +152,7 @@ func (c *calm) ownTrafficStaysInTheCluster(t *testing.T) {
 	}
 	marks()
 
-	js, ctx := jetStream(t, centre), testmesh.Context(t)
+	js := jetStream(t, centre)
 	kv := persist(t, "a bucket", func(ctx context.Context) (jetstream.KeyValue, error) {
 		return js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "private"})
 	})
@@ -179,13 +174,14 @@ func (c *calm) ownTrafficStaysInTheCluster(t *testing.T) {
 	marks()
 	for _, l := range leaks {
 		for _, msg := range l.all() {
-			if msg.Subject != "mark" {
+			own := strings.HasPrefix(msg.Subject, "$") && !strings.HasPrefix(msg.Subject, api.EventPrefix)
+			if body := string(msg.Data); own || strings.Contains(body, "secret") || strings.Contains(body, "io.nats.jetstream") {
 				t.Errorf("%q on %s has left the cluster", msg.Data, msg.Subject)
 			}
 		}
 	}
-	if info, err := consumer.Info(ctx); err != nil || info.NumAckPending != 1 {
-		t.Errorf("got %+v, %v; want the pushed message to be unacknowledged", info, err)
+	if info := persist(t, "the consumer", consumer.Info); info.NumAckPending != 1 {
+		t.Errorf("got %+v, want the pushed message to be unacknowledged", info)
 	}
 
 	// Nor does a subscription to > let the mesh reach those subjects.
@@ -208,7 +204,11 @@ func (c *calm) commandsWorkThroughAHandover(t *testing.T) {
 		testmesh.Eventually(t, fmt.Sprintf("%q from %v", want, p), func() bool { return strings.Contains(p.Stdout.String(), want) })
 	}
 	says(weir("status"), "active: this node holds the lease")
-	says(c.b.Command("status"), "standby: node a holds the lease")
+	testmesh.Eventually(t, "the standby's status", func() bool {
+		status := c.b.Command("status")
+		status.Exits(0)
+		return strings.Contains(status.Stdout.String(), "standby: node a holds the lease")
+	})
 	notices := listen(t, c.field.NATS(), api.EventPrefix+"CLUSTER.>", "")
 
 	panel := weir("sub", "plant.>", "--name", "panel", "--where", "value > 90")
@@ -234,11 +234,7 @@ func (c *calm) commandsWorkThroughAHandover(t *testing.T) {
 	round("97", "before")
 	c.a.Stop()
 	c.b.await(t, api.ClusterActive, "b")
-	testmesh.Eventually(t, "the subscriptions at b", func() bool {
-		_, err := api.Call[api.WhyReply](testmesh.Context(t), c.b.NATS(), api.SubjectWhy, api.WhyRequest{Name: "panel", Node: "b"})
-		return err == nil
-	})
-	panel.Await("(?s)ready.*ready")
+	panel.Await("ready again")
 	round("98", "after")
 	testmesh.Eventually(t, "a notice", func() bool {
 		return slices.ContainsFunc(notices.all(), func(m *nats.Msg) bool { return m.Subject == api.EventPrefix+"CLUSTER.ACTIVE.b" })
@@ -263,9 +259,8 @@ func (c *calm) lateEventsDoNotCrossAgain(t *testing.T) {
 	must(t, field.PublishMsg(testproc.Guaranteed("late", "gauge", 1, []byte("delayed"))))
 	testmesh.Eventually(t, "the event in the cluster", func() bool { return centre.count("delayed") > 0 })
 	c.b.Kill()
-	kv, err := jetStream(t, c.connect(0)).KeyValue(testmesh.Context(t), "weir")
-	must(t, err)
-	// SIGTERM would wait for the stalled link.
+	kv := c.bucket()
+	// The test releases the lease, since on SIGTERM b would wait for its stalled link.
 	persist(t, "a release", func(ctx context.Context) (uint64, error) {
 		return kv.PutString(ctx, "lease", `{"share":"cluster-test"}`)
 	})

@@ -181,6 +181,12 @@ func persist[T any](t *testing.T, what string, try func(context.Context) (T, err
 	return result
 }
 
+// bucket is that of the lease.
+func (c *natsCluster) bucket() jetstream.KeyValue {
+	js := jetStream(c.t, c.connect(0))
+	return persist(c.t, "the bucket", func(ctx context.Context) (jetstream.KeyValue, error) { return js.KeyValue(ctx, "weir") })
+}
+
 func jetStream(t *testing.T, nc *nats.Conn) jetstream.JetStream {
 	js, err := jetstream.New(nc)
 	must(t, err)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -15,6 +16,10 @@ const (
 	bucket   = "weir"
 	leaseKey = "lease"
 	replicas = 3
+	// createTime allows for the election that a new bucket has.
+	createTime = 10 * time.Second
+
+	checkLeader = "check that most of the cluster's servers are up, so that JetStream has a leader, and that the login may use it"
 )
 
 // record is the value of the lease's key. Once it is released it has only Share.
@@ -56,7 +61,7 @@ func (w *watch) see(now time.Time, s sighting) (free bool) {
 	case s.Run == "" || s.Run == w.run:
 		w.owed = 0
 	default:
-		w.owed = min(time.Duration(s.LeaseMS), maxLease/time.Millisecond) * time.Millisecond * 11 / 10
+		w.owed = time.Duration(min(s.LeaseMS, maxLease.Milliseconds())) * time.Millisecond * 11 / 10
 	}
 	return now.Sub(w.since) >= w.owed
 }
@@ -75,20 +80,21 @@ func (f *fence) open() bool {
 var errUnreadable = fmt.Errorf("the key %s in the bucket %s is no lease of weir's; remove the key, or give weir an account of its own", leaseKey, bucket)
 
 // lease is the key in the cluster.
-type lease struct{ kv jetstream.KeyValue }
+type lease struct {
+	nc *nats.Conn
+	kv jetstream.KeyValue
+}
 
 // openLease makes the bucket if there is none.
-func openLease(ctx context.Context, js jetstream.JetStream) (lease, error) {
-	kv, err := js.KeyValue(ctx, bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		config := jetstream.KeyValueConfig{Bucket: bucket, Description: "Which weir node is active", Replicas: replicas, MaxBytes: 1 << 20}
-		if js.Conn().ConnectedClusterName() == "" {
-			config.Replicas = 1
-		}
-		kv, err = js.CreateKeyValue(ctx, config)
-	}
-	if err == nil {
-		return lease{kv}, nil
+func openLease(ctx context.Context, js jetstream.JetStream, patience time.Duration) (lease, error) {
+	looking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	kv, err := js.KeyValue(looking, bucket)
+	switch {
+	case errors.Is(err, jetstream.ErrBucketNotFound):
+		return createLease(ctx, js)
+	case err == nil:
+		return lease{js.Conn(), kv}, nil
 	}
 	enabled, _ := js.Conn().ConnectedServerJetStream()
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
@@ -98,21 +104,48 @@ func openLease(ctx context.Context, js jetstream.JetStream) (lease, error) {
 	case !enabled && js.Conn().IsConnected():
 		return lease{}, errors.New("the server has no JetStream, which holds the lease; start each with --jetstream, or name servers that have it")
 	}
-	return lease{}, fmt.Errorf("cannot open the bucket %s, which holds the lease (%w); check that JetStream has a leader and that the login may use it. With fewer than %d servers, make the bucket yourself: `nats kv add %s`",
-		bucket, err, replicas, bucket)
+	return lease{}, fmt.Errorf("cannot read the lease (%w); %s", err, checkLeader)
 }
 
+func createLease(ctx context.Context, js jetstream.JetStream) (lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, createTime)
+	defer cancel()
+	config := jetstream.KeyValueConfig{Bucket: bucket, Description: "Which weir node is active", Replicas: replicas, MaxBytes: 1 << 20}
+	if js.Conn().ConnectedClusterName() == "" {
+		config.Replicas = 1
+	}
+	kv, err := js.CreateKeyValue(ctx, config)
+	if err != nil {
+		return lease{}, fmt.Errorf("cannot make the bucket for the lease with %d replicas (%w); start more servers, or make it yourself with `nats kv add %s`", config.Replicas, err, bucket)
+	}
+	return lease{js.Conn(), kv}, nil
+}
+
+// read asks the bucket's leader. KeyValue.Get asks any replica, which may be behind, or silent.
 func (l lease) read(ctx context.Context) (s sighting, err error) {
-	entry, err := l.kv.Get(ctx, leaseKey)
-	switch {
-	case errors.Is(err, jetstream.ErrKeyNotFound):
-		return s, nil
+	var reply struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			Revision uint64 `json:"seq"`
+			Value    []byte `json:"data"`
+		} `json:"message"`
+	}
+	msg, err := l.nc.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET.KV_"+bucket, []byte(`{"last_by_subj":"$KV.`+bucket+"."+leaseKey+`"}`))
+	if err == nil {
+		err = json.Unmarshal(msg.Data, &reply)
+	}
+	if reply.Error != nil && reply.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+		err = reply.Error
+	}
+	switch value := reply.Message.Value; {
 	case err != nil:
-		return s, fmt.Errorf("cannot read the lease (%w); check that most of the cluster's servers are up", err)
-	case json.Unmarshal(entry.Value(), &s.record) != nil || s.Share == "" || s.Run != "" && s.LeaseMS <= 0:
+		return s, fmt.Errorf("cannot read the lease (%w); %s", err, checkLeader)
+	case len(value) == 0: // it was never written, or has been deleted
+		return s, nil
+	case json.Unmarshal(value, &s.record) != nil || s.Share == "" || s.Run != "" && s.LeaseMS <= 0:
 		return s, errUnreadable
 	}
-	s.revision = entry.Revision()
+	s.revision = reply.Message.Revision
 	return s, nil
 }
 
@@ -124,7 +157,7 @@ func (l lease) replace(ctx context.Context, revision uint64, r record) (s sighti
 		s.revision, err = l.kv.Update(ctx, leaseKey, toJSON(r), revision)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrKeyExists) && !errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
-		return s, false, fmt.Errorf("cannot write the lease (%w); check that most of the cluster's servers are up, and that the login may publish on $KV.%s.>", err, bucket)
+		return s, false, fmt.Errorf("cannot write the lease (%w); %s", err, checkLeader)
 	}
 	return s, err == nil, nil
 }

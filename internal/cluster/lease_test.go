@@ -51,7 +51,7 @@ func TestLeaseIsFreeOnlyWhenItsHolderMustHaveStopped(t *testing.T) {
 	w, start := watch{run: "me"}, time.Now()
 	for _, step := range []struct {
 		what string
-		ms   time.Duration
+		ms   int
 		seen sighting
 		free bool
 	}{
@@ -66,7 +66,7 @@ func TestLeaseIsFreeOnlyWhenItsHolderMustHaveStopped(t *testing.T) {
 		{"released", 3400, sighting{revision: 5}, true},
 		{"our own", 3400, held("me", 6), true},
 	} {
-		if got := w.see(start.Add(step.ms*time.Millisecond), step.seen); got != step.free {
+		if got := w.see(start.Add(time.Duration(step.ms)*time.Millisecond), step.seen); got != step.free {
 			t.Errorf("%s: got free %v, want %v", step.what, got, step.free)
 		}
 	}

@@ -22,8 +22,6 @@ const (
 	pollEvery = 200 * time.Millisecond
 	// leastLoginTime allows for TLS and a hashed password.
 	leastLoginTime = 2 * time.Second
-	// openTime allows for the election that a new bucket has.
-	openTime = 5 * time.Second
 )
 
 // session is the time from a login at the cluster's client port to the first failure.
@@ -44,9 +42,7 @@ func (a *Attachment) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.nc.Close()
-	opening, cancel := context.WithTimeout(ctx, max(s.patience(), openTime))
-	defer cancel()
-	if s.lease, err = openLease(opening, s.js); err != nil {
+	if s.lease, err = openLease(ctx, s.js, s.patience()); err != nil {
 		return err
 	}
 	// A standby that could not take over should say so now.

@@ -7,15 +7,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
 	"github.com/weir-mesh/weir/broker"
@@ -33,6 +37,7 @@ type single struct {
 	t            *testing.T
 	dir          string
 	client, leaf string
+	config       broker.Config
 	node         *broker.Node
 	log          testproc.Output
 }
@@ -73,8 +78,9 @@ func (s *single) serve(config string) {
 func (s *single) attach(file string) {
 	config, err := broker.LoadConfig(s.write("weir.yaml", file))
 	must(s.t, err)
-	config.Name, config.Listen, config.HTTP, config.Store = "a", "127.0.0.1:0", "off", s.t.TempDir()
+	config.Name, config.Listen, config.HTTP, config.Store = "a", "127.0.0.1:0", "127.0.0.1:0", s.t.TempDir()
 	config.Logger = slog.New(slog.NewTextHandler(&s.log, nil))
+	s.config = config
 	s.node, err = broker.Start(s.t.Context(), config)
 	must(s.t, err)
 	s.t.Cleanup(func() { s.node.Close() })
@@ -160,7 +166,6 @@ func TestLoginsAndTheirFailures(t *testing.T) {
 		"no leaf port":        {withJetStream, `servers: "$CLIENT", leaf: "$CLIENT"`, "name the one in the server's leafnodes block"},
 		"plain leaf port":     {usual + withTLS, ports + tlsFiles, "it has no TLS, so the login is not sent"},
 		"unknown authority":   {usual + withTLS, ports, "any ca, cert and key"},
-		"no stream":           {withJetStream + withLeaf, ports + `, capture: "kept.>"`, "check that one has the subject $WEIR.CAPTURE.kept."},
 		"other account": {
 			withJetStream + `accounts { A { jetstream: enabled, users: [{user: b, password: b}] }, B {} }, leafnodes { listen: "127.0.0.1:-1", authorization { user: b, password: b, account: B } }`,
 			`servers: "b:b@$CLIENT", leaf: "$LEAF"`, "does not reach the client port",
@@ -171,10 +176,6 @@ func TestLoginsAndTheirFailures(t *testing.T) {
 			ofSeed, ofCreds := s.issue()
 			s.serve(strings.NewReplacer("$SEED", ofSeed, "$CREDS", ofCreds).Replace(test.server))
 			s.attach("cluster: {" + test.cluster + "}")
-			if name == "no stream" {
-				s.await(`"name":"capture-`)
-				must(t, s.connect(s.node.URL()).PublishMsg(testproc.Guaranteed("kept.x", "gauge", 1, nil)))
-			}
 			s.await(test.want)
 		})
 	}
@@ -185,6 +186,37 @@ func TestLeafPortThatHangsUpIsReported(t *testing.T) {
 	s.serve(withJetStream)
 	s.attach(fmt.Sprintf(`cluster: {servers: "$CLIENT", leaf: %q}`, testmesh.Proxy(t, "", netem.Shape{}).Addr()))
 	s.await("--cluster-leaf")
+}
+
+func TestCaptureWaitsForItsStream(t *testing.T) {
+	t.Parallel()
+	s := newSingle(t)
+	s.serve(usual)
+	s.attach("cluster: {" + ports + `, capture: "kept.>"}`)
+	s.await(`"name":"capture-`)
+	event := testproc.Guaranteed("kept.x", "gauge", 1, []byte("17"))
+	event.Header.Set(jetstream.ExpectedStreamHeader, "OTHER")
+	must(t, s.connect(s.node.URL()).PublishMsg(event))
+	s.await("check that one has the subject $WEIR.CAPTURE.kept.")
+
+	stream, err := jetStream(t, s.connect(s.client)).CreateStream(testmesh.Context(t), jetstream.StreamConfig{Name: "KEPT", Subjects: []string{"$WEIR.CAPTURE.kept.>"}})
+	must(t, err)
+	s.await(`"captured":1`)
+	if msg, err := stream.GetMsg(testmesh.Context(t), 1); err != nil || string(msg.Data) != "17" || msg.Header.Get("ce-source") != "gauge" {
+		t.Errorf("got %+v, %v; want the event", msg, err)
+	}
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.node.HTTPURL()+"/metrics", nil)
+	must(t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	must(t, err)
+	for _, name := range []string{"active", "terms_total", "captured_total"} {
+		if !regexp.MustCompile(`(?m)^weir_cluster_` + name + `\S* 1$`).Match(metrics) {
+			t.Errorf("weir_cluster_%s is not 1", name)
+		}
+	}
 }
 
 func TestClusterHasTheRightsOfItsUser(t *testing.T) {
@@ -214,6 +246,10 @@ cluster: {%s, user: weir, password: weir, as: centre}`, sha256.Sum256([]byte("ce
 	if err != nil || status.Cluster.Terms != 1 || status.Dropped["forbidden"] != 1 {
 		t.Errorf("got %+v, %v, %v; want one term, and one event forbidden by the cluster", status.Cluster, status.Dropped, err)
 	}
+
+	s.config.Users[0].Publish.Allow = []string{"office.>"}
+	must(t, s.node.Reconfigure(s.config))
+	reach(t, centre, nats.Msg{Subject: "office.pay"}, onNode)
 }
 
 func TestBadConfigurationIsRefusedWithoutItsSecrets(t *testing.T) {
