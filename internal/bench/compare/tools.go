@@ -61,6 +61,11 @@ func output(ctx context.Context, name string, args ...string) (string, error) {
 	return text, err
 }
 
+func firstLine(text string) string {
+	first, _, _ := strings.Cut(text, "\n")
+	return first
+}
+
 func (t *tools) build(ctx context.Context, p product, pkg string) error {
 	t.programs[p] = filepath.Join(t.dir, string(p))
 	if _, err := output(ctx, "go", "build", "-o", t.programs[p], pkg); err != nil {
@@ -82,7 +87,7 @@ func (t *tools) findWeir(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w: %w; give --weir a binary built from cmd/weir", errUsage, err)
 	}
-	t.versions = append(t.versions, version)
+	t.versions = append(t.versions, firstLine(version))
 	return nil
 }
 
@@ -99,8 +104,7 @@ func (t *tools) findMosquitto(ctx context.Context) error {
 	for _, name := range []string{"mosquitto", "/usr/sbin/mosquitto"} {
 		if path, err := exec.LookPath(name); err == nil {
 			help, _ := output(ctx, path, "-h") // its exit code is never 0
-			version, _, _ := strings.Cut(help, "\n")
-			t.programs[mosquitto], t.versions = path, append(t.versions, version)
+			t.programs[mosquitto], t.versions = path, append(t.versions, firstLine(help))
 			return nil
 		}
 	}
