@@ -50,6 +50,12 @@ func addCompletions(root *cobra.Command) {
 		}
 	}
 	visit(root)
+
+	// cobra's own would answer a shell that it does not know with its help, which that shell would then run.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
 }
 
 // completeArguments reads the command's Use, in which a name that ends in ... may repeat.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/client"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/testproc"
 )
@@ -116,48 +116,72 @@ func TestRestoredSubscriberLosesNothingThatWaitsElsewhere(t *testing.T) {
 	expectNoDamage(t, b)
 }
 
-func TestQueryGoesOnAfterARestore(t *testing.T) {
-	const query = `{name: q, qos: {delivery: exactly-once}, operators: {
-  in: {type: source, subject: flow}, all: {type: filter, in: in, where: value >= 0}, out: {type: sink, in: all, subject: x}}}`
-	for _, victim := range []string{"source", "home"} {
-		t.Run(victim, func(t *testing.T) {
-			source, home, _ := pair(t)
-			testproc.Start(source, home)
-			// The subscriber's node is not the one that goes back in time.
-			restored, other := source, home
-			if victim == "home" {
-				restored, other = home, source
-			}
-			sub := attach(t, other, "s", "x")
-			testmesh.Submit(t, home.NATS(), query)
-			readings := 0
-			pass := func() {
-				t.Helper()
-				first := readings
-				readings += 30
-				_, err := testproc.Publish(source.NATS(), first, readings, 8, func(n int) *nats.Msg {
-					m := testmesh.Reading("flow", n)
-					m.Header.Set("ce-delivery", "exactly-once")
-					return m
-				})
-				must(t, err)
-				for want := first; want < readings; want++ {
-					var got struct{ Value int }
-					if must(t, json.Unmarshal(next(t, sub, "a result").Event.Data(), &got)); got.Value != want {
-						t.Fatalf("got the result %d, want %d", got.Value, want)
-					}
-				}
-			}
-			pass()
-			file := backUp(t, restored)
-			pass()
-			// The hosts get a plan that the backup knows nothing of.
-			home.Command("query", "set", "q", "all.where=value > -1").Exits(0)
-			replace(t, restored, file)
-			restored.Start()
-			testproc.AwaitRoutes(source, home)
-			testmesh.AwaitQuery(t, home.NATS(), "q", func(q api.Query) bool { return q.State == api.QueryRunning })
-			pass()
-		})
+// passage is a guaranteed query from a source's node to its home, which lets every reading through.
+type passage struct {
+	t            *testing.T
+	source, home *testproc.Node
+	results      *client.Subscription
+	readings     int
+}
+
+func startPassage(t *testing.T, subscriber func(*passage) *testproc.Node) *passage {
+	p := &passage{t: t}
+	p.source, p.home, _ = pair(t)
+	testproc.Start(p.source, p.home)
+	p.results = attach(t, subscriber(p), "s", "x")
+	testmesh.Submit(t, p.home.NATS(), `{name: q, qos: {delivery: exactly-once}, operators: {
+  in: {type: source, subject: flow}, all: {type: filter, in: in, where: value >= 0}, out: {type: sink, in: all, subject: x}}}`)
+	p.pass(false)
+	return p
+}
+
+func (p *passage) publish(nc *nats.Conn, count int) {
+	p.t.Helper()
+	_, err := testproc.Publish(nc, p.readings, p.readings+count, 8, func(n int) *nats.Msg {
+		m := testmesh.Reading("flow", n)
+		m.Header.Set("ce-delivery", "exactly-once")
+		return m
+	})
+	must(p.t, err)
+	p.readings += count
+}
+
+// pass wants a batch of readings to come out in order, and before them no earlier one unless repeats are allowed.
+func (p *passage) pass(repeats bool) {
+	p.t.Helper()
+	first := p.readings
+	p.publish(p.source.NATS(), 30)
+	for want := first; want < p.readings; {
+		var got struct{ Value int }
+		must(p.t, json.Unmarshal(next(p.t, p.results, "a result").Event.Data(), &got))
+		if got.Value == want {
+			want++
+		} else if !repeats || got.Value >= first {
+			p.t.Fatalf("got the result %d, want %d", got.Value, want)
+		}
 	}
+}
+
+func TestQueryHearsARestoredSource(t *testing.T) {
+	p := startPassage(t, func(p *passage) *testproc.Node { return p.home })
+	file := backUp(t, p.source)
+	p.pass(false)
+	replace(t, p.source, file)
+	p.source.Start()
+	p.pass(false)
+}
+
+func TestRestoredHomeTakesBackALaterPlan(t *testing.T) {
+	p := startPassage(t, func(p *passage) *testproc.Node { return p.source })
+	file := backUp(t, p.home)
+	p.pass(false)
+	p.home.Command("query", "set", "q", "all.where=value < 90").Exits(0)
+	replace(t, p.home, file)
+	p.home.Start()
+	p.pass(true) // up to 89, under either plan
+	source, home := p.source.NATS(), p.home.NATS()
+	testmesh.Eventually(t, "a reading passes the filter of the backup", func() bool {
+		p.publish(source, 1)
+		return testmesh.ShowQuery(t, home, "q").Operators["all"].Out > 90
+	})
 }
