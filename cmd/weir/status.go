@@ -77,7 +77,7 @@ func statusSummary(s api.Status) [][]string {
 	}
 	add("map", mapSummary(s.Map)...)
 	if o := s.Overlay; o != nil {
-		add("position", fmt.Sprintf("(%.3f, %.3f, %.3f) ms, with %d Delaunay neighbours and %d virtual links relayed",
+		add("position", fmt.Sprintf("(%.3f, %.3f, %.3f) ms; Delaunay neighbours: %d; virtual links relayed: %d",
 			o.PositionMS[0], o.PositionMS[1], o.PositionMS[2], len(o.Neighbours), o.Relayed))
 	}
 	add("subscriptions", fmt.Sprintf("%d local, %d remote", s.Subscriptions.Local, s.Subscriptions.Remote))

@@ -99,8 +99,12 @@ func FromEvent(e *event.Event, node string) *Item {
 	if parent, sampled, ok := attrs.ParseTraceparent(found.Traceparent); ok {
 		it.Trace, it.Sampled = parent, sampled
 	}
-	if e.Trace != nil && e.Trace.SpanID != [8]byte{} {
+	switch {
+	case e.Trace == nil:
+	case e.Trace.SpanID != [8]byte{}:
 		it.Trace, it.Sampled = *e.Trace, true
+	default: // a node with no collector makes no span, yet `weir trace` follows the results
+		it.Trace, it.Sampled = event.Trace{TraceID: e.Trace.TraceID, SpanID: [8]byte(e.Trace.TraceID[8:])}, true
 	}
 	for name, value := range attrs.Headers(e.Header) {
 		if bytes.EqualFold(name, []byte(passedHeader)) {
