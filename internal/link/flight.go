@@ -61,21 +61,24 @@ func (f *flight) spareList() (list []event.Copy) {
 	return list
 }
 
-// ack forgets the frames up to a number. It returns their bytes, and that
+// ack forgets the frames up to a number. The sample has their bytes, and that
 // frame's stamp if it was still known.
-func (f *flight) ack(now time.Duration, number, sent uint64) (bytes int, stamp window.Stamp, known bool, err error) {
+func (f *flight) ack(now time.Duration, number, sent uint64) (s window.Sample, known bool, err error) {
 	if number > sent {
-		return 0, stamp, false, fmt.Errorf("frame %d is acknowledged, but only %d were sent", number, sent)
+		return s, false, fmt.Errorf("frame %d is acknowledged, but only %d were sent", number, sent)
 	}
 	n := 0
 	for ; n < len(f.frames) && f.frames[n].number <= number; n++ {
 		frame := &f.frames[n]
-		bytes += frame.bytes
+		if s.Bytes == 0 {
+			s.FirstAt = frame.stamp.At
+		}
+		s.Bytes += frame.bytes
 		f.byPriority[frame.priority] -= frame.bytes
 		for _, c := range frame.events {
 			f.heldBytes -= c.Size()
 		}
-		stamp, known = frame.stamp, true
+		s.Stamp, known = frame.stamp, true
 		if clear(frame.events); frame.events != nil && len(f.spare) < maxSpareLists {
 			f.spare = append(f.spare, frame.events[:0])
 		}
@@ -83,9 +86,9 @@ func (f *flight) ack(now time.Duration, number, sent uint64) (bytes int, stamp w
 	}
 	f.frames = f.frames[n:]
 	if known {
-		f.waitingSince, f.confirmed = now, stamp.At
+		f.waitingSince, f.confirmed = now, s.At
 	}
-	return bytes, stamp, known, nil
+	return s, known, nil
 }
 
 // mayOverdraw reports whether a priority may ignore a window that lower ones have filled.

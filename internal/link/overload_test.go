@@ -142,6 +142,22 @@ func TestHiccupsAreNotTakenForAQueue(t *testing.T) {
 	}
 }
 
+// An end that seldom gets the processor, like a radio that sends in slots, delays alarms whatever the link does.
+func TestAnEndThatSleepsMostOfTheTimeStillFillsTheLink(t *testing.T) {
+	for _, n := range []naps{{longest: 20 * ms, awake: 4 * ms}, {longest: 100 * ms, awake: 10 * ms}} {
+		for _, ends := range [][2]naps{{n, {}}, {{}, n}, {n, n}} {
+			s := newSim(t, uplink)
+			s.a.naps, s.b.naps, s.step = ends[0], ends[1], ms
+			s.overload(3*time.Second, alarmEvery, s.a)
+			s.overload(8*time.Second, alarmEvery, s.a).check(t, allowance(uplink)+3*n.longest, 0.8)
+
+			s.a.naps, s.b.naps = naps{}, naps{}
+			s.overload(5*time.Second, alarmEvery, s.a)
+			s.overload(2*time.Second, alarmEvery, s.a).check(t, 2*allowance(uplink), 0.8)
+		}
+	}
+}
+
 // A shaper that allows bursts hides the queue until the allowance is used up.
 func TestAlarmsPassBulkThroughATokenBucket(t *testing.T) {
 	for _, burst := range []float64{16 << 10, 64 << 10, 256 << 10} {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/event"
-	"github.com/weir-mesh/weir/internal/window"
 	"github.com/weir-mesh/weir/internal/wire"
 )
 
@@ -104,18 +103,14 @@ func (l *Link) putOffProbe(now time.Duration) {
 }
 
 func (l *Link) readAck(now time.Duration, frame *wire.Frame) error {
-	bytes, stamp, known, err := l.flight.ack(now, frame.Acked, l.sent)
+	sample, known, err := l.flight.ack(now, frame.Acked, l.sent)
 	if !known {
 		return err
 	}
 	held := wire.Duration(frame.HeldUs)
-	sample := window.Sample{
-		Stamp: stamp, Bytes: bytes,
-		RoundTrip: max(now-stamp.At-held, time.Microsecond),
-		Received:  wire.Duration(frame.SentUs) - held,
-	}
+	sample.RoundTrip, sample.Received = max(now-sample.At-held, time.Microsecond), wire.Duration(frame.SentUs)-held
 	l.roundTrip += (sample.RoundTrip - l.roundTrip) / 8
-	l.clock.add(now, stamp.At, sample.Received, sample.RoundTrip)
+	l.clock.add(now, sample.At, sample.Received, sample.RoundTrip)
 	l.window.Acked(now, sample)
 	if l.window.DelayInDoubt() {
 		l.probeAfter = min(l.probeAfter, doubtProbe)

@@ -40,6 +40,23 @@ type end struct {
 	dropped drop.Counts
 	route   *event.Route
 	seq     uint64
+	naps    naps
+}
+
+// naps are the spells in which an end gets no processor, and so neither sends nor reads.
+type naps struct {
+	// Each lasts up to longest, and up to awake passes between two.
+	longest, awake time.Duration
+	from, until    time.Duration
+}
+
+func (s *sim) asleep(e *end) bool {
+	n := &e.naps
+	if n.longest > 0 && s.now >= n.until {
+		n.from = s.now + time.Duration(s.rand.Int64N(int64(n.awake))) + s.step
+		n.until = n.from + time.Duration(s.rand.Int64N(int64(n.longest)))
+	}
+	return s.now >= n.from && s.now < n.until
 }
 
 // sim is two ends on a virtual clock.
@@ -100,7 +117,7 @@ func (s *sim) run(d time.Duration, each func()) {
 func (s *sim) carry(from, to *end) {
 	p := &from.out
 	from.queue.Expire(s.clock(from))
-	for {
+	for !s.asleep(from) {
 		message, _ := from.Next(s.clock(from), nil)
 		if message == nil {
 			break
@@ -123,7 +140,7 @@ func (s *sim) carry(from, to *end) {
 		p.credit = min(p.credit, p.burstBytes)
 	}
 	var in Inbox
-	for ; len(p.flying) > 0 && p.flying[0].at <= s.now; p.flying = p.flying[1:] {
+	for ; len(p.flying) > 0 && p.flying[0].at <= s.now && !s.asleep(to); p.flying = p.flying[1:] {
 		if err := to.Receive(s.clock(to), p.flying[0].message, &in); err != nil {
 			s.t.Fatal(err)
 		}

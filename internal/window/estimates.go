@@ -68,6 +68,28 @@ func (q *queueDelay) add(forward time.Duration) time.Duration {
 // mistaken for a queue.
 func (q *queueDelay) lower(meanForward time.Duration) { q.base = min(q.base, meanForward+q.jitter/2) }
 
+// gaps measures how long acknowledgements usually stay away while they are due: because a
+// radio sends in slots, or either end waits for a processor. Alarms wait as long whatever we do,
+// so the link then keeps as much more on its way. A rare gap counts for little.
+type gaps struct {
+	// usual is a mean over time, not over gaps.
+	usual   time.Duration
+	lastAck time.Duration
+}
+
+const (
+	gapsOver   = time.Second
+	longestGap = 200 * time.Millisecond
+)
+
+// add takes an acknowledgement that could first have come at due. A gap of up to normal is none.
+func (g *gaps) add(now, due, normal time.Duration) {
+	gap := min(now-max(g.lastAck, due), 2*normal+4*g.usual, longestGap) // one stall must not move it far
+	weight := min(now-g.lastAck, longestGap).Seconds() / gapsOver.Seconds()
+	g.usual += time.Duration(float64(max(gap-normal, 0)-g.usual) * weight)
+	g.lastAck = now
+}
+
 // round gathers the samples of one round trip.
 type round struct {
 	began time.Duration

@@ -65,8 +65,9 @@ func (m mark) rateSince(earlier mark) float64 {
 // Sample is what an acknowledgement says of the last frame that it covers.
 type Sample struct {
 	Stamp
-	// Bytes were newly acknowledged.
-	Bytes int
+	// Bytes were newly acknowledged. The first of them were sent at FirstAt.
+	Bytes   int
+	FirstAt time.Duration
 	// RoundTrip leaves out the time for which the peer held the acknowledgement.
 	RoundTrip time.Duration
 	// Received is when the frame arrived, on the peer's clock.
@@ -89,6 +90,7 @@ type Window struct {
 	// smoothed runs from sending to acknowledgement. unqueued leaves out our own queue.
 	smoothed, unqueued time.Duration
 	queue              queueDelay
+	gaps               gaps
 	round              round
 	// clearRounds counts the rounds in a row that found no queue.
 	clearRounds int
@@ -112,7 +114,7 @@ func (w *Window) Bytes() int {
 	case w.drain.active:
 		return w.drainBytes()
 	}
-	needed := w.pace * (w.unqueued + w.aim()).Seconds()
+	needed := w.pace * (w.unqueued + w.aim() + w.gaps.usual).Seconds()
 	if w.boost() < headroom && w.pace < headroom*w.capacity.rate { // else the pace is ahead already
 		needed *= headroom
 	}
@@ -214,7 +216,7 @@ func (w *Window) Sent(now time.Duration, n int) Stamp {
 		pace *= drainShare
 	}
 	// The link may make up for a late timer, or send a little at once after a pause.
-	credit := w.slack()
+	credit := w.slack() + w.gaps.usual
 	if w.idleAt >= w.nextSend {
 		credit = seconds(2 * minPieceBytes / pace)
 	}
@@ -248,6 +250,9 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	w.unqueued += (elapsed - queued - w.unqueued) / 8
 	if s.pace == 0 {
 		return // sent before anything was known
+	}
+	if !s.Unhurried {
+		w.gaps.add(now, s.FirstAt+w.least.value(), w.slack()+seconds(float64(max(s.size, w.PieceBytes()))/w.pace))
 	}
 	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
 
@@ -298,7 +303,7 @@ func (w *Window) slack() time.Duration {
 
 // aim is the wait that a frame should have at the bottleneck, its own sending included.
 func (w *Window) aim() time.Duration {
-	return w.slack() + seconds(float64(w.PieceBytes())/w.pace) + min(w.queue.jitter, w.least.value()/2)
+	return w.slack() + seconds(float64(w.PieceBytes())/w.pace) + min(w.queue.jitter, w.least.value()/2) + w.gaps.usual
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
