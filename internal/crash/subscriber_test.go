@@ -161,7 +161,7 @@ func (s *subscriber) readStream(response *http.Response, last string) (string, e
 	for lines, id := bufio.NewReader(response.Body), ""; ; {
 		line, err := lines.ReadString('\n')
 		if err != nil {
-			return last, nil //nolint:nilerr // it resumes
+			return last, nil // it resumes
 		}
 		switch field, value, _ := strings.Cut(strings.TrimSpace(line), ": "); field {
 		case "id":
