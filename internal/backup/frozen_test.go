@@ -132,7 +132,7 @@ func TestBackupOfFormat1IsRestoredWhole(t *testing.T) { expectSample(t, frozen(t
 
 func filesIn(t *testing.T, dir string) map[string]string {
 	files := map[string]string{}
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		if !strings.Contains(path, "__msgs__") { // JetStream removes it in the background
 			data, _ := os.ReadFile(path) // a directory has none
 			files[path] = string(data)
