@@ -49,6 +49,7 @@ type core struct {
 	alarmAt     time.Duration
 	name        string
 	intake      intake
+	events      event.Pool
 	connections map[*mesh.Conn]*connection
 	// woken holds the connections' writers that are due a signal.
 	woken   []chan struct{}
@@ -83,6 +84,7 @@ func newCore(n *Node, started time.Time, wall func() time.Time, sampler telemetr
 		config.Store = kept.store
 	}
 	c.now = time.Since(started)
+	config.Events = &c.events
 	c.mesh = mesh.New(c.now, config, (*driver)(c))
 	c.durablesAtMost = len(c.ownDurables())
 	return c

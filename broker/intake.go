@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"log/slog"
@@ -30,7 +29,7 @@ var (
 // subscribers in its room already.
 func (c *core) take(r *room, op *leaf.Op) {
 	s, from := c.intake.lookUp(op.Subject), asker{r, string(op.Reply)}
-	offer, most := mesh.Offered{Offer: s.topic.offer, Wall: c.wallOfMessage()}, s.topic.mostPriority
+	offer, most := mesh.Offered{Offer: s.topic.offer, Wall: c.wallOfMessage(), Sole: true}, s.topic.mostPriority
 	back, forbidden := c.wayBackOf(r, s.name)
 	switch {
 	case back != nil:
@@ -100,9 +99,8 @@ func (c *core) admit(from asker, e *event.Event, found attrs.Attrs, kept bool) (
 
 // newEvent returns an event that the mesh has taken, even with an error.
 func (c *core) newEvent(s knownSubject, mostPriority int, offer *mesh.Offered, op *leaf.Op) (*event.Event, attrs.Attrs, error) {
-	header := mqtt.WithoutRetainMark(op.Header)
-	payload := bytes.Join([][]byte{header, op.Body}, nil)
-	e := &event.Event{Subject: s.name, Header: payload[:len(header):len(header)], Body: payload[len(header):]}
+	e := c.events.New(mqtt.WithoutRetainMark(op.Header), op.Body)
+	e.Subject = s.name
 	within := offer.Confidentiality
 	found, err := attrs.Read(e.Header, e.Body, &offer.Offer)
 	err = cmp.Or(c.confine(e, within, offer.Confidentiality), err)

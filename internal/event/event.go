@@ -46,6 +46,8 @@ type Event struct {
 	TimesUS []uint64
 	// Trace is nil unless the event is sampled.
 	Trace *Trace
+
+	cell *cell
 }
 
 // Profile is the part of the envelope that a run of events have in common.

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -30,6 +29,9 @@ type decoder struct {
 	slots   slots
 	partial map[uint32]*arrival
 	in      unpacked
+	events  *event.Pool
+	// edited trades places with a slot's header when that changes.
+	edited []byte
 }
 
 // arrival is an event whose body may not be whole yet.
@@ -38,13 +40,6 @@ type arrival struct {
 	size, headerInBody int
 	// sent is when its first piece left the peer, on our clock.
 	sent time.Duration
-}
-
-// decoded is the one allocation that an event needs beside its texts, if it has one target and has come over two links at most.
-type decoded struct {
-	event.Event
-	targets [1]event.Target
-	timesUS [4]uint64
 }
 
 // decode returns a Copy without an Event unless the serialized DataEvent completes one. It keeps no part of that.
@@ -68,7 +63,6 @@ func (d *decoder) decode(now, sent time.Duration, serialized []byte) (event.Copy
 		return event.Copy{}, err
 	}
 	if in.PieceOf == 0 {
-		a.Body = slices.Clip(bytes.Clone(in.Body))
 		return a.finish(now), nil
 	}
 	if len(d.partial) >= maxPartial {
@@ -117,7 +111,7 @@ func (d *decoder) describe(in *unpacked) (event.Copy, error) {
 		return event.Copy{}, fmt.Errorf("there is no slot %d", in.Slot)
 	}
 	s := d.slots.use(in.Slot)
-	if err := cmp.Or(s.editTexts(in), s.setProfile(in.Profile, d.peer), s.setTargets(in)); err != nil {
+	if err := cmp.Or(d.editTexts(s, in), s.setProfile(in.Profile, d.peer), s.setTargets(in)); err != nil {
 		return event.Copy{}, err
 	}
 	if len(in.TimesUs) != 2*len(s.profile.Via)-1 {
@@ -128,24 +122,35 @@ func (d *decoder) describe(in *unpacked) (event.Copy, error) {
 	}
 	s.serial += uint64(in.SerialStep)
 	s.unixNano += in.TimeStep
-	e := new(decoded)
-	e.Profile, e.Subject, e.Reply, e.Header = s.profile, s.subject, s.reply, s.header
+	header, body := s.header, in.Body
+	if in.HeaderInBody > 0 {
+		header = nil
+	}
+	if in.PieceOf != 0 {
+		body = nil
+	}
+	e := d.events.New(header, body)
+	targets, timesUS := e.Room()
+	e.Profile, e.Subject, e.Reply = s.profile, s.subject, s.reply
 	e.Publisher, e.Serial, e.UnixNano = s.publisher, s.serial, s.unixNano
-	e.TimesUS, e.Trace = append(e.timesUS[:0], in.TimesUs...), event.TraceOf(in.Trace)
+	e.TimesUS, e.Trace = append(timesUS, in.TimesUs...), event.TraceOf(in.Trace)
 	e.Aged = wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0)))
-	return event.Copy{Event: &e.Event, Targets: append(e.targets[:0], s.targets...)}, nil
+	return event.Copy{Event: e, Targets: append(targets, s.targets...)}, nil
 }
 
 // editTexts checks the subjects, because they go into protocol lines.
-func (s *slot) editTexts(in *unpacked) (err error) {
+func (d *decoder) editTexts(s *slot, in *unpacked) (err error) {
 	if s.subject, err = applyEdit(s.subject, in.SubjectEdit); err != nil {
 		return err
 	}
 	if s.reply, err = applyEdit(s.reply, in.ReplyEdit); err != nil {
 		return err
 	}
-	if s.header, err = applyEdit(s.header, in.HeaderEdit); err != nil {
-		return err
+	if len(in.HeaderEdit) > 0 {
+		if d.edited, err = appendEdited(d.edited[:0], s.header, in.HeaderEdit); err != nil {
+			return err
+		}
+		s.header, d.edited = d.edited, s.header
 	}
 	if len(in.SubjectEdit) > 0 || s.subject == "" {
 		err = subject.CheckLiteral(s.subject)

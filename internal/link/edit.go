@@ -125,22 +125,27 @@ func applyEdit[T text](base T, edit []byte) (T, error) {
 	if len(edit) == 0 {
 		return base, nil
 	}
-	out := make([]byte, 0, min(len(base)+len(edit), maxRemembered))
+	out, err := appendEdited(make([]byte, 0, min(len(base)+len(edit), maxRemembered)), base, edit)
+	return T(out), err
+}
+
+// appendEdited is applyEdit into an empty buffer, for an edit that is not empty.
+func appendEdited[T text](out []byte, base T, edit []byte) ([]byte, error) {
 	for len(edit) > 0 {
 		var step [3]int // from, length, literal
 		for i := range step {
 			v, n := binary.Uvarint(edit)
 			if n <= 0 || v > maxRemembered {
-				return base, errBadEdit
+				return nil, errBadEdit
 			}
 			step[i], edit = int(v), edit[n:]
 		}
 		from, length, literal := step[0], step[1], step[2]
 		if from+length > len(base) || literal > len(edit) || len(out)+length+literal > maxRemembered {
-			return base, errBadEdit
+			return nil, errBadEdit
 		}
 		out = append(append(out, base[from:from+length]...), edit[:literal]...)
 		edit = edit[literal:]
 	}
-	return T(out), nil
+	return out, nil
 }

@@ -36,7 +36,8 @@ type flight struct {
 	byPriority [qmPriority + 1]int
 	heldBytes  int
 	// spare holds the emptied lists of acknowledged frames, for use again.
-	spare [][]event.Copy
+	spare  [][]event.Copy
+	events *event.Pool
 	// waitingSince is the later of the last acknowledgement and the first frame after it.
 	waitingSince time.Duration
 	confirmed    time.Duration
@@ -77,6 +78,7 @@ func (f *flight) ack(now time.Duration, number, sent uint64) (s window.Sample, k
 		f.byPriority[frame.priority] -= frame.bytes
 		for _, c := range frame.events {
 			f.heldBytes -= c.Size()
+			f.events.Done(c.Event)
 		}
 		s.Stamp, known = frame.stamp, true
 		if clear(frame.events); frame.events != nil && len(f.spare) < maxSpareLists {

@@ -45,6 +45,8 @@ type Options struct {
 	Sent func(c event.Copy, began time.Duration)
 	// Stale may be nil. It reports whether a serialized QMEvent would be ignored, and so need not be read.
 	Stale func(qmEvent []byte) bool
+	// Events may be nil. Those that arrive come from it, and those that are acknowledged go back.
+	Events *event.Pool
 }
 
 // Counts are a link's traffic.
@@ -111,7 +113,7 @@ type Link struct {
 // New starts a connection's protocol.
 func New(now time.Duration, o Options) *Link {
 	return &Link{
-		options: o, counts: new(Counts), window: window.New(), wireShare: 1,
+		options: o, counts: new(Counts), window: window.New(), decoder: decoder{events: o.Events}, flight: flight{events: o.Events}, wireShare: 1,
 		probeAt: now + firstProbe, probeAfter: firstProbe, probeEvery: ProbeEvery, receivedAt: now, ackAt: event.Never,
 	}
 }

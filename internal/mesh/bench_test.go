@@ -32,11 +32,12 @@ func pump(b *testing.B, w *world, events []event.Event, perMS int, profile event
 	from, to := w.sites[0], w.sites[len(w.sites)-1]
 	sent := 0
 	publish := func() {
-		e, o := events[sent%len(events)], Offered{Offer: qos.Offer{Priority: qos.DefaultPriority}}
+		like, o := &events[sent%len(events)], Offered{Offer: qos.Offer{Priority: qos.DefaultPriority}, Sole: true}
+		e := from.config.Events.New(like.Header, like.Body)
 		found, _ := attrs.Read(e.Header, e.Body, &o.Offer)
-		e.Profile, o.Source, e.Publisher = profile, found.Source, event.PublisherOf(found.Source)
-		from.Take(from.clock(), &e, found.ID == nil)
-		from.Publish(&e, &o)
+		e.Subject, e.Profile, o.Source, e.Publisher = like.Subject, profile, found.Source, event.PublisherOf(found.Source)
+		from.Take(from.clock(), e, found.ID == nil)
+		from.Publish(e, &o)
 		if sent++; sent%perMS == 0 {
 			w.run(ms)
 			arrived += len(to.got)
@@ -58,7 +59,7 @@ func pump(b *testing.B, w *world, events []event.Event, perMS int, profile event
 func benchLine(b *testing.B, names ...string) (*world, *site) {
 	w := newWorld(b, 1)
 	for i, name := range names {
-		if s := w.add(name); i > 0 {
+		if s := w.add(name, pooled); i > 0 {
 			w.join(w.sites[i-1], s, 0)
 		}
 	}

@@ -83,6 +83,7 @@ func (n *Node) Connect(now time.Duration, address string, secured *Secured) *Con
 	c.link = link.New(now, link.Options{
 		Source:   strconv.FormatUint(uint64(n.config.Rand.Uint32()), 36),
 		Compress: n.config.Compress,
+		Events:   n.config.Events,
 		Sent:     func(sent event.Copy, began time.Duration) { n.forwarded(sent, c.Peer(), began) },
 		Stale:    func(qm []byte) bool { return c.state == linked && n.hasInterest(qm) },
 	})

@@ -66,6 +66,7 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	}
 	if len(t.Subscriptions)+len(t.Ordered) == 0 {
 		n.settle(&arrival{Event: e}, n.driver.Deliver(e, t.Queues))
+		n.handedOver = e
 		return
 	}
 

@@ -27,7 +27,23 @@ func (n *Node) arrive(c event.Copy) {
 	if !c.Marker && slices.ContainsFunc(c.Targets, func(t event.Target) bool { return len(t.Path) > 0 }) {
 		n.tally.Relayed++
 	}
-	n.dispatch(c.Event, n.mend(c.Event, c.Targets))
+	targets := n.mend(c.Event, c.Targets)
+	n.handedOver = nil
+	if n.dispatch(c.Event, targets); len(c.Targets) == 1 && goesOnAlone(c.Event, targets) {
+		c.Sole()
+	}
+	if n.handedOver == c.Event && len(c.Targets) == 1 && ordinary(c.Event) {
+		c.Sole()
+		n.config.Events.Done(c.Event)
+	}
+}
+
+// ordinary is true of an event that no store, cipher or span has a hold on.
+func ordinary(e *event.Event) bool { return !e.Kept && !e.Marker && e.Group == "" && e.Trace == nil }
+
+// goesOnAlone reports whether dispatching an event leaves it in one link's queue, and nowhere else.
+func goesOnAlone(e *event.Event, targets []event.Target) bool {
+	return len(targets) == 1 && len(targets[0].Path) > 0 && ordinary(e)
 }
 
 // dispatch delivers an event here, and queues one copy for each next hop.

@@ -46,9 +46,12 @@ func (n *Node) newJudgement(e *event.Event, p *publisher, offer *qos.Offer) *jud
 	return j
 }
 
+// holdsEvent is false of nil.
+func (j *judgement) holdsEvent() bool { return j != nil && (j.putOff || len(j.holders) > 0) }
+
 // endJudgement keeps its memory for the next, unless the event is still held.
 func (n *Node) endJudgement(j *judgement) {
-	if j != nil && !j.putOff && len(j.holders) == 0 {
+	if j != nil && !j.holdsEvent() {
 		*j.parcel = parcel{}
 		*j = judgement{parcel: j.parcel}
 		n.spareJudgement, n.parsed = j, nil

@@ -75,6 +75,8 @@ type Config struct {
 	// QueueBytes bounds what waits for each link.
 	QueueBytes int
 	Compress   bool
+	// Events may be nil. A driver that gives one keeps no part of an event after Deliver.
+	Events *event.Pool
 	// Horizon is how many nodes beyond its neighbours it keeps on its map, up to MaxHorizon.
 	Horizon int
 	// Probe is how seldom an idle link is probed, from MinProbe to MaxProbe. Zero is DefaultProbe.
@@ -105,6 +107,8 @@ type Node struct {
 	peers      map[string]*peer
 	neighbours []*peer
 	inbox      link.Inbox
+	// handedOver is the latest event that went to plain subscribers alone, and so has been let go.
+	handedOver *event.Event
 	clash      clash
 	rounds
 	// retiring is set by Retire, and leaving by Leave.
@@ -265,6 +269,7 @@ func (n *Node) watch() {
 		n.forgetWatchers()
 		n.auditCards()
 		n.forgetPublishers()
+		n.config.Events.Empty()
 		n.forgetSightings()
 		maps.DeleteFunc(n.dropsTold, func(_ dropKey, at time.Duration) bool { return n.now-at > dropsEvery })
 	}

@@ -105,7 +105,10 @@ func (n *Node) peerNamed(name string) *peer {
 		return p
 	}
 	p := &peer{name: name}
-	p.queue = sched.New(n.config.QueueBytes, func(c event.Copy, why drop.Reason) { n.dropped(c, name, why, "") })
+	p.queue = sched.New(n.config.QueueBytes, func(c event.Copy, why drop.Reason) {
+		n.dropped(c, name, why, "")
+		n.config.Events.Done(c.Event)
+	})
 	n.peers[name] = p
 	i, _ := slices.BinarySearchFunc(n.neighbours, name, func(p *peer, name string) int { return strings.Compare(p.name, name) })
 	n.neighbours = slices.Insert(n.neighbours, i, p)

@@ -19,6 +19,8 @@ type Offered struct {
 	Source, Time []byte
 	// Wall is the time of day.
 	Wall time.Time
+	// Sole is set if the driver keeps no part of the event beyond its call to Publish, and what it does straight after.
+	Sole bool
 }
 
 // Take makes an event this node's own. With giveID it gets a Serial.
@@ -67,10 +69,14 @@ func (n *Node) Publish(e *event.Event, o *Offered) bool {
 		j = n.hear(e, o, p.redundant, p.timely)
 	}
 	queried := n.queried(e)
-	sent := n.sendByPlan(e, p, j, queried)
+	sent, alone := n.sendByPlan(e, p, j, queried)
+	alone = alone && !j.holdsEvent()
 	n.endJudgement(j)
-	if n.engine != nil {
-		n.engine.Offer(n.now, e)
+	if n.engine != nil && n.engine.Offer(n.now, e) {
+		alone = false
+	}
+	if alone && o.Sole {
+		e.Sole()
 	}
 	n.flushPost()
 	return sent
@@ -89,9 +95,14 @@ func (n *Node) prepare(e *event.Event, o *Offered) *plan {
 }
 
 // sendByPlan needs a judgement if the plan is demanding. With counted, the event has had an outcome already.
-func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) bool {
+// It is alone if it has gone into one link's queue, and waits for nothing else.
+func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) (sent, alone bool) {
 	queues, pools := n.pickMembers(p), n.pickPools(p, j)
-	targets := make([]event.Target, 0, len(p.destinations))
+	var targets []event.Target
+	if e.Group == "" { // else they would keep it in memory beside its sealed copy
+		targets, _ = e.Room()
+	}
+	targets = slices.Grow(targets, len(p.destinations))
 	parked := false
 	for i, d := range p.destinations {
 		var groups []string
@@ -114,7 +125,8 @@ func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) b
 		n.delivered(e, "")
 	}
 
-	sent := p.servedLocally || len(targets) > 0 || parked
+	alone = !parked && goesOnAlone(e, targets)
+	sent = p.servedLocally || len(targets) > 0 || parked
 	stranded := p.stranded != "" && (p.strandedAlways || !sent)
 	switch {
 	case stranded:
@@ -127,7 +139,7 @@ func (n *Node) sendByPlan(e *event.Event, p *plan, j *judgement, counted bool) b
 		sent = sent || len(j.holders) > 0 || j.parked > 0
 		n.account(j.parcel)
 	}
-	return sent
+	return sent, alone
 }
 
 // targetsFor adds those that take an event to one destination.

@@ -229,13 +229,13 @@ func (e *Engine) Expect(now time.Duration, name, group string) {
 	e.notice(name, group, true)
 }
 
-// Offer takes each event that is published on this node.
-func (e *Engine) Offer(now time.Duration, published *event.Event) {
+// Offer takes each event that is published on this node, and reports whether it may have kept any part of it.
+func (e *Engine) Offer(now time.Duration, published *event.Event) (wanted bool) {
 	defer e.begin(now)()
 	var few [8]*task
 	holds, sources := e.notice(published.Subject, published.Group, published.Kept), e.sources.Match(published.Subject, few[:0])
 	if len(holds)+len(sources) == 0 {
-		return
+		return false
 	}
 	it := e.itemOf(published)
 	for _, t := range sources {
@@ -259,6 +259,7 @@ func (e *Engine) Offer(now time.Duration, published *event.Event) {
 		h.items = append(h.items, heldItem{it, published.Kept})
 		h.bytes, e.held, e.buffered = h.bytes+it.Size(), e.held+it.Size(), e.buffered+it.Size()
 	}
+	return true
 }
 
 // push gives a source an event. What is confidential goes only into queries whose homes may read it,
