@@ -85,6 +85,14 @@ func (u *unpacked) read(message []byte) error {
 
 // firstField gives a number or a value, as the field's type is. A negative size is one of protowire's errors.
 func firstField(message []byte) (tag, number uint64, value []byte, size int) {
+	if len(message) >= 2 && message[0] >= 1<<3 && message[0]|message[1] < 0x80 { // the tag and what follows are a byte each
+		switch tag, next := uint64(message[0]), int(message[1]); {
+		case protowire.Type(tag&7) == protowire.VarintType:
+			return tag, uint64(next), nil, 2
+		case protowire.Type(tag&7) == protowire.BytesType && 2+next <= len(message):
+			return tag, 0, message[2 : 2+next], 2 + next
+		}
+	}
 	field, kind, head := protowire.ConsumeTag(message)
 	if head < 0 {
 		return 0, 0, nil, head

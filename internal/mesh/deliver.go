@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/weir-mesh/weir/internal/drop"
 	"github.com/weir-mesh/weir/internal/event"
@@ -84,7 +85,15 @@ func (n *Node) deliver(e *event.Event, t event.Target, f *flow) {
 	for i, id := range t.Ordered {
 		n.receive(n.own.receivers[id], a, t.Ordinals[i])
 	}
-	n.release(a)
+	if n.release(a); a.holders == 0 && len(t.Ordered) == 0 && !slices.ContainsFunc(t.Subscriptions, n.mayKeepEvents) {
+		n.handedOver = e
+	}
+}
+
+// mayKeepEvents is true of a subscription that may hold on to part of an event that it has let go.
+func (n *Node) mayKeepEvents(id uint64) bool {
+	r := n.own.receivers[id]
+	return r == nil || r.Device || r.pool != nil || r.durable != nil || r.need.SignedBy != ""
 }
 
 // settle counts what the driver made of an event.

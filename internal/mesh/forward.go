@@ -131,7 +131,10 @@ func (n *Node) onward(p *peer, targets []event.Target) time.Duration {
 // Our own events also follow their way when that changes. Left behind, they
 // would be overtaken by the next.
 func (n *Node) detour(e *event.Event, t event.Target) (path []string, ok bool) {
-	if len(t.Path) > 0 && len(e.Via) == 0 && !e.Twice {
+	if len(t.Path) == 0 {
+		return nil, true
+	}
+	if len(e.Via) == 0 && !e.Twice {
 		if to := n.members[t.Path[len(t.Path)-1]]; to.routed() {
 			if w := n.wayTo(to, t.Need); w.sound() && !slices.Equal(w.path, t.Path) {
 				return w.path, true

@@ -75,7 +75,7 @@ type Config struct {
 	// QueueBytes bounds what waits for each link.
 	QueueBytes int
 	Compress   bool
-	// Events may be nil. A driver that gives one keeps no part of an event after Deliver.
+	// Events may be nil. A driver that gives one keeps no part of an event after Deliver, nor after DeliverTo but for a device.
 	Events *event.Pool
 	// Horizon is how many nodes beyond its neighbours it keeps on its map, up to MaxHorizon.
 	Horizon int
@@ -107,7 +107,7 @@ type Node struct {
 	peers      map[string]*peer
 	neighbours []*peer
 	inbox      link.Inbox
-	// handedOver is the latest event that went to plain subscribers alone, and so has been let go.
+	// handedOver is the latest event of which its delivery has left nothing behind.
 	handedOver *event.Event
 	clash      clash
 	rounds

@@ -50,8 +50,8 @@ type peer struct {
 	shared placement.Link
 }
 
-// A link lags with more than laggingBytes waiting.
-const laggingBytes = 1 << 20
+// A link lags with more than laggingBytes waiting. Many more small events would not stay in the processor's cache.
+const laggingBytes = 256 << 10
 
 // Lagging reports whether events pile up for a link that is so fast that only
 // the processor can be holding it back.

@@ -58,7 +58,8 @@ func TestNoEventIsUsedAgainWhileAnythingHoldsIt(t *testing.T) {
 		to.subscribe(Subscription{Subject: "thinned"})
 		to.require("thinned", "every", "20ms")
 		to.require("ordered", "order", "time", "slack", "50ms")
-		subjects := []string{"plain", "plain", "both", "thinned", "ordered"}
+		to.require("filtered", "where", `subject != ""`)
+		subjects := []string{"plain", "filtered", "both", "thinned", "ordered"}
 		publish := func() {
 			e, o := from.config.Events.New(textsOf(from.serial+1)), Offered{Sole: true, Wall: from.Wall()}
 			e.Subject, e.UnixNano, o.Paths = subjects[w.rand.IntN(len(subjects))], o.Wall.UnixNano(), 1+w.rand.IntN(8)/7
