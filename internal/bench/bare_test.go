@@ -23,6 +23,8 @@ type bare struct {
 	in      *bufio.Reader
 	out     *bufio.Writer
 	payload []byte
+	// unanswered counts the requests that consume waits for.
+	unanswered int
 }
 
 func dialBare(b *testing.B, url string, inboxes ...string) *bare {
@@ -99,11 +101,19 @@ func (c *bare) request(subject, inbox string, body []byte) {
 	fmt.Fprintf(c.out, "PUB %s %s %d\r\n%s\r\n", subject, inbox, len(body), body)
 }
 
-// attachBare takes up the durable subscription that is named after its subject.
-func attachBare(b *testing.B, url, subject string) *bare {
+// askForDurable asks for the durable subscription that is named after its subject. Events may come ahead of the answer.
+func askForDurable(b *testing.B, url, subject string) *bare {
 	c := dialBare(b, url, "_INBOX.events", "_INBOX.replies")
 	c.request(api.SubjectSub, "_INBOX.replies",
 		fmt.Appendf(nil, `{"subject":%q,"name":%[1]q,"deliver":"_INBOX.events","require":{"delivery":"exactly-once"}}`, subject))
+	c.unanswered++
+	return c
+}
+
+// attachBare takes up such a subscription for which nothing waits.
+func attachBare(b *testing.B, url, subject string) *bare {
+	c := askForDurable(b, url, subject)
+	c.unanswered--
 	if _, reply, err := c.next(); err != nil || !bytes.Contains(reply, []byte(`"durable":true`)) {
 		b.Fatalf("got %s, %v", reply, err)
 	}
@@ -113,7 +123,7 @@ func attachBare(b *testing.B, url, subject string) *bare {
 // consume returns once so many events are acknowledged on the node's disk.
 func (c *bare) consume(count int) error {
 	var receipts []byte
-	for got, unconfirmed := 0, 0; got < count || unconfirmed > 0; {
+	for got := 0; got < count || c.unanswered > 0; {
 		receipt, payload, err := c.next()
 		switch {
 		case err != nil:
@@ -123,11 +133,11 @@ func (c *bare) consume(count int) error {
 		case !bytes.HasPrefix(payload, []byte(`{"ok":true`)):
 			return fmt.Errorf("the answer is %s", payload)
 		default:
-			unconfirmed--
+			c.unanswered--
 		}
 		if len(receipts) > 0 && (c.in.Buffered() == 0 || got == count) {
 			c.request(api.SubjectAck, "_INBOX.replies", fmt.Appendf(nil, `{"receipts":[%s]}`, receipts[1:]))
-			receipts, unconfirmed = receipts[:0], unconfirmed+1
+			receipts, c.unanswered = receipts[:0], c.unanswered+1
 		}
 	}
 	return nil

@@ -89,7 +89,8 @@ func backlogCost(b *testing.B, count int) cost {
 	testproc.JoinDirectly(control, field)
 	control.Start()
 	before += control.CPU()
-	check(b, attachBare(b, control.URL(), "reading").consume(count))
+	testproc.AwaitRoutes(nodes...)
+	check(b, askForDurable(b, control.URL(), "reading").consume(count))
 	return cost{(cpuOf(nodes) - before) / time.Duration(count), megabytesOf(nodes...)}
 }
 
