@@ -133,7 +133,8 @@ func (d *decoder) describe(in *unpacked) (event.Copy, error) {
 	targets, timesUS := e.Room()
 	e.Profile, e.Subject, e.Reply = s.profile, s.subject, s.reply
 	e.Publisher, e.Serial, e.UnixNano = s.publisher, s.serial, s.unixNano
-	e.TimesUS, e.Trace = append(timesUS, in.TimesUs...), event.TraceOf(in.Trace)
+	timesUS = append(timesUS, in.TimesUs...)
+	e.TimesUS, e.Trace = timesUS, event.TraceOf(in.Trace)
 	e.Aged = wire.Duration(uint64(max(in.AgedUs, 0))) - wire.Duration(-uint64(min(in.AgedUs, 0)))
 	return event.Copy{Event: e, Targets: append(targets, s.targets...)}, nil
 }

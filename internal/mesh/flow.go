@@ -110,7 +110,7 @@ func (f *flow) admit(now time.Duration, seq uint64, series func() uint64) drop.R
 	f.count++
 	f.lowest, f.highest = min(f.lowest, seq), max(f.highest, seq)
 
-	if seq == f.highest && seq == f.count && f.lowest == 1 {
+	if seq == f.highest && f.lowest == 1 && f.missing() == 0 {
 		return drop.None // all before it have come, so it has overtaken none
 	}
 	key := series()
