@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -97,6 +98,10 @@ func connect[Conn any](cmd *cobra.Command, c *connectFlags, dial func(string, ..
 	switch {
 	case errors.Is(err, nodeconn.ErrBadURL):
 		return nil, usageError(err)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return nil, fmt.Errorf("%w, with --tlsca and -s", err)
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		return nil, err
 	case err != nil && !errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("%w with -s or WEIR_URL", err)
 	}

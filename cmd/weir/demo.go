@@ -19,7 +19,7 @@ func newDemoCommand() *cobra.Command {
 a thin uplink under overload, alarms that arrive anyway, a silent link that is routed round,
 and a query that closes a leaking tank's valve while the control room is cut off.
 It prints the address of its console. In a terminal it then runs until Ctrl-C, unless --for is given.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if length <= 0 {
 				return usageError(fmt.Errorf("--for is %v; give a positive duration such as 10s or 5m", length))

@@ -25,7 +25,7 @@ link only to those of their own authority. Keep the directory off the nodes, and
 		Example: `  weir keys init mesh
   weir keys issue mesh station --group plant/north
   weir node --creds mesh/station.creds`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newKeysInitCommand(), newKeysIssueCommand(), newKeysRenewCommand(), newKeysRevokeCommand(),
@@ -45,7 +45,7 @@ func (o *keysOutput) command(cmd *cobra.Command, count int, run func(cmd *cobra.
 			}
 		}
 		if len(args) != count {
-			return errors.New("give the arguments as in `weir keys " + cmd.Use + "`")
+			return wrongArguments(cmd)
 		}
 		return nil
 	}

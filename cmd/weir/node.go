@@ -28,7 +28,7 @@ On SIGHUP it takes up the file's peers, topics, users, labels, open groups, rest
   weir node --name field --listen 127.0.0.1:4223 --http off --peer 127.0.0.1:7422
   weir node -c weir.yaml
   weir node -c weir.yaml --check`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runNode(cmd, &flags) },
 	}
 	flags.register(cmd.Flags())

@@ -29,7 +29,7 @@ func newOperatorsCommand() *cobra.Command {
 		Short: "List, add and remove types of operator",
 		Long: `List the types of operator, with their ports, parameters and presets.
 The built-in ones need no node. If one answers, the types that were added to its mesh follow.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return flags.list(cmd) },
 	})
 	cmd.AddCommand(newOperatorsAddCommand(), newOperatorsRemoveCommand())

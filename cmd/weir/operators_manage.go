@@ -27,7 +27,7 @@ file with a descriptor of the same name beside it. The node checks and keeps the
 nodes fetch them when they need them. See docs/modules.md.`,
 		Example: `  GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o spectrum.wasm
   weir operators add spectrum.yaml`,
-		Args: cobra.MinimumNArgs(1),
+		Args: arguments(1, -1),
 		RunE: flags.add,
 	})
 }
@@ -39,7 +39,7 @@ func newOperatorsRemoveCommand() *cobra.Command {
 		Short: "Remove added types of operator",
 		Long: `Remove a type from the node where it was added, and the copies that other nodes have fetched.
 A node keeps it while an operator there uses it.`,
-		Args: cobra.MinimumNArgs(1),
+		Args: arguments(1, -1),
 		RunE: flags.remove,
 	})
 }

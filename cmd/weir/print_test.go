@@ -119,6 +119,23 @@ x.y      /\x1b   none from d  0            rejected    gd    no route
 	}
 }
 
+func TestWhyShowsAClustersDurableSubscriptionAsNoPool(t *testing.T) {
+	var out strings.Builder
+	printWhy(&out, api.WhyReply{
+		Name: "log", Node: "a", Subject: "x", Require: api.Require{"delivery": "at-least-once", "share": api.ClusterShare(api.ClusterPrefix+"7", "log")},
+		Pool: &api.PoolStatus{Pool: api.Pool{Workers: api.MaxWorkers}, Others: []api.Pool{{Name: "log", Node: "b"}}},
+	})
+	want := `subscription  log, to x at node a
+--delivery    at-least-once
+cluster       it was made through one, and follows the active node
+also at       node b
+
+`
+	if !strings.HasPrefix(out.String(), want) {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
 func TestVerdictLine(t *testing.T) {
 	for want, v := range map[string]client.Verdict{
 		"/1 on x.y from node a: standby (rule net): it is farther": {Source: "/1", Subject: "x.y", Node: "a", State: qos.Standby, Rule: qos.Net, Reason: "it is farther"},

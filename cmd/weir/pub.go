@@ -21,8 +21,9 @@ import (
 func newPubCommand() *cobra.Command {
 	var flags pubFlags
 	cmd := &cobra.Command{
-		Use:   "pub SUBJECT [DATA]",
-		Short: "Publish an event, the lines of stdin, or a sensor log",
+		Use:        "pub SUBJECT [DATA]",
+		SuggestFor: []string{"publish"},
+		Short:      "Publish an event, the lines of stdin, or a sensor log",
 		Long: `Publish DATA, each line of stdin, or each row of a sensor log, as CloudEvents.
 It exits 0 only when the node has taken every event, and stored the guaranteed ones.
 If the connection is lost it sends those again, with the same ids, for 30 s or with --follow for ever.`,

@@ -42,17 +42,11 @@ network least. If one is refused, none is started.`, 1, -1, runQuerySubmit),
 	}
 }
 
-// newManageCommand takes from least to most arguments, or with -1 any number more.
 func newManageCommand(use, short, long string, least, most int, run func(*cobra.Command, *queryFlags, []string) error) *cobra.Command {
 	var flags queryFlags
 	cmd := &cobra.Command{
 		Use: use, Short: short, Long: long,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) < least || most >= 0 && len(args) > most {
-				return fmt.Errorf("the arguments do not fit; write: weir query %s", use)
-			}
-			return nil
-		},
+		Args: arguments(least, most),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return blameUsage(run(cmd, &flags, args))
 		},

@@ -53,7 +53,7 @@ The logs are read as 'weir pub --csv' reads them. Each operator's counts go to s
 		Example: `  weir query run examples/leak.yaml --input plant.t1.level=level.csv --input plant.t1.pressure=pressure.csv
   weir query run pump.yaml --input plant.pump=pump.csv --split --json
   weir query run bearing.yaml --operator spectrum.yaml --input plant.p1.vibration=samples.csv`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd, args[0]) },
 	}
 	f := cmd.Flags()

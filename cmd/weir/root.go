@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("{{.Version}}")
+	root.SetFlagErrorFunc(hintAtFlag)
 	root.AddCommand(commands()...)
 	addCompletions(root)
 	return root

@@ -26,7 +26,7 @@ durable subscriptions, its queries and operators, and its MQTT sessions. It is n
   weir store backup - --store /var/lib/weir | zstd > field.weir.zst
   weir store verify field.weir
   weir store restore field.weir --store /var/lib/weir`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var flags storeFlags
@@ -67,7 +67,7 @@ type storeFlags struct {
 func (s *storeFlags) command(cmd *cobra.Command, did string, run func(cmd *cobra.Command, path string) (backup.Manifest, error)) *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 || args[0] == "" || cmd.Flags().Lookup("store") != nil && s.dir == "" {
-			return errors.New("give the arguments as in `weir store " + cmd.Use + "`")
+			return wrongArguments(cmd)
 		}
 		return nil
 	}

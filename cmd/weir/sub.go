@@ -38,8 +38,9 @@ type subFlags struct {
 func newSubCommand() *cobra.Command {
 	var flags subFlags
 	cmd := &cobra.Command{
-		Use:   "sub SUBJECT",
-		Short: "Print the events on a subject",
+		Use:        "sub SUBJECT",
+		SuggestFor: []string{"subscribe"},
+		Short:      "Print the events on a subject",
 		Long: `Print the events on SUBJECT, which may hold the wildcards * and >, one a line.
 A line that starts with "ready" appears on stderr once every reachable node knows the subscription.
 The other flags say what it requires, and each new reason to hold events back appears on stderr.

@@ -24,7 +24,7 @@ func newSubListCommand() *cobra.Command {
 		Short: "List the durable subscriptions that a node knows",
 		Long: `List the durable subscriptions of this node and of the others, with what waits for each here.
 To subscribe to the subject ls, use 'weir sub -- ls'.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runSubList(cmd, &flags, asJSON) },
 	}
 	cmd.Flags().SortFlags = false

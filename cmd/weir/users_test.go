@@ -84,6 +84,12 @@ func TestUsersLogInAndLearnWhatIsRefused(t *testing.T) {
 			t.Errorf("%.80s: exit %d, %s; want %q", args, code, stderr, says)
 		}
 	}
+	if code, _, stderr := weir("", "status -s "+node.URL()+ann); code != 1 || !strings.Contains(stderr, "cannot trust the node") || !strings.Contains(stderr, "--tlsca") {
+		t.Errorf("with no authority: exit %d, %s", code, stderr)
+	}
+	if code, _, stderr := weir("", "status --tlsca ca.pem -s "+testmesh.PlainNATS(t, "me", "secret")); code != 1 || !strings.Contains(stderr, "has no TLS") {
+		t.Errorf("with an authority that is not needed: exit %d, %s", code, stderr)
+	}
 	if code, _, stderr := weir("", "pub plant.x 1 --count 20000 --tlsca ca.pem -s "+node.URL()+ann); code != 1 || !strings.Contains(stderr, "limits.bandwidth") {
 		t.Errorf("a flood: exit %d, %s", code, stderr)
 	}

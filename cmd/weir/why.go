@@ -50,6 +50,9 @@ For a pool of 'weir work' it shows the workers, the queue, the drops, and the po
 
 func runWhy(cmd *cobra.Command, flags *whyFlags, name string) error {
 	if err := identity.CheckName(name); err != nil {
+		if strings.ContainsAny(name, ".*>") {
+			err = fmt.Errorf("%.80q is not a valid name; to ask about a subject, run `weir sub SUBJECT --name NAME`, and meanwhile `weir why NAME`", name)
+		}
 		return usageError(err)
 	}
 	reply, err := ask[api.WhyReply](cmd, &flags.connect, api.SubjectWhy, api.WhyRequest{Name: name, Node: flags.node}, api.WhyWait+answerTimeout)
@@ -73,10 +76,20 @@ func runWhy(cmd *cobra.Command, flags *whyFlags, name string) error {
 
 func printWhy(w io.Writer, reply api.WhyReply) {
 	summary := [][]string{{"subscription", fmt.Sprintf("%s, to %s at node %s", reply.Name, reply.Subject, reply.Node)}}
+	_, roams := api.ClusterOf(reply.Require["share"], reply.Name)
 	for _, name := range slices.Sorted(maps.Keys(reply.Require)) {
-		summary = append(summary, []string{"--" + name, reply.Require[name]})
+		if name != "share" || !roams {
+			summary = append(summary, []string{"--" + name, reply.Require[name]})
+		}
 	}
-	if reply.Pool != nil {
+	switch {
+	case reply.Pool == nil:
+	case roams:
+		summary = append(summary, []string{"cluster", "it was made through one, and follows the active node"})
+		for _, other := range reply.Pool.Others {
+			summary = append(summary, []string{"also at", "node " + other.Node})
+		}
+	default:
 		summary = append(summary, poolSummary(reply)...)
 	}
 	if reply.Durable != nil {

@@ -32,7 +32,7 @@ func newPoolsCommand() *cobra.Command {
 its utilisation, its jobs' wait and service time by type, and the workers that would keep a given wait.`,
 		Example: `  weir pools
   weir pools render --target-wait 20ms --json`,
-		Args: cobra.MaximumNArgs(1),
+		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return runPools(cmd, &flags, args) },
 	}
 	f := cmd.Flags()
@@ -60,7 +60,8 @@ func runPools(cmd *cobra.Command, flags *poolsFlags, only []string) error {
 		return err
 	}
 	pools := slices.DeleteFunc(list.Pools, func(p api.Pool) bool {
-		return len(only) > 0 && !slices.Contains([]string{p.Name, p.Subject, p.Share}, only[0])
+		_, roams := api.ClusterOf(p.Share, p.Name)
+		return roams || len(only) > 0 && !slices.Contains([]string{p.Name, p.Subject, p.Share}, only[0])
 	})
 	switch {
 	case len(pools) == 0 && len(only) > 0:

@@ -1,5 +1,7 @@
 package api
 
+import "strings"
+
 // SubjectHolder is where the active node of a cluster publishes a Holder, twice a second or more.
 const SubjectHolder = Prefix + "HOLDER"
 
@@ -32,4 +34,17 @@ type Cluster struct {
 	Received uint64 `json:"received"`
 	Sent     uint64 `json:"sent"`
 	Captured uint64 `json:"captured"`
+}
+
+// ClusterPrefix begins the word that tells one cluster's durable subscriptions from another's.
+const ClusterPrefix = "cluster-"
+
+// ClusterShare makes a pool of the durable subscriptions that have one name on a cluster's attached nodes. The mesh
+// owes each event to one of a pool, and moves what waits for one that has no client to one that has.
+func ClusterShare(cluster, name string) string { return cluster + "/" + name }
+
+// ClusterOf is ok if share is the ClusterShare of the subscription with that name, which to its user is then no pool.
+func ClusterOf(share, name string) (cluster string, ok bool) {
+	cluster, _, _ = strings.Cut(share, "/")
+	return cluster, strings.HasPrefix(cluster, ClusterPrefix) && share == ClusterShare(cluster, name)
 }

@@ -49,7 +49,7 @@ func (s *session) serveCapture(ctx context.Context, pattern, share string) error
 	}
 	defer conn.NATS.Close()
 	name := fmt.Sprintf("capture-%08x", xxhash.Sum64String(pattern)>>32)
-	need := qos.Requirement{Delivery: qos.AtLeastOnce, Share: shareOf(share, name)}
+	need := qos.Requirement{Delivery: qos.AtLeastOnce, Share: api.ClusterShare(share, name)}
 	sub, err := inbox.Open(ctx, conn, inbox.Options{Durable: true, Request: api.SubRequest{Subject: pattern, Name: name, Require: need.Values(), Window: 4 * captureBatch}})
 	if err != nil {
 		return err

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	sharePrefix = "cluster-"
 	// An inbox also leaves when the route to its server breaks, of which its client knows
 	// nothing. So up to maxAbsent requests are kept for awaitReturn, and made again.
 	awaitReturn = 10 * time.Minute
@@ -35,10 +34,6 @@ type subscription struct {
 	// left is zero while its inbox is there.
 	left time.Time
 }
-
-// shareOf makes a pool of the durable subscriptions that have one name on the attached nodes. The mesh
-// owes each event to one of a pool, and moves what waits for one that has no client to one that has.
-func shareOf(cluster, name string) string { return cluster + "/" + name }
 
 // lightLoad keeps a pool from being taken for a slow worker, to which a backlog would move at its pace.
 func lightLoad(inbox string) []byte {
@@ -75,7 +70,7 @@ func (b *border) noteSubscription(m *leaf.Message) (ok bool) {
 				"a durable subscription that is made through a cluster moves between nodes, which it cannot with %s; require only at-least-once, or connect to a node itself", what)})})
 			return false
 		}
-		r.Require["share"] = shareOf(b.subs.share, r.Name)
+		r.Require["share"] = api.ClusterShare(b.subs.share, r.Name)
 		m.Body = toJSON(r)
 	}
 	r.Processed = nil

@@ -75,11 +75,11 @@ func (s *session) findShare(ctx context.Context) error {
 		return err
 	}
 	for _, d := range list.Subscriptions {
-		if share, _, _ := strings.Cut(d.Require["share"], "/"); d.Node == s.node.Name && strings.HasPrefix(share, sharePrefix) && d.Require["share"] == shareOf(share, d.Name) {
+		if share, ok := api.ClusterOf(d.Require["share"], d.Name); ok && d.Node == s.node.Name {
 			s.share = share
 		}
 	}
-	s.share = cmp.Or(s.share, sharePrefix+strings.ToLower(rand.Text()[:12]))
+	s.share = cmp.Or(s.share, api.ClusterPrefix+strings.ToLower(rand.Text()[:12]))
 	return nil
 }
 

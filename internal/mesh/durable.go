@@ -183,7 +183,7 @@ func (n *Node) Remove(now time.Duration, request api.RemoveRequest, done func(ap
 	}
 	switch {
 	case len(nodes) == 0:
-		done(api.RemoveReply{}, fmt.Errorf("%w, %q; `weir sub ls` lists the durable ones", ErrNoSuchName, request.Name))
+		done(api.RemoveReply{}, fmt.Errorf("%w, %q, of the durable ones, which `weir sub ls` lists; any other ends with its client", ErrNoSuchName, request.Name))
 	case len(nodes) > 1:
 		done(api.RemoveReply{}, fmt.Errorf("the nodes %s each have a subscription named %q; pick one with --node", strings.Join(nodes, ", "), request.Name))
 	case nodes[0] == n.name():

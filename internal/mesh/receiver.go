@@ -91,15 +91,20 @@ func (r *receiver) nameInUse() error {
 	}
 	if d := r.durable; d != nil && !d.attached() {
 		return fmt.Errorf("the durable subscription %q is to %s, with %s; ask for the same, choose another name, or first drop it and its %s with `weir sub rm %s`",
-			r.Name, r.Subject, flagsOf(r.need.Values()), events(d.queue.Len()), r.Name)
+			r.Name, r.Subject, r.flags(), events(d.queue.Len()), r.Name)
 	}
 	return fmt.Errorf("a subscription named %q is running on this node already; stop it, or choose another name", r.Name)
 }
 
-func flagsOf(require map[string]string) string {
+func (r *receiver) flags() string {
 	var flags []string
+	require := r.need.Values()
 	for _, name := range slices.Sorted(maps.Keys(require)) {
-		flags = append(flags, fmt.Sprintf("--%s %q", name, require[name]))
+		if name == "share" && r.roams() {
+			flags = append(flags, "through a cluster")
+		} else {
+			flags = append(flags, fmt.Sprintf("--%s %q", name, require[name]))
+		}
 	}
 	return strings.Join(flags, " ")
 }

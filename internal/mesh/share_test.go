@@ -343,6 +343,22 @@ func TestAGuaranteedJobIsKeptForOnePoolAndADurableOneIfThereIsAny(t *testing.T) 
 	}
 }
 
+func TestAClustersDurableSubscriptionIsNotCalledAPool(t *testing.T) {
+	for share, isPool := range map[string]bool{"jobs": true, api.ClusterShare(api.ClusterPrefix+"7", "log"): false} {
+		_, hub, spokes := newShop(t, 1, 10*ms)
+		c := hub.crew("log", 1, ms, "delivery", "at-least-once", "share", share)
+		spokes[0].crew("log", 1, ms, "delivery", "at-least-once", "share", share)
+		if why := c.why(); strings.Contains(why, "other pools") != isPool || (len(hub.ownPools()) > 0) != isPool {
+			t.Errorf("share %s: the reason is %q, and the node's pools are %v", share, why, hub.ownPools())
+		}
+		c.kill()
+		c.subscription.Subject = "other"
+		if _, _, err := hub.Attach(hub.clock(), c.subscription, 1, nil); err == nil || strings.Contains(err.Error(), "--share") != isPool {
+			t.Errorf("share %s: another subject under its name gives %v", share, err)
+		}
+	}
+}
+
 func TestANewPoolTakesOverPartOfABacklog(t *testing.T) {
 	s, hub, spokes := newShop(t, 1, 10*ms, 10*ms)
 	s.crews = []*crew{spokes[0].crew("old", 1, 100*ms, "delivery", "at-least-once")}

@@ -50,7 +50,11 @@ func (n *Node) verdict(s *sighting) qos.Verdict {
 		return v
 	case s.report.GetState() != uint32(qos.Delivering):
 		if reported.State = qos.Rejected; reported.Cause == "unsupported" && s.receiver.pool != nil {
-			reported.Reason = fmt.Sprintf("the release of node %s cannot give events to pools; upgrade it", s.node)
+			what := "pools"
+			if s.receiver.roams() {
+				what = "a cluster's durable subscriptions"
+			}
+			reported.Reason = fmt.Sprintf("the release of node %s cannot give events to %s; upgrade it", s.node, what)
 		}
 		return reported
 	case s.receiver.Away:
@@ -125,7 +129,7 @@ func (n *Node) noPublisher(r *receiver) api.Verdict {
 		Subject: r.Subject, State: qos.Rejected.String(), Rule: string(qos.GD), Cause: "no-publisher", Path: []string{},
 		Reason: fmt.Sprintf("no publisher has sent on %s %s", r.Subject, since),
 	}
-	if r.pool != nil && len(n.poolsOf(r.need.Share)) > 1 {
+	if r.pool != nil && !r.roams() && len(n.poolsOf(r.need.Share)) > 1 {
 		v.Reason += ", or the other pools of its share could start every job sooner"
 	}
 	v.Reason += n.andCutOff()

@@ -3,6 +3,7 @@
 package nodeconn
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -45,6 +46,10 @@ func Dial(urls string, options ...nats.Option) (*Conn, error) {
 		return &Conn{NATS: nc, flushing: make(chan struct{}, 1), asking: make(chan struct{}, 1)}, nil
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("the node at %s refused the login (%w); check the user and password, token or credentials", shown, err)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return nil, fmt.Errorf("cannot trust the node at %s (%w); give the authority that signed its certificate, and a host that the certificate names", shown, err)
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		return nil, fmt.Errorf("the node at %s has no TLS (%w); add `tls` to its file, or connect by nats:// with no certificate or authority", shown, err)
 	default:
 		return nil, fmt.Errorf("cannot connect to a node at %s (%w); start one with `weir node`, or give the URL of its client address", shown, err)
 	}
