@@ -47,7 +47,7 @@ func (c *core) serve(name string, from asker, body []byte) {
 	case api.SubjectRevoke:
 		err = handle(body, from, c.serveRevoke)
 	case api.SubjectTopics:
-		answer(c, from, c.topicsFor(from.room))
+		c.serveTopics(from)
 	case api.SubjectRefusals:
 		err = handle(body, from, c.serveRefusals)
 	case api.SubjectSubList:

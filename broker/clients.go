@@ -18,6 +18,8 @@ type clients struct {
 	readers subject.Trie[*room]
 	seats   subject.Trie[seat]
 	matched []seat // scratch
+	// toldTopics holds the inboxes that the topics have been sent to.
+	toldTopics map[seat]struct{}
 	// private holds the subscriptions made through the API, by id.
 	private map[uint64]privateSub
 	// durablesAtMost is never less than the number of this node's durable subscriptions.
@@ -36,7 +38,7 @@ type clients struct {
 
 func newClients(config Config, accounts []account, caps bool, log *slog.Logger) clients {
 	c := clients{
-		private: map[uint64]privateSub{},
+		private: map[uint64]privateSub{}, toldTopics: map[seat]struct{}{},
 		limits:  config.Limits, overRate: config.Limits.rateError(),
 	}
 	if len(config.Users) > 0 || caps {

@@ -36,8 +36,9 @@ func (n *Node) Reload(config Config) error {
 }
 
 // Reconfigure takes a whole config, as `weir node` does on SIGHUP. Beside what [Node.Reload] takes up, it replaces
-// the peers, the topics and the users. The clients of a user that is gone or has changed are disconnected, and all
-// others stay. Any other change needs a restart, and is logged. After an error nothing has changed.
+// the peers, the topics and the users. The clients of a user that is gone or has changed are disconnected. So are the
+// publishers that know the topics, if a guarantee or a confidentiality has changed. All other clients stay.
+// Any other change needs a restart, and is logged. After an error nothing has changed.
 func (n *Node) Reconfigure(config Config) error {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
@@ -64,17 +65,20 @@ func (n *Node) Reconfigure(config Config) error {
 	}
 
 	// Nothing fails from here on.
+	changed := changedPromises(n.given.Topics, next.Topics)
+	var misled map[*room]map[string]bool
 	c.replaceUsers(users, func() {
 		if c.stamper == nil {
 			c.stamper = stamper
 		}
-		c.intake = newIntake(next.Topics, c.intake.sampler, c.intake.rand)
+		c.intake, misled = newIntake(next.Topics, c.intake.sampler, c.intake.rand), c.misledBy(changed)
 		c.setProfile(config)
 	})
+	publishers := n.server.disconnectOwners(misled)
 	n.links.SetPeers(next.Peers)
 	n.given = next
 	n.log.Info("reloaded labels, open groups, restrictions, peers, topics and users",
-		"peers", len(next.Peers), "topics", len(next.Topics), "users", len(next.Users), "users_logged_out", len(users.ended))
+		"peers", len(next.Peers), "topics", len(next.Topics), "users", len(next.Users), "users_logged_out", len(users.ended), "publishers_disconnected", publishers)
 	config.Name = cmp.Or(config.Name, n.Name())
 	next.Name = n.Name()
 	if keys := next.differences(config); len(keys) > 0 {

@@ -25,9 +25,11 @@ import (
 	"github.com/weir-mesh/weir/broker"
 	"github.com/weir-mesh/weir/internal/api"
 	"github.com/weir-mesh/weir/internal/netem"
+	"github.com/weir-mesh/weir/internal/nodeconn"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/testproc"
 	"github.com/weir-mesh/weir/internal/testtls"
+	"github.com/weir-mesh/weir/qos"
 )
 
 const secret = "s3cr3t"
@@ -285,4 +287,27 @@ func TestBadConfigurationIsRefusedWithoutItsSecrets(t *testing.T) {
 			t.Errorf("%s: got %v, want %q and no secret", cluster, err, want)
 		}
 	}
+}
+
+func TestPublisherInTheClusterFollowsAReloadedGuarantee(t *testing.T) {
+	t.Parallel()
+	s := newSingle(t)
+	s.serve(usual)
+	s.attach("cluster: {" + ports + "}")
+	s.await(isActive)
+	conn, err := nodeconn.Dial(s.client, nats.Timeout(testmesh.Patience))
+	must(t, err)
+	defer conn.NATS.Close()
+	echo(t, s.connect(s.node.URL()), "ready")
+	ask(t, conn.NATS, "ready", "")
+	knows := func(guaranteed bool) func() bool {
+		return func() bool {
+			session, err := conn.Session(testmesh.Context(t))
+			return err == nil && session.GuaranteesOn("level", "") == guaranteed
+		}
+	}
+	testmesh.Eventually(t, "the publisher has the topics", knows(false))
+	s.config.Topics = []broker.Topic{{Subject: "level", Delivery: qos.AtLeastOnce}}
+	must(t, s.node.Reconfigure(s.config))
+	testmesh.Eventually(t, "it has the new ones", knows(true))
 }
