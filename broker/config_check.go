@@ -16,13 +16,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/weir-mesh/weir/internal/filter"
 	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/identity"
 	"github.com/weir-mesh/weir/internal/mesh"
-	"github.com/weir-mesh/weir/internal/subject"
 	"github.com/weir-mesh/weir/internal/telemetry"
-	"github.com/weir-mesh/weir/qos"
 )
 
 // ErrConfig is wrapped by every error that a bad configuration causes.
@@ -55,8 +52,6 @@ const (
 var (
 	hostNameSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*\.?$`)
 	labelKeySyntax = regexp.MustCompile(`^[\pL\pN][\pL\pN_./-]*$`)
-	// meantAsQuality matches a quality gone wrong, such as 1.5, 90%, NaN or precison=0.9.
-	meantAsQuality = regexp.MustCompile(`(?i)^\s*([-+]?[\d.,\s]*(e[-+]?\d+)?%?\s*$|[-+]?(nan|inf)\s*$|\w+\s*(:|=$|=[^=]))`)
 )
 
 // Check finds what [Start] would refuse in a config, in the files that it names and in the OTEL_*
@@ -260,113 +255,6 @@ func checkLabel(key, value string, earlier int) error {
 		return fmt.Errorf("the label %s is %.80q; give one line of UTF-8, of %d bytes at most", key, value, maxLabelValueBytes)
 	case earlier >= maxLabels:
 		return fmt.Errorf("the node has more than %d labels; give fewer", maxLabels)
-	}
-	return nil
-}
-
-func checkTopic(t Topic, earlier []Topic) error {
-	if err := subject.CheckPattern(t.Subject); err != nil {
-		return fmt.Errorf("topics: %w", err)
-	}
-	if slices.ContainsFunc(earlier, func(other Topic) bool { return other.Subject == t.Subject }) {
-		return fmt.Errorf("the topic %q is given twice; merge the two", t.Subject)
-	}
-	var offer qos.Offer
-	var err error
-	if t.Priority != nil {
-		err = offer.Set("priority", strconv.Itoa(*t.Priority))
-	}
-	if t.MaxPriority != nil {
-		err = cmp.Or(err, checkMaxPriority(*t.MaxPriority, t.Priority))
-	}
-	if t.Confidentiality != "" {
-		err = cmp.Or(err, group.Check(t.Confidentiality))
-	}
-	if t.MaxLatency != 0 {
-		err = cmp.Or(err, offer.Set("maxlatency", t.MaxLatency.String()))
-	}
-	if t.Validity != 0 {
-		err = cmp.Or(err, offer.Set("validity", t.Validity.String()))
-	}
-	err = cmp.Or(err, offer.Set("delivery", t.Delivery.String()))
-	if t.Paths != 0 {
-		err = cmp.Or(err, offer.Set("paths", strconv.Itoa(t.Paths)))
-	}
-	if t.Quality != "" {
-		err = cmp.Or(err, checkTopicQuality(t.Quality))
-	}
-	if t.Period != 0 {
-		err = cmp.Or(err, offer.Set("period", t.Period.String()))
-	}
-	if t.Bandwidth != 0 {
-		err = cmp.Or(err, offer.Set("bandwidth", strconv.FormatInt(t.Bandwidth, 10)))
-	}
-	if t.Trace != nil {
-		err = cmp.Or(err, checkTraceShare(*t.Trace))
-	}
-	if err != nil {
-		return fmt.Errorf("the topic %q: %w", t.Subject, err)
-	}
-	return nil
-}
-
-func checkMaxPriority(most int, priority *int) error {
-	switch {
-	case most < qos.MinPriority || most > qos.MaxPriority:
-		return fmt.Errorf("max-priority is %d; give a whole number from 0 to 9", most)
-	case priority != nil && *priority > most:
-		return fmt.Errorf("its priority, %d, is above its max-priority, %d; change one of them", *priority, most)
-	}
-	return nil
-}
-
-func (c Config) checkGuaranteesHaveStore() error {
-	for _, t := range c.Topics {
-		if t.Delivery != qos.AtMostOnce && c.Store == "" {
-			return fmt.Errorf("the topic %q promises %v, and the node has no store to keep its events in; give --store a directory", t.Subject, t.Delivery)
-		}
-	}
-	return nil
-}
-
-func checkTopicQuality(text string) error {
-	_, err := qos.ParseQuality(text)
-	if err == nil || meantAsQuality.MatchString(text) {
-		return err
-	}
-	if _, err := filter.CompileNumber(text); err != nil {
-		return fmt.Errorf("quality: %w", err)
-	}
-	return nil
-}
-
-func checkTraceShare(share float64) error {
-	if share >= 0 && share <= 1 {
-		return nil
-	}
-	return fmt.Errorf("trace is %v; give the share of events to sample, from 0 to 1", share)
-}
-
-func checkLinkQueue(bytes int64) error {
-	switch {
-	case bytes < minLinkQueueBytes:
-		return fmt.Errorf("link-queue is %d bytes, too few for the largest event; give 2MiB or more", bytes)
-	case int64(int(bytes)) != bytes:
-		return fmt.Errorf("link-queue is %d bytes, more than this machine can address; give less than 2GiB", bytes)
-	}
-	return nil
-}
-
-func checkStoreQuota(bytes int64) error {
-	if bytes < minStoreBytes {
-		return fmt.Errorf("the limit of the store is %d bytes, too few to be of use; give 1MiB or more", bytes)
-	}
-	return nil
-}
-
-func checkDurableExpiry(d time.Duration) error {
-	if d < time.Second || d > maxDurableExpiry {
-		return fmt.Errorf("durable-expiry is %v; give from 1s to 3650d", d)
 	}
 	return nil
 }
