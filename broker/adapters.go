@@ -129,7 +129,7 @@ func (a *Adapter) setKey(n *yamldoc.Node, polls bool) (err error) {
 }
 
 func positiveDuration(n *yamldoc.Node) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ReplaceAll(n.Text, " ", ""))
+	d, err := n.Duration()
 	if err != nil || d <= 0 {
 		return 0, fmt.Errorf("%s is %.40q; give a positive duration with its unit, such as 10s", n.Key, n.Text)
 	}

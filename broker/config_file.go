@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/weir-mesh/weir/internal/mesh"
 	"github.com/weir-mesh/weir/internal/yamldoc"
@@ -102,7 +101,7 @@ func (c *Config) setKey(n *yamldoc.Node) error {
 		return n.Blame(mesh.CheckHorizon(horizon))
 	case "probe":
 		var err error
-		if c.Probe, err = time.ParseDuration(strings.ReplaceAll(n.Text, " ", "")); err != nil {
+		if c.Probe, err = n.Duration(); err != nil {
 			return n.Blame(fmt.Errorf("probe is %.40q; give a duration with its unit, such as 60s", n.Text))
 		}
 		return n.Blame(mesh.CheckProbe(c.Probe))

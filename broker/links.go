@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/mesh"
 )
 
@@ -132,7 +133,7 @@ func (l *links) accept() {
 			}
 		}
 		l.refused(l.listener.Addr().String(), err)
-		pause(l.ctx, minRedial)
+		ctxtime.Sleep(l.ctx, minRedial)
 	}
 }
 
@@ -208,12 +209,12 @@ func (l *links) dial(ctx context.Context, address string) {
 			}
 		}
 		l.report(ctx, address, err)
-		pause(ctx, backoff/2+rand.N(backoff/2))
+		ctxtime.Sleep(ctx, backoff/2+rand.N(backoff/2))
 		for ctx.Err() == nil && !l.wants(name) {
 			if !errors.Is(err, mesh.ErrNameTaken) {
 				l.report(ctx, address, nil)
 			}
-			pause(ctx, 4*mesh.TickEvery)
+			ctxtime.Sleep(ctx, 4*mesh.TickEvery)
 		}
 	}
 }
@@ -262,12 +263,5 @@ func (l *links) report(ctx context.Context, address string, err error) {
 			level = slog.LevelError
 		}
 		c.log.Log(ctx, level, "no link to peer; still trying", "address", address, "error", err)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

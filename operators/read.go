@@ -139,7 +139,7 @@ func readSize(n *yamldoc.Node, least, most int64) (int64, *fault) {
 }
 
 func readDuration(n *yamldoc.Node, least, most time.Duration) (time.Duration, *fault) {
-	d, err := time.ParseDuration(strings.ReplaceAll(n.Text, " ", ""))
+	d, err := n.Duration()
 	if err != nil || d < least || d > most {
 		return 0, faultIn("", fmt.Sprintf("%.64s is %s; give a duration with its unit, from %s to %s", n.Key, n.Describe(), units.FormatDuration(least), units.FormatDuration(most)))
 	}

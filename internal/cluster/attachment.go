@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir-mesh/weir/internal/access"
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
@@ -97,7 +98,7 @@ func (a *Attachment) run(ctx context.Context) {
 			return
 		}
 		a.update(func(s *api.Cluster) { s.State, s.Holder = api.ClusterDetached, "" })
-		if a.setProblem("", err); !sleep(ctx, retryAfter) {
+		if a.setProblem("", err); !ctxtime.Sleep(ctx, retryAfter) {
 			return
 		}
 	}

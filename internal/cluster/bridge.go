@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/leaf"
 )
 
@@ -149,18 +150,9 @@ func (b *bridge) leave(life context.Context) {
 	defer time.AfterFunc(leaveFor, func() { b.end(nil) }).Stop()
 	var some, done bool
 	if b.turn(func() { some = b.border.detachDurables() }); some {
-		sleep(life, ackGrace)
+		ctxtime.Sleep(life, ackGrace)
 	}
-	for b.turn(b.border.leave); !done && sleep(life, 2*time.Millisecond); {
+	for b.turn(b.border.leave); !done && ctxtime.Sleep(life, 2*time.Millisecond); {
 		b.turn(func() { done = b.border.leaving == gone })
 	}
-}
-
-// sleep reports whether ctx has lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

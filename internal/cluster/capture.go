@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/inbox"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
@@ -36,7 +37,7 @@ func (s *session) capture(ctx context.Context, pattern, share string) {
 		if ctx.Err() != nil {
 			return
 		}
-		if s.setProblem(pattern, fmt.Errorf("the capture of %s has no subscription: %w", pattern, err)); !sleep(ctx, retryAfter) {
+		if s.setProblem(pattern, fmt.Errorf("the capture of %s has no subscription: %w", pattern, err)); !ctxtime.Sleep(ctx, retryAfter) {
 			return
 		}
 	}
@@ -79,7 +80,7 @@ func (s *session) serveCapture(ctx context.Context, pattern, share string) error
 		}
 		batch, err = s.store(batch)
 		if s.setProblem(pattern, explainCapture(pattern, err)); err != nil {
-			sleep(ctx, retryAfter)
+			ctxtime.Sleep(ctx, retryAfter)
 		}
 	}
 	return context.Cause(ctx)
@@ -100,7 +101,7 @@ func feed(ctx context.Context, sub *inbox.Subscription, events chan<- inbox.Deli
 
 func (s *session) reportLoad(ctx context.Context, conn *nodeconn.Conn, sub *inbox.Subscription) error {
 	for {
-		if err := conn.NATS.Publish(api.SubjectLoad, lightLoad(sub.Deliver())); err != nil || !sleep(ctx, s.beat()) {
+		if err := conn.NATS.Publish(api.SubjectLoad, lightLoad(sub.Deliver())); err != nil || !ctxtime.Sleep(ctx, s.beat()) {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/leaf"
 )
 
@@ -53,7 +54,7 @@ func (a *Attachment) serve(ctx context.Context) (err error) {
 	_ = up.Close() // nothing is lost with it
 	for err == nil && ctx.Err() == nil {
 		if err = s.contend(ctx); err == nil {
-			sleep(ctx, pollEvery)
+			ctxtime.Sleep(ctx, pollEvery)
 		}
 	}
 	return err
@@ -140,7 +141,7 @@ func (s *session) tryLeaf(ctx context.Context, address string) (*uplink, error) 
 	}
 	began := time.Now()
 	for pause := time.Millisecond; s.heard.Load().Before(began); pause = min(2*pause, pollEvery) {
-		if send(up, leaf.AppendMsg(nil, leaf.Message{Subject: s.echo}), s.patience()) != nil || !sleep(ctx, pause) {
+		if send(up, leaf.AppendMsg(nil, leaf.Message{Subject: s.echo}), s.patience()) != nil || !ctxtime.Sleep(ctx, pause) {
 			_ = up.Close() // it has carried nothing
 			return nil, fmt.Errorf("what goes to the leaf port at %s does not reach the client port; check that both are of one cluster, and that the login has one account on both and may use _INBOX.>", address)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
@@ -117,7 +118,7 @@ func (s *session) hold(ctx context.Context, up *uplink, f *fence, own *sighting)
 // renew returns why the lease has ended.
 func (s *session) renew(term context.Context, f *fence, own *sighting) error {
 	var failure error
-	for sleep(term, s.beat()) && f.open() {
+	for ctxtime.Sleep(term, s.beat()) && f.open() {
 		sent := time.Now()
 		writing, cancel := context.WithTimeout(term, min(s.patience(), f.until.Load().Sub(sent)))
 		failure = s.lease.rewrite(writing, own, own.record)

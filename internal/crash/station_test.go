@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/weir-mesh/weir/internal/manual"
 	"github.com/weir-mesh/weir/internal/testmesh"
 	"github.com/weir-mesh/weir/internal/testproc"
 	"github.com/weir-mesh/weir/internal/testtls"
@@ -33,14 +33,15 @@ func readRecipe(t *testing.T, page, heading string) (r recipe) {
 		t.Fatalf("%s has no section %q", page, heading)
 	}
 	section, _, _ = strings.Cut(section, "\n## ")
-	for _, block := range regexp.MustCompile("(?s)```(sh|yaml)\n(.*?)```").FindAllStringSubmatch(section, -1) {
-		if block[1] == "yaml" {
-			r.files = append(r.files, block[2])
-			continue
-		}
-		for line := range strings.Lines(block[2]) {
-			if line, _, _ = strings.Cut(line, "#"); strings.TrimSpace(line) != "" {
-				r.commands = append(r.commands, strings.TrimSpace(line))
+	for _, block := range manual.Blocks(section) {
+		switch block.Language {
+		case "yaml":
+			r.files = append(r.files, block.Text)
+		case "sh":
+			for line := range strings.Lines(block.Text) {
+				if line, _, _ = strings.Cut(line, "#"); strings.TrimSpace(line) != "" {
+					r.commands = append(r.commands, strings.TrimSpace(line))
+				}
 			}
 		}
 	}
@@ -110,31 +111,31 @@ func awaitPrinted(t *testing.T, sub *testproc.Process, data string) {
 
 // It changes the working directory, so it cannot be parallel.
 func TestTheManualsStationAndControlRoomWork(t *testing.T) {
-	manual := readRecipe(t, "../../docs/security.md", "A station behind NAT and its control room")
-	if len(manual.files) != 2 {
-		t.Fatalf("the section has %d YAML files, want 2", len(manual.files))
+	given := readRecipe(t, "../../docs/security.md", "A station behind NAT and its control room")
+	if len(given.files) != 2 {
+		t.Fatalf("the section has %d YAML files, want 2", len(given.files))
 	}
 	// take uses up the first command that starts so.
 	take := func(start string) string {
 		t.Helper()
-		i := slices.IndexFunc(manual.commands, func(line string) bool { return strings.HasPrefix(line, start) })
+		i := slices.IndexFunc(given.commands, func(line string) bool { return strings.HasPrefix(line, start) })
 		if i < 0 {
 			t.Fatalf("the section has no command %q", start)
 		}
-		line := manual.commands[i]
-		manual.commands = slices.Delete(manual.commands, i, i+1)
+		line := given.commands[i]
+		given.commands = slices.Delete(given.commands, i, i+1)
 		return line
 	}
 
 	// These need the module's directory: the first run builds weir.
 	testproc.Run(t, "--help").Exits(0)
 	take("weir keys password")
-	controlFile := fillIn(t, manual.files[0], "PANEL-HASH", hashOf(t, "panel"), "HISTORIAN-HASH", hashOf(t, "historian"),
+	controlFile := fillIn(t, given.files[0], "PANEL-HASH", hashOf(t, "panel"), "HISTORIAN-HASH", hashOf(t, "historian"),
 		"0.0.0.0:7422", "127.0.0.1:0", "0.0.0.0:4222", "127.0.0.1:0")
-	stationFile := fillIn(t, manual.files[1], "PLC-HASH", hashOf(t, "plc"))
+	stationFile := fillIn(t, given.files[1], "PLC-HASH", hashOf(t, "plc"))
 
 	office := newMachine(t, "")
-	for len(manual.commands) > 0 && strings.HasPrefix(manual.commands[0], "weir keys ") {
+	for len(given.commands) > 0 && strings.HasPrefix(given.commands[0], "weir keys ") {
 		office.run(take("weir keys ")).Exits(0)
 	}
 	testtls.Write(t, office.dir, "control")
@@ -193,7 +194,7 @@ func TestTheManualsStationAndControlRoomWork(t *testing.T) {
 			t.Errorf("connecting to %s with no login: %v, want %v", server, err, nats.ErrAuthorization)
 		}
 	}
-	if len(manual.commands) > 0 {
-		t.Errorf("the section has commands that this test does not run: %q", manual.commands)
+	if len(given.commands) > 0 {
+		t.Errorf("the section has commands that this test does not run: %q", given.commands)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/load"
 )
 
@@ -112,9 +113,6 @@ func (s *show) tellStory(ctx context.Context) error {
 
 // watch waits until a time, and returns the period since from.
 func watch(ctx context.Context, from, until time.Time) (load.Period, error) {
-	select {
-	case <-time.After(time.Until(until)):
-	case <-ctx.Done():
-	}
+	ctxtime.Sleep(ctx, time.Until(until))
 	return load.Since(from), context.Cause(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
@@ -167,7 +168,7 @@ func (k *keeper) retry(ctx context.Context) error {
 		k.stalledSince = time.Now()
 		k.feed.Warn(fmt.Sprintf("%v; the guaranteed events that are not stored will be sent again, with the same ids", k.fault))
 	}
-	if !pause(ctx) {
+	if !ctxtime.Sleep(ctx, retryPause) {
 		return ctx.Err()
 	}
 	switch validity := k.feed.Template.validity(); {

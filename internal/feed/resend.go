@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/nodeconn"
 )
 
@@ -36,7 +37,7 @@ func (s *sender) resend(ctx context.Context) error {
 			s.confirmed()
 			return nil
 		}
-		if !isOutage(err) || s.conn.NATS.IsClosed() || !pause(ctx) {
+		if !isOutage(err) || s.conn.NATS.IsClosed() || !ctxtime.Sleep(ctx, retryPause) {
 			return err
 		}
 	}
@@ -63,16 +64,6 @@ func (s *sender) resendOnce(ctx context.Context) error {
 	return err
 }
 
-// pause reports whether ctx outlived it.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(retryPause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // audience is how many subscriptions the node knew before an outage. A node
 // that has just started knows none, and would take events only to discard them.
 type audience struct {
@@ -94,7 +85,7 @@ func (a *audience) await(ctx context.Context, conn *nodeconn.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, settleWait)
 	defer cancel()
 	for {
-		if n, err := countSubscriptions(ctx, conn); err != nil || n >= a.subscriptions || !pause(ctx) {
+		if n, err := countSubscriptions(ctx, conn); err != nil || n >= a.subscriptions || !ctxtime.Sleep(ctx, retryPause) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 )
 
 const (
@@ -47,9 +48,7 @@ func (l *Lab) Await(ctx context.Context, name string, check func(api.Status) err
 		case ctx.Err() == nil:
 			return fmt.Errorf("node %s: %w", name, err)
 		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
+		if !ctxtime.Sleep(ctx, pollEvery) {
 			return fmt.Errorf("gave up on node %s (%w): %w", name, ctx.Err(), fault)
 		}
 	}

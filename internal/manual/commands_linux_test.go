@@ -22,13 +22,13 @@ var (
 func follow(t *testing.T, term *terminal, page string) {
 	var from int
 	var askAgain func()
-	for _, b := range blocksOf(t, page) {
-		switch b.language {
+	for _, b := range Blocks(read(t, page)) {
+		switch b.Language {
 		case "text":
-			term.expect(from, b.text, askAgain)
+			term.expect(from, b.Text, askAgain)
 		case "sh":
 			from = term.position()
-			for _, line := range command.FindAllString(b.text, -1) {
+			for _, line := range command.FindAllString(b.Text, -1) {
 				if strings.HasPrefix(line, "go test") {
 					continue // it is running
 				}

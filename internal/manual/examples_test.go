@@ -22,9 +22,9 @@ func TestAllGoInTheManualIsQuotedFromAnExample(t *testing.T) {
 		}
 	}
 	for _, page := range pages(t) {
-		for _, b := range blocksOf(t, page) {
-			if b.language == "go" && !strings.Contains(sources.String(), words(b.text)) {
-				t.Errorf("%s has Go that is in no example file:\n%s", page, b.text)
+		for _, b := range Blocks(read(t, page)) {
+			if b.Language == "go" && !strings.Contains(sources.String(), words(b.Text)) {
+				t.Errorf("%s has Go that is in no example file:\n%s", page, b.Text)
 			}
 		}
 	}

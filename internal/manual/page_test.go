@@ -3,17 +3,11 @@ package manual
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 )
 
 const root = "../.."
-
-// block is a fenced one.
-type block struct{ language, text string }
-
-var fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -28,14 +22,6 @@ func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(filepath.Join(root, path))
 	must(t, err)
 	return string(text)
-}
-
-func blocksOf(t *testing.T, page string) (blocks []block) {
-	t.Helper()
-	for _, match := range fenced.FindAllStringSubmatch(read(t, page), -1) {
-		blocks = append(blocks, block{match[1], match[2]})
-	}
-	return blocks
 }
 
 // pages are paths from the root.

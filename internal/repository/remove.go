@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/module"
 )
 
@@ -43,9 +44,7 @@ func (r *Repository) Remove(ctx context.Context, name string) (Type, error) {
 				r.send(node, parcel{kind: kindDrop, digest: t.Digest})
 			}
 		}
-		select {
-		case <-time.After(removePoll):
-		case <-ctx.Done():
+		if !ctxtime.Sleep(ctx, removePoll) {
 			return now, ctx.Err()
 		}
 	}

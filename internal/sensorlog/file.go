@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir-mesh/weir/internal/ctxtime"
 )
 
 const (
@@ -57,10 +59,7 @@ func (f *file) Read(p []byte) (int, error) {
 		if rotated {
 			return 0, f.reopen()
 		}
-		select {
-		case <-f.ctx.Done():
-		case <-time.After(pollEvery):
-		}
+		ctxtime.Sleep(f.ctx, pollEvery)
 	}
 }
 

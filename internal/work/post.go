@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/group"
 	"github.com/weir-mesh/weir/internal/natsevent"
 	"github.com/weir-mesh/weir/internal/nodeconn"
@@ -225,10 +226,7 @@ func (p *post) await(s *sending) (err error) {
 			return err
 		}
 		p.warn("resend", fmt.Sprintf("an event for %s waits to be published: %v", s.subject, err))
-		select {
-		case <-time.After(resendPause):
-		case <-p.ctx.Done():
-		}
+		ctxtime.Sleep(p.ctx, resendPause)
 		s = p.send(s.letter)
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 )
 
 // Kind is the type of a Node.
@@ -31,6 +33,11 @@ type Node struct {
 	Text string
 	// Children are a list's items or a map's members, in the file's order.
 	Children []*Node
+}
+
+// Duration reads one of Go's, in which spaces count for nothing.
+func (n *Node) Duration() (time.Duration, error) {
+	return time.ParseDuration(strings.ReplaceAll(n.Text, " ", ""))
 }
 
 // Member returns the member of a map with that key, or nil.

@@ -144,15 +144,6 @@ func (b *backoff) after(err error) time.Duration {
 	return pause
 }
 
-// sleep is false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // excerptOf is for the log.
 func excerptOf(err error) []any {
 	if r, ok := errors.AsType[*refusal](err); ok && r.excerpt != "" {

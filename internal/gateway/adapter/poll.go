@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/gateway"
 	"github.com/weir-mesh/weir/internal/httpevent"
 )
@@ -21,7 +22,7 @@ type poller struct {
 
 func (p *poller) run(ctx context.Context) {
 	var failures backoff
-	for due := time.Now(); sleep(ctx, time.Until(due)); {
+	for due := time.Now(); ctxtime.Sleep(ctx, time.Until(due)); {
 		events, err := p.poll(ctx)
 		// A poll that is missed is not made up for.
 		due = due.Add(time.Since(due).Truncate(p.Every) + p.Every)

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/weir-mesh/weir/internal/api"
+	"github.com/weir-mesh/weir/internal/ctxtime"
 	"github.com/weir-mesh/weir/internal/gateway"
 	"github.com/weir-mesh/weir/internal/gateway/tray"
 	"github.com/weir-mesh/weir/internal/httpevent"
@@ -46,7 +47,7 @@ func (p *pusher) run(ctx context.Context, tried func()) {
 		if ctx.Err() == nil {
 			p.failed(fmt.Errorf("it is not subscribed: %w", err))
 		}
-		if tried(); !sleep(ctx, failures.after(err)) {
+		if tried(); !ctxtime.Sleep(ctx, failures.after(err)) {
 			return
 		}
 	}
@@ -79,7 +80,7 @@ func (p *pusher) serve(ctx context.Context, subscribed func()) error {
 
 	calling, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	defer context.AfterFunc(ctx, func() { sleep(calling, grace); hangUp() })()
+	defer context.AfterFunc(ctx, func() { ctxtime.Sleep(calling, grace); hangUp() })()
 	for ctx.Err() == nil {
 		switch d, err := events.Take(); {
 		case err != nil:
@@ -117,7 +118,7 @@ func (p *pusher) deliver(ctx, calling context.Context, events *tray.Tray, d inbo
 			d.AckAsync()
 			return
 		}
-		if !sleep(ctx, failures.after(err)) || events.Ended() || events.Expire(d) {
+		if !ctxtime.Sleep(ctx, failures.after(err)) || events.Ended() || events.Expire(d) {
 			return
 		}
 	}
