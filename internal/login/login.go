@@ -37,8 +37,8 @@ type Attempt struct {
 	TLS *tls.ConnectionState
 }
 
-// Directory is safe for concurrent use.
-type Directory struct {
+// directory is safe for concurrent use.
+type directory struct {
 	passwords                   map[string]*password
 	tokens, nkeys, certificates map[string]string
 	// decoy makes an unknown name take as long as a known one.
@@ -54,9 +54,9 @@ type password struct {
 	proven atomic.Pointer[[]byte]
 }
 
-// NewDirectory takes users that have been checked.
-func NewDirectory(users []User) *Directory {
-	d := &Directory{
+// newDirectory takes users that have been checked.
+func newDirectory(users []User) *directory {
+	d := &directory{
 		passwords: map[string]*password{}, tokens: map[string]string{}, nkeys: map[string]string{}, certificates: map[string]string{},
 		hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), pepper: []byte(rand.Text()),
 	}
@@ -77,7 +77,7 @@ func NewDirectory(users []User) *Directory {
 }
 
 // Identify returns the user's name. A certificate counts only if the client presents nothing else.
-func (d *Directory) Identify(ctx context.Context, a Attempt) (name string, ok bool) {
+func (d *directory) Identify(ctx context.Context, a Attempt) (name string, ok bool) {
 	switch {
 	case a.NKey != "":
 		name, ok = d.nkeys[a.NKey]
@@ -104,7 +104,7 @@ func signed(a Attempt) bool {
 	return err == nil && len(a.Nonce) > 0 && key.Verify(a.Nonce, signature) == nil
 }
 
-func (d *Directory) certified(state *tls.ConnectionState) (name string, ok bool) {
+func (d *directory) certified(state *tls.ConnectionState) (name string, ok bool) {
 	cert := state.VerifiedChains[0][0]
 	names := slices.Concat([]string{cert.Subject.CommonName}, cert.DNSNames, cert.EmailAddresses)
 	for _, uri := range cert.URIs {
@@ -118,7 +118,7 @@ func (d *Directory) certified(state *tls.ConnectionState) (name string, ok bool)
 	return name, ok
 }
 
-func (d *Directory) hasPassword(ctx context.Context, name string, given []byte) bool {
+func (d *directory) hasPassword(ctx context.Context, name string, given []byte) bool {
 	if d.decoy == nil || len(given) == 0 || len(given) > MaxPasswordBytes {
 		return false
 	}

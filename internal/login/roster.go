@@ -6,10 +6,10 @@ import (
 	"sync"
 )
 
-// Roster is a Directory whose users may change. It is safe for concurrent use.
+// Roster checks logins against users that may change. It is safe for concurrent use.
 type Roster struct {
 	mu        sync.RWMutex
-	directory *Directory
+	directory *directory
 	// terms is replaced, and never changed.
 	terms map[string]term
 }
@@ -28,7 +28,7 @@ type Pass struct {
 
 // NewRoster takes users that have been checked.
 func NewRoster(users []User) *Roster {
-	r := &Roster{directory: NewDirectory(nil)}
+	r := &Roster{directory: newDirectory(nil)}
 	r.Replace(users, nil, func() {})
 	return r
 }
@@ -54,7 +54,7 @@ func (r *Roster) Replace(users []User, ended []string, meanwhile func()) {
 		r.terms[name].end()
 	}
 	meanwhile()
-	old, next, terms := r.directory, NewDirectory(users), map[string]term{}
+	old, next, terms := r.directory, newDirectory(users), map[string]term{}
 	next.hashing, next.pepper = old.hashing, old.pepper
 	for _, u := range users {
 		t, stays := r.terms[u.Name]

@@ -49,7 +49,7 @@ func LoadPrivateKey(path string) (*PrivateKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the signing key: %w; `weir keys publisher DIR NAME` writes one", err)
 	}
-	key, err := ParsePrivateKey(file.Data)
+	key, err := parsePrivateKey(file.Data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

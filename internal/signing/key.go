@@ -50,8 +50,8 @@ func (k *PrivateKey) String() string { return "the private key of " + k.Public()
 // PEM is the content of the key's file.
 func (k *PrivateKey) PEM() []byte { return keyfile.AppendKey(nil, k.key) }
 
-// ParsePrivateKey reads an Ed25519 key in PKCS #8 and PEM.
-func ParsePrivateKey(data []byte) (*PrivateKey, error) {
+// parsePrivateKey reads an Ed25519 key in PKCS #8 and PEM.
+func parsePrivateKey(data []byte) (*PrivateKey, error) {
 	const remedy = "; give a file that `weir keys publisher DIR NAME` wrote"
 	kind, blocks := keyfile.Decode(data)
 	if kind != keyfile.SigningKey {
@@ -70,7 +70,7 @@ func PublicKeyIn(data []byte) (PublicKey, error) {
 	case keyfile.PublicKey:
 		return ParsePublicKey(string(bytes.TrimSpace(keyfile.Text(data))))
 	case keyfile.SigningKey:
-		key, err := ParsePrivateKey(data)
+		key, err := parsePrivateKey(data)
 		if err != nil {
 			return PublicKey{}, err
 		}

@@ -41,6 +41,3 @@ func (d *Disk) RemoveCheckpoint(which int) {
 	d.used -= int64(len(d.checkpoints[which]))
 	d.checkpoints[which] = nil
 }
-
-// RemoveMark removes the mark.
-func (d *Disk) RemoveMark() { d.mark, d.oldMark = nil, nil }
