@@ -15,19 +15,19 @@ import (
 	"github.com/weir-mesh/weir/internal/testproc"
 )
 
-// gauge is a metric that must stay flat: from the middle third of a run to the last, a quantile
+// gauge is a metric that must stay flat: from the middle third of a run to the last, the median
 // of its samples may rise by a share and a margin at most. The first third is for warming up.
 type gauge struct {
-	metric                  string
-	quantile, share, margin float64
+	metric        string
+	share, margin float64
 }
 
 var gauges = []gauge{
-	{metric: "go_goroutines", quantile: 0.5, margin: 3},
-	{metric: "process_open_fds", quantile: 0.5, margin: 3},
-	// The low points of the heap are those just after a collection.
-	{metric: "go_memstats_heap_alloc_bytes", quantile: 0.05, share: 0.1, margin: 1 << 20},
-	{metric: "process_resident_memory_bytes", quantile: 0.5, share: 0.1, margin: 4 << 20},
+	{metric: "go_goroutines", margin: 3},
+	{metric: "process_open_fds", margin: 3},
+	// This is the live heap and a fixed room for garbage. What is allocated swings by all that room, which would hide a leak or feign one.
+	{metric: "go_memstats_next_gc_bytes", margin: 2 << 20},
+	{metric: "process_resident_memory_bytes", share: 0.1, margin: 4 << 20},
 }
 
 // flatAfter is the shortest run whose first third fills the nodes' buffers and caches.
@@ -71,7 +71,7 @@ func scrape(t *testing.T, n *testproc.Node) string {
 	return string(text)
 }
 
-// thirds gives a gauge's quantile in each third of the samples, and whether that is flat.
+// thirds gives a gauge's median in each third of the samples, and whether that is flat.
 func thirds(samples []sample, index int) (levels [3]float64, flat bool) {
 	g := gauges[index]
 	for third := range levels {
@@ -80,7 +80,7 @@ func thirds(samples []sample, index int) (levels [3]float64, flat bool) {
 			values = append(values, s.values[index])
 		}
 		slices.Sort(values)
-		levels[third] = values[int(g.quantile*float64(len(values)))]
+		levels[third] = values[len(values)/2]
 	}
 	return levels, levels[2] <= levels[1]*(1+g.share)+g.margin
 }
