@@ -50,7 +50,7 @@ func (n *Node) attach() {
 	c.addReporter(n.cluster.Report)
 	n.cluster.Start(cluster.Node{
 		Name: n.Name(), Log: n.log,
-		Leaf: func() (net.Conn, access.Subjects, error) { return c.joinRoom(user) },
+		Leaf: func() (net.Conn, cluster.Rights, error) { return c.joinRoom(user) },
 		Dial: func() (*nodeconn.Conn, error) { return n.server.dialAs(user) },
 		Changed: func(active bool, reason string) {
 			c.enter()
@@ -64,9 +64,10 @@ func (n *Node) attach() {
 	})
 }
 
-// joinRoom connects to a user's account as a second leaf beside its tap, and says what the user may publish.
-func (c *core) joinRoom(user string) (net.Conn, access.Subjects, error) {
-	rights := access.Subjects{Allow: []string{">"}}
+// joinRoom connects to a user's account as a second leaf beside its tap.
+func (c *core) joinRoom(user string) (net.Conn, cluster.Rights, error) {
+	all := access.Subjects{Allow: []string{">"}}
+	rights := cluster.Rights{Publish: all, Subscribe: all}
 	c.enter()
 	r := c.roomOf(user)
 	if r == nil {
@@ -74,7 +75,7 @@ func (c *core) joinRoom(user string) (net.Conn, access.Subjects, error) {
 		return nil, rights, fmt.Errorf("the node has no user %q; name one in the cluster's `as`", user)
 	}
 	if r.user != nil {
-		rights = access.Subjects(r.user.Publish)
+		rights = cluster.Rights{Publish: access.Subjects(r.user.Publish), Subscribe: access.Subjects(r.user.Subscribe)}
 	}
 	c.leave()
 	conn, err := c.server.dialLeaf(r.account, "weir-cluster", nil)

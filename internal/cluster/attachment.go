@@ -28,12 +28,15 @@ const retryAfter = 500 * time.Millisecond
 // ownAddress matches the part of a socket's error that would make each attempt's look new.
 var ownAddress = regexp.MustCompile(`\S+:\d+->`)
 
+// Rights are what the node lets the cluster's clients do.
+type Rights struct{ Publish, Subscribe access.Subjects }
+
 // Node is what an attachment needs of its node.
 type Node struct {
 	Name string
 	Log  *slog.Logger
-	// Leaf joins the node's server in the account of the cluster's clients, and says what those may publish.
-	Leaf func() (net.Conn, access.Subjects, error)
+	// Leaf joins the node's server in the account of the cluster's clients.
+	Leaf func() (net.Conn, Rights, error)
 	// Dial connects to it as one of them.
 	Dial func() (*nodeconn.Conn, error)
 	// Changed is told when the node becomes active, and when it ceases to be, with the reason.

@@ -32,9 +32,8 @@ type traffic struct {
 type border struct {
 	toCluster, toNode []byte
 
-	terms serverInfo
-	// rights is what the node lets the cluster's clients publish.
-	rights  access.Subjects
+	terms   serverInfo
+	rights  Rights
 	traffic *traffic
 
 	// theirs is what the cluster's clients have subscribed to, and ours the inboxes that are wanted on the node.
@@ -59,14 +58,14 @@ const (
 	gone
 )
 
-func newBorder(terms serverInfo, rights access.Subjects, share string, counts *traffic) *border {
+func newBorder(terms serverInfo, rights Rights, share string, counts *traffic) *border {
 	b := &border{
 		terms: terms, rights: rights, traffic: counts, asked: map[string]int{},
 		theirs: patterns{known: map[interest]struct{}{}}, ours: patterns{known: map[interest]struct{}{}},
 		subs: subscriptions{share: share, byInbox: map[string]*subscription{}},
 	}
 	b.toNode = leaf.AppendSub(leaf.AppendSub(nil, viaPrefix+">"), borderPrefix+"*")
-	for _, pattern := range slices.Concat([]string{api.Prefix + ">", returnPrefix + ">"}, rights.Allow) {
+	for _, pattern := range slices.Concat([]string{api.Prefix + ">", returnPrefix + ">"}, rights.Publish.Allow) {
 		if !isClustersOwn(pattern) {
 			b.ask(pattern, true)
 		}
@@ -143,7 +142,7 @@ func (b *border) carryIn(m leaf.Message) {
 		return
 	case isInbox(m.Subject) && !strings.HasPrefix(m.Subject, returnPrefix) && !b.ours.hasInbox(m.Subject) && b.asked[m.Subject] == 0:
 		return
-	case !isInbox(m.Subject) && !isAPI(m.Subject) && !b.rights.Has(m.Subject):
+	case !isInbox(m.Subject) && !isAPI(m.Subject) && !b.rights.Publish.Has(m.Subject):
 		return // a refusal could overtake the answer of a responder in the cluster
 	case b.leaving > withdrawing:
 		b.traffic.dropped[drop.Shutdown]++
@@ -195,6 +194,8 @@ func (b *border) carryOut(m leaf.Message) {
 		m.Subject = mapped
 	case isClustersOwn(m.Subject) || isAPI(m.Subject) || isInbox(m.Subject) && !b.theirs.hasInbox(m.Subject):
 		return // a subscription to > has drawn it
+	case !isInbox(m.Subject) && !b.rights.Subscribe.Has(m.Subject):
+		return // from a client of the same user, whose messages the server passes on without the node
 	}
 	if isClustersOwn(m.Reply) {
 		m.Reply = "" // or a responder would publish there for whoever asked

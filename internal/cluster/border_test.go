@@ -39,7 +39,7 @@ func (b *border) play(t *testing.T, script ...exchange) {
 
 func openBorder(terms serverInfo, rights ...string) *border {
 	terms.MaxPayload = 512
-	b := newBorder(terms, access.Subjects{Allow: rights, Deny: []string{"plant.secret"}}, "cluster-x", new(traffic))
+	b := newBorder(terms, Rights{Publish: access.Subjects{Allow: rights, Deny: []string{"plant.secret"}}, Subscribe: access.Subjects{Allow: []string{">"}}}, "cluster-x", new(traffic))
 	b.toCluster, b.toNode = nil, nil
 	return b
 }
@@ -49,7 +49,7 @@ func msg(subjects, body string) string {
 }
 
 func TestBorderAsksOnlyForTheUsersSubjects(t *testing.T) {
-	b := newBorder(serverInfo{}, access.Subjects{Allow: []string{"plant.>", "$KV.>"}}, "", new(traffic))
+	b := newBorder(serverInfo{}, Rights{Publish: access.Subjects{Allow: []string{"plant.>", "$KV.>"}}}, "", new(traffic))
 	if got, want := string(b.toCluster), "LS+ $WEIR.API.>\r\nLS+ _INBOX.weir.>\r\nLS+ plant.>\r\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -239,6 +239,9 @@ cluster: {%s, user: weir, password: weir, as: centre}`, sha256.Sum256([]byte("ce
 	inCluster, onNode := listen(t, centre, "*.*", ""), listen(t, local, "*.*", "")
 	reach(t, local, nats.Msg{Subject: "plant.level"}, inCluster)
 	must(t, errors.Join(local.Publish("office.pay", []byte("kept in")), local.Publish("plant.denied", []byte("kept in")), centre.Publish("plant.level", []byte("kept out"))))
+	// The node's server passes one user's messages among its clients without asking the node.
+	sameUser := s.connect(s.node.URL(), nats.Token("centre"))
+	must(t, errors.Join(sameUser.Publish("orders.secret", []byte("kept in")), sameUser.Flush()))
 	reach(t, local, nats.Msg{Subject: "plant.level"}, inCluster)
 	reach(t, centre, nats.Msg{Subject: "orders.valve"}, onNode)
 	if inCluster.count("kept in")+onNode.count("kept out") > 0 {
