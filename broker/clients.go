@@ -39,7 +39,7 @@ type clients struct {
 func newClients(config Config, accounts []account, caps bool, log *slog.Logger) clients {
 	c := clients{
 		private: map[uint64]privateSub{}, toldTopics: map[seat]struct{}{},
-		limits:  config.Limits, overRate: config.Limits.rateError(),
+		limits: config.Limits, overRate: config.Limits.rateError(),
 	}
 	if len(config.Users) > 0 || caps {
 		c.stamper = access.NewStamper(loadStampKey(config.Store, log))

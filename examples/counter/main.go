@@ -17,7 +17,7 @@ func (c *counter) Process(sdk.Event) ([][]byte, error) {
 func (c *counter) Save() ([]byte, error) { return []byte(strconv.Itoa(c.n)), nil }
 
 func init() {
-	sdk.Register(func(params, state []byte) (sdk.Operator, error) {
+	sdk.Register(func(_, state []byte) (sdk.Operator, error) {
 		n, _ := strconv.Atoi(string(state)) // empty at first
 		return &counter{n}, nil
 	})
