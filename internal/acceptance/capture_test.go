@@ -70,7 +70,7 @@ func filesIn(t *testing.T, dir string) (all []byte) {
 	t.Helper()
 	files := os.DirFS(dir)
 	must(t, fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 		content, err := os.ReadFile(filepath.Join(dir, path))

@@ -30,7 +30,7 @@ func harm(t *testing.T, store string, data []byte, change func(content []byte, a
 	t.Helper()
 	var harmed int
 	must(t, filepath.WalkDir(store, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 		content, err := os.ReadFile(path)
