@@ -23,13 +23,16 @@ const (
 	tapTimeout = 30 * time.Second
 	// loginTimeout is for a client's TLS handshake, and again for its login. A radio link needs it.
 	loginTimeout = 10 * time.Second
+	// tapBacklog is what may wait for a tap before the server slows the publishers. An alarm waits behind all of it.
+	tapBacklog = 2 << 20
 )
 
 // embedded is the NATS server that serves the node's own clients.
 type embedded struct {
 	*server.Server
-	log    *serverLog
-	listen string
+	options *server.Options
+	log     *serverLog
+	listen  string
 	// tapAddress is the server's leaf port, which is on loopback and exists for the taps alone.
 	tapAddress string
 	// accounts has one for each user at the start, in order, or else the server's own.
@@ -59,14 +62,19 @@ func startEmbedded(name string, config Config, log *slog.Logger) (*embedded, err
 	}
 	options := &server.Options{
 		ServerName: name, Port: address.Port, DontListen: true, NoSigs: true, NoSystemAccount: true,
-		MaxPayload: api.MaxEventBytes, MaxConn: config.Limits.Connections, MaxSubs: config.Limits.Subscriptions,
+		MaxPayload: api.MaxEventBytes, MaxPending: tapBacklog, MaxConn: config.Limits.Connections, MaxSubs: config.Limits.Subscriptions,
 		TLSConfig: e.tls, TLSTimeout: loginTimeout.Seconds(), AuthTimeout: loginTimeout.Seconds(),
 		LeafNode: server.LeafNodeOpts{
 			Host: "127.0.0.1", Port: server.RANDOM_PORT, NoAdvertise: true, AuthTimeout: tapTimeout.Seconds(),
 			Compression: server.CompressionOpts{Mode: server.CompressionOff},
 		},
 	}
-	if address.IP != nil {
+	// Otherwise the server checks each message for a tap against the subjects of JetStream.
+	options.JsAccDefaultDomain = map[string]string{server.DEFAULT_GLOBAL_ACCOUNT: ""}
+	for i := range config.Users {
+		options.JsAccDefaultDomain[accountName(i+1)] = ""
+	}
+	if e.options = options; address.IP != nil {
 		options.Host = address.IP.String()
 	}
 	if address.Port == 0 {
@@ -112,6 +120,10 @@ func (e *embedded) build(ctx context.Context, options *server.Options, users []U
 	e.door.admit(users, e.accounts)
 	return nil
 }
+
+// expectClients must come between the first taps and any client. The server has one bound for what waits
+// for a connection, which it reads when that is made, and it hangs up on a client that exceeds it.
+func (e *embedded) expectClients() { e.options.MaxPending = server.MAX_PENDING_SIZE }
 
 // Open lets clients in.
 func (e *embedded) Open() error {

@@ -38,7 +38,7 @@ func (c *core) take(r *room, op *leaf.Op) {
 	case strings.HasPrefix(s.name, api.Prefix):
 		c.serve(s.name, from, op.Body)
 		return
-	case staysLocal(s.name):
+	case staysLocal(s.name), strings.HasPrefix(s.name, "$KV."), strings.HasPrefix(s.name, "$OBJ."):
 		if from.reply != "" && len(c.seatsIn(r, s.name)) == 0 {
 			c.noResponders(s.name, from)
 		}

@@ -173,6 +173,7 @@ func (n *Node) open(ctx context.Context, wall func() time.Time) (err error) {
 		return err
 	}
 	n.closers = append(n.closers, n.core.Close)
+	n.server.expectClients()
 	close(started)
 	if kept != nil {
 		n.closers = append(n.closers, n.core.offerBackups(n.config.Store))

@@ -55,10 +55,36 @@ func (s *slot) seq(i int) uint64 {
 
 // encoder writes events as their differences from earlier ones.
 type encoder struct {
-	slots slots
+	slots   slots
+	tenants [numSlots]tenant
 	// out is reused for each event, so that its slices are too.
 	out    wire.DataEvent
 	routes []wire.Route
+}
+
+// tenant is the subject that has a slot.
+type tenant struct {
+	hash uint32
+	// lease is how many events of other subjects it outlasts.
+	lease uint8
+}
+
+const (
+	// commonSlot is for the subjects that have none. Where they far outnumber the slots, an event
+	// is more like the one before it than like a stranger of long ago, which has left the processor's cache too.
+	commonSlot = 0
+	fullLease  = 32
+)
+
+func (enc *encoder) slotFor(subject string) uint32 {
+	hash := xxhash.Sum64String(subject)
+	i := 1 + uint32(hash%(numSlots-1))
+	if t := &enc.tenants[i]; t.lease > 0 && t.hash != uint32(hash>>32) {
+		t.lease--
+		return commonSlot
+	}
+	enc.tenants[i] = tenant{uint32(hash >> 32), fullLease}
+	return i
 }
 
 // payload is what goes in the body field of an event's pieces.
@@ -84,7 +110,7 @@ func (enc *encoder) blank() *wire.DataEvent {
 // until the next call.
 func (enc *encoder) describe(now time.Duration, c event.Copy) *wire.DataEvent {
 	out := enc.blank()
-	out.Slot = uint32(xxhash.Sum64String(c.Subject) % numSlots)
+	out.Slot = enc.slotFor(c.Subject)
 	s := enc.slots.use(out.Slot)
 
 	out.SubjectEdit = appendEdit(out.SubjectEdit, s.subject, c.Subject)
