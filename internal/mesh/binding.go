@@ -98,7 +98,7 @@ func (n *Node) newSender(s *subscription) *sender {
 	out.opens.Fire = func() { n.openGate(s) }
 	out.deadbandReason = fmt.Sprintf("changes of less than the deadband of %v are held back", s.need.Deadband)
 	if s.need.Where != "" && s.fault == nil {
-		out.filter, s.fault = filter.CompileCondition(s.need.Where)
+		out.filter, s.fault = n.filters.Condition(s.need.Where)
 	}
 	return out
 }

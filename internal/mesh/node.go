@@ -173,6 +173,7 @@ type Node struct {
 	dropReports bucket
 	outbox      []*wire.Routed
 	timers      timer.Timers
+	filters     filter.Shared
 	// input is the event of parsed, as filters see it.
 	input  filter.Input
 	parsed *judgement
