@@ -57,7 +57,8 @@ func says(format string, args []any) slog.Attr {
 }
 
 func (l *serverLog) Warnf(format string, args ...any) {
-	if !strings.HasPrefix(format, "Plaintext passwords") { // the tap's, which is never written down
+	// The password is the tap's, which is never written down, and the option is none of the user's.
+	if !strings.HasPrefix(format, "Plaintext passwords") && !strings.Contains(format, "`default_js_domain`") {
 		l.Errorf(format, args...)
 	}
 }
