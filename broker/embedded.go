@@ -69,11 +69,6 @@ func startEmbedded(name string, config Config, log *slog.Logger) (*embedded, err
 			Compression: server.CompressionOpts{Mode: server.CompressionOff},
 		},
 	}
-	// Otherwise the server checks each message for a tap against the subjects of JetStream.
-	options.JsAccDefaultDomain = map[string]string{server.DEFAULT_GLOBAL_ACCOUNT: ""}
-	for i := range config.Users {
-		options.JsAccDefaultDomain[accountName(i+1)] = ""
-	}
 	if e.options = options; address.IP != nil {
 		options.Host = address.IP.String()
 	}
@@ -85,6 +80,11 @@ func startEmbedded(name string, config Config, log *slog.Logger) (*embedded, err
 	if err := e.build(ctx, options, config.Users); err != nil {
 		e.endLogins()
 		return nil, fmt.Errorf("the embedded NATS server cannot start: %w", err)
+	}
+	// Otherwise the server checks each message for a tap against the subjects of JetStream.
+	options.JsAccDefaultDomain = map[string]string{server.DEFAULT_GLOBAL_ACCOUNT: ""}
+	for _, a := range e.accounts[:len(config.Users)] {
+		options.JsAccDefaultDomain[a.nats.Name] = ""
 	}
 	e.SetLoggerV2(e.log, false, false, false)
 	e.Start()

@@ -51,14 +51,12 @@ func (d *doorman) openAccount() (a account, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.opened++
-	a = account{tapUser: accountName(d.opened), tapPassword: rand.Text()}
+	a = account{tapUser: "user-" + strconv.Itoa(d.opened), tapPassword: rand.Text()}
 	if a.nats, err = d.server.RegisterAccount(a.tapUser); err == nil {
 		d.taps[a.tapUser] = a
 	}
 	return a, err
 }
-
-func accountName(number int) string { return "user-" + strconv.Itoa(number) }
 
 // admit gives each user the account in the same place, and forgets all others.
 func (d *doorman) admit(users []User, accounts []account) {
