@@ -78,6 +78,29 @@ func TestAlarmsAreQuickWhileALongLinkIsLearned(t *testing.T) {
 	}
 }
 
+// Whether a pulse is the one that finds the rate hangs on a few bytes, so one rate shows little.
+func TestNoRateOfALongLinkIsOvershotByFar(t *testing.T) {
+	for _, delay := range []time.Duration{150 * ms, 300 * ms} {
+		for rate := 0.5e6; rate < 12e6; rate *= 1.17 {
+			p := path{bitsPerSecond: rate, delay: delay}
+			s := newSim(t, p)
+			if worst := s.overload(30*delay, alarmEvery, s.a).worst; worst > allowance(p)*4/3 {
+				t.Errorf("at %.0f bit/s and %v an alarm took %v", rate, delay, worst)
+			}
+		}
+	}
+}
+
+func TestAPathThatGetsMuchLongerIsSoonFullAgain(t *testing.T) {
+	for phase := range 8 {
+		s := newSim(t, uplink)
+		s.overload(3*time.Second+time.Duration(phase)*137*ms, alarmEvery, s.a)
+		s.a.out.delay, s.b.out.delay = 5*uplink.delay, 5*uplink.delay
+		s.overload(3*time.Second, alarmEvery, s.a)
+		s.overload(5*time.Second, alarmEvery, s.a).check(t, 2*allowance(s.a.out), 0.85)
+	}
+}
+
 func TestANewLinkIsNotSentSecondsOfBulk(t *testing.T) {
 	s := newSim(t, path{bitsPerSecond: 9600, delay: 50 * ms})
 	s.step = ms

@@ -79,9 +79,13 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 	w.queue.smoothed = 0
 	if rise > aim-w.slack()/2 && w.pace < d.bestRate { // more than a frame's own sending explains
 		w.pace, w.clearRounds = min(2*w.pace, d.bestRate), 0 // we slowed down for nothing
-		if rise > 2*aim && w.pace < d.bestRate {
+		if d.deep && w.pace < d.bestRate {
 			w.clearRounds = fastest
 		}
+	}
+	if d.deep && rise > aim {
+		w.least, w.unqueued, w.gaps.usual = leastRoundTrip{}, s.RoundTrip, 0 // all were of the shorter path
+		w.least.add(now, s.RoundTrip, false)
 	}
 	*d = drain{last: now, again: rise < -aim/2}
 }

@@ -11,6 +11,8 @@ const (
 	// A pulse lasts 1/pulseShare of a round trip. Timers could not shape one below shortestPulse.
 	pulseShare    = 6
 	shortestPulse = 4 * time.Millisecond
+	// One that falls behind by 1/tellingShare of a round trip has found the rate.
+	tellingShare = 30
 )
 
 // pulse is the one that is leaving, and what is known of the one that is arriving.
@@ -62,8 +64,10 @@ func (w *Window) watchPulse(now time.Duration, s Sample, previous mark) {
 	if s.Received-p.second.received > w.slack()/2+4*w.queue.jitter {
 		rate = max(rate, w.acked.rateSince(p.second))
 	}
+	// The sooner a pulse tells, the less the next one queues. But a large frame behind a small one is no news.
+	telling := min(w.slack(), leastSlack+w.least.value()/tellingShare+seconds(float64(s.size)/rate))
 	switch {
-	case rise < w.slack()+2*w.queue.jitter || rate < s.pace/2: // or else it was a hiccup
+	case rise < telling+2*w.queue.jitter || rate < s.pace/2: // or else it was a hiccup
 	case refines:
 		w.pace = max(w.pace, rate)
 	case w.boost() > 1:

@@ -33,6 +33,7 @@ const (
 	forgetAfter = time.Second
 	// timerSlack is how far ahead of its pace the link may run. Timers are no finer.
 	timerSlack = time.Millisecond
+	leastSlack = 1500 * time.Microsecond
 )
 
 // Stamp is the state under which a frame was sent. It comes back in the frame's Sample.
@@ -251,7 +252,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 	if s.pace == 0 {
 		return // sent before anything was known
 	}
-	if !s.Unhurried {
+	if !s.Unhurried && !w.drain.deep {
 		w.gaps.add(now, s.FirstAt+w.least.value(), w.slack()+seconds(float64(max(s.size, w.PieceBytes()))/w.pace))
 	}
 	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
@@ -298,7 +299,7 @@ func (w *Window) endRound(now time.Duration) {
 
 // slack is the queue that covers late timers and late acknowledgements.
 func (w *Window) slack() time.Duration {
-	return w.least.value()/10 + 1500*time.Microsecond
+	return w.least.value()/10 + leastSlack
 }
 
 // aim is the wait that a frame should have at the bottleneck, its own sending included.
