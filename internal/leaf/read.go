@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 const (
@@ -54,10 +55,10 @@ type Op struct {
 
 // Reader reads operations from a stream.
 type Reader struct {
-	in         *bufio.Reader
-	maxPayload int
-	line       []byte
-	words      [][]byte
+	in          *bufio.Reader
+	maxPayload  int
+	line, large []byte
+	words       [][]byte
 }
 
 // NewReader refuses a message whose headers and body exceed maxPayload.
@@ -216,7 +217,10 @@ func (r *Reader) readMsg(op *Op, args [][]byte, sizes int) error {
 // take reads n bytes, without a copy if they fit the buffer.
 func (r *Reader) take(n int) ([]byte, error) {
 	if n > bufferBytes {
-		large := make([]byte, n)
+		large := slices.Grow(r.large[:0], n)[:n]
+		if n <= 2*bufferBytes { // as each frame of a fast link is
+			r.large = large
+		}
 		_, err := io.ReadFull(r.in, large)
 		return large, err
 	}
