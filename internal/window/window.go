@@ -297,9 +297,9 @@ func (w *Window) endRound(now time.Duration) {
 	r.begin(now, w.acked)
 }
 
-// slack is the queue that covers late timers and late acknowledgements.
+// slack is the queue that covers late timers and late acknowledgements. A short link can afford less of it.
 func (w *Window) slack() time.Duration {
-	return w.least.value()/10 + leastSlack
+	return max(min(w.least.value()/10+leastSlack, w.least.value()/7), leastSlack)
 }
 
 // aim is the wait that a frame should have at the bottleneck, its own sending included.
