@@ -39,6 +39,8 @@ type connection struct {
 	address string
 	dialled bool
 	wake    chan struct{}
+	// awaitSent returns when TCP has sent nearly all that was written.
+	awaitSent func() error
 	// begun is set once any bytes have come, and greeted once the other end's INFO or CONNECT has been read.
 	begun, greeted bool
 	// partial is set if bytes have come since the last message, first or last reported at progressAt.
@@ -55,7 +57,7 @@ type connection struct {
 
 // connect closes the socket if it fails.
 func (c *core) connect(ctx context.Context, socket *net.TCPConn, address string, dialled bool) (*connection, error) {
-	k := &connection{core: c, address: address, dialled: dialled, wake: make(chan struct{}, 1)}
+	k := &connection{core: c, address: address, dialled: dialled, wake: make(chan struct{}, 1), awaitSent: watchUnsent(socket)}
 	var (
 		secured *mesh.Secured
 		err     error
@@ -133,6 +135,9 @@ func (k *connection) write() error {
 
 		if len(out) > 0 {
 			if _, err := k.socket.Write(out); err != nil {
+				return err
+			}
+			if err := k.awaitSent(); err != nil {
 				return err
 			}
 		}

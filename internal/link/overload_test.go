@@ -181,6 +181,16 @@ func TestAnEndThatSleepsMostOfTheTimeStillFillsTheLink(t *testing.T) {
 	}
 }
 
+// An alarm waits a round trip for a lost packet ahead of it, and seldom for two. A longer queue would lengthen each wait.
+func TestLostPacketsDoNotLengthenTheQueue(t *testing.T) {
+	for _, p := range []path{uplink, {bitsPerSecond: 2e6, delay: 40 * ms}} {
+		p.loss = 0.01
+		s := newSim(t, p)
+		s.overload(3*time.Second, alarmEvery, s.a)
+		s.overload(time.Minute, alarmEvery, s.a).check(t, allowance(p)+4*p.delay, 0.8)
+	}
+}
+
 // A shaper that allows bursts hides the queue until the allowance is used up.
 func TestAlarmsPassBulkThroughATokenBucket(t *testing.T) {
 	for _, burst := range []float64{16 << 10, 64 << 10, 256 << 10} {

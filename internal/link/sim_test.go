@@ -17,11 +17,22 @@ type path struct {
 	delay, jitter time.Duration
 	// burstBytes may pass at once after a pause, as through a token bucket.
 	burstBytes float64
-	stalled    bool
+	// loss is the share of the packets that TCP sends again, a round trip later. Those behind one wait for it.
+	loss    float64
+	stalled bool
 
 	fifo   []packet
 	credit float64 // bytes
 	flying []packet
+}
+
+// backlog is how long the FIFO takes to empty.
+func (p *path) backlog() time.Duration {
+	bytes := 0
+	for _, waiting := range p.fifo {
+		bytes += len(waiting.message) + framingBytes
+	}
+	return time.Duration(float64(8*bytes) / p.bitsPerSecond * float64(time.Second))
 }
 
 type packet struct {
@@ -133,6 +144,9 @@ func (s *sim) carry(from, to *end) {
 		at := s.now + p.delay
 		if p.jitter > 0 {
 			at += time.Duration(s.rand.Int64N(int64(2*p.jitter))) - p.jitter
+		}
+		if p.loss > 0 && s.rand.Float64() < p.loss {
+			at += 2*p.delay + p.backlog()
 		}
 		p.flying, p.fifo = append(p.flying, packet{p.fifo[0].message, at}), p.fifo[1:]
 	}

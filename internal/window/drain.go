@@ -84,7 +84,7 @@ func (w *Window) measureDrained(now time.Duration, s Sample, forward time.Durati
 		}
 	}
 	if d.deep && rise > aim {
-		w.least, w.unqueued, w.gaps.usual = leastRoundTrip{}, s.RoundTrip, 0 // all were of the shorter path
+		w.least, w.unqueued, w.gaps = leastRoundTrip{}, s.RoundTrip, gaps{lastAck: now} // all were of the shorter path
 		w.least.add(now, s.RoundTrip, false)
 	}
 	*d = drain{last: now, again: rise < -aim/2}

@@ -73,7 +73,10 @@ func (q *queueDelay) lower(meanForward time.Duration) { q.base = min(q.base, mea
 // so the link then keeps as much more on its way. A rare gap counts for little.
 type gaps struct {
 	// usual is a mean over time, not over gaps.
-	usual   time.Duration
+	usual time.Duration
+	// back is the part of it that arose on the way back, or at this end. Only that calls for a longer queue.
+	// The rest may be TCP's wait for a lost packet, which a queue would lengthen in turn.
+	back    time.Duration
 	lastAck time.Duration
 }
 
@@ -82,11 +85,13 @@ const (
 	longestGap = 200 * time.Millisecond
 )
 
-// add takes an acknowledgement that could first have come at due. A gap of up to normal is none.
-func (g *gaps) add(now, due, normal time.Duration) {
+// add takes an acknowledgement that could first have come at due, and was so late on its way back.
+// A gap of up to normal is none.
+func (g *gaps) add(now, due, late, normal time.Duration) {
 	gap := min(now-max(g.lastAck, due), 2*normal+4*g.usual, longestGap) // one stall must not move it far
 	weight := min(now-g.lastAck, longestGap).Seconds() / gapsOver.Seconds()
 	g.usual += time.Duration(float64(max(gap-normal, 0)-g.usual) * weight)
+	g.back += time.Duration(float64(max(min(gap, 2*late)-normal, 0)-g.back) * weight) // on average it met the gap halfway
 	g.lastAck = now
 }
 

@@ -115,7 +115,7 @@ func (w *Window) Bytes() int {
 	case w.drain.active:
 		return w.drainBytes()
 	}
-	needed := w.pace * (w.unqueued + w.aim() + w.gaps.usual).Seconds()
+	needed := w.pace * (w.unqueued + w.aim() + 2*w.gaps.usual - w.gaps.back).Seconds()
 	if w.boost() < headroom && w.pace < headroom*w.capacity.rate { // else the pace is ahead already
 		needed *= headroom
 	}
@@ -253,7 +253,7 @@ func (w *Window) Acked(now time.Duration, s Sample) {
 		return // sent before anything was known
 	}
 	if !s.Unhurried && !w.drain.deep {
-		w.gaps.add(now, s.FirstAt+w.least.value(), w.slack()+seconds(float64(max(s.size, w.PieceBytes()))/w.pace))
+		w.gaps.add(now, s.FirstAt+w.least.value(), s.RoundTrip-w.least.value()-queued, w.slack()+seconds(float64(max(s.size, w.PieceBytes()))/w.pace))
 	}
 	w.proven = max(w.proven, w.acked.bytes-s.after.bytes)
 
@@ -304,7 +304,7 @@ func (w *Window) slack() time.Duration {
 
 // aim is the wait that a frame should have at the bottleneck, its own sending included.
 func (w *Window) aim() time.Duration {
-	return w.slack() + seconds(float64(w.PieceBytes())/w.pace) + min(w.queue.jitter, w.least.value()/2) + w.gaps.usual
+	return w.slack() + seconds(float64(w.PieceBytes())/w.pace) + min(w.queue.jitter, w.least.value()/2) + w.gaps.back
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
