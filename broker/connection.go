@@ -23,6 +23,8 @@ const (
 	linkSubject = "w"
 	// writeBytes is what one turn may prepare for one write.
 	writeBytes = 128 << 10
+	// ackBytes is more than any message that only acknowledges.
+	ackBytes = 256
 	// trickleEvery is well within the second after which a link counts as silent.
 	trickleEvery = 200 * time.Millisecond
 	// lingerFor is how long a closing connection waits for the other end to
@@ -137,6 +139,9 @@ func (k *connection) write() error {
 			if _, err := k.socket.Write(out); err != nil {
 				return err
 			}
+		}
+		// While a frame waits in the socket, the mesh would notice a silent link. It would not behind a mere acknowledgement.
+		if len(out) > ackBytes {
 			if err := k.awaitSent(); err != nil {
 				return err
 			}
