@@ -1,9 +1,11 @@
 package jet_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -108,8 +110,17 @@ func TestStoreOpensOnADiskWithNoByteFree(t *testing.T) {
 	}
 }
 
-// The limit is the process's, so this test must not be parallel.
+// The limit holds for every file of the process, `go test`'s own log too. So the test runs in a process of its own.
 func TestWriteErrorIsPromptAndPasses(t *testing.T) {
+	const alone = "WEIR_TEST_ALONE"
+	if os.Getenv(alone) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), alone+"=1")
+		if said, err := child.CombinedOutput(); err != nil || !bytes.Contains(said, []byte("--- PASS: "+t.Name())) {
+			t.Fatalf("%v:\n%s", err, said)
+		}
+		return
+	}
 	d := newDisk(t, t.TempDir())
 	o := storetest.Open(t, d, quota, storetest.Epoch)
 	want := backlog(t, o, 5)
