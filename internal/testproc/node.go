@@ -155,6 +155,9 @@ func (n *Node) withdraw() {
 
 // Kill ends the run with SIGKILL. It fails the test if the run had failed by itself.
 func (n *Node) Kill() {
+	if n.t.Failed() && n.Up() && !n.hasEnded() {
+		n.postMortem()
+	}
 	if n.withdraw(); n.Process == nil {
 		return
 	}
